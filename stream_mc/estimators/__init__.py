@@ -1,0 +1,1 @@
+"""The river classes. Each checks its input, owns its arrays and calls a kernel."""

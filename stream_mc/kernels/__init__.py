@@ -1,0 +1,1 @@
+"""numba functions on plain arrays. They know nothing of river or of files."""

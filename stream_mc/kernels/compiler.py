@@ -1,0 +1,70 @@
+"""How kernels are compiled and cached.
+
+A model may move to another CPU in mid-stream, so whatever feeds its state must round the same
+everywhere. Kernels therefore use no `fastmath` and no libm: `+ - * /` and `sqrt` only. They do
+not allocate either, which spares them reference counting, and they check no bounds.
+"""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SOURCES = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+).digest()
+
+log = logging.getLogger(__name__)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable, so every process compiles
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
+
+
+def step(function: Function) -> Function:
+    """Compile a part of a kernel. It is inlined there, and Python must not call it."""
+    return cast(
+        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    )
+
+
+class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """One file a signature, valid while no kernel's source changes.
+
+    numba's own index watches only the function's file, so it would run a stale callee. It is
+    also written before the code it lists, which processes that start together can trip over.
+    """
+
+    def save(self, key: object, data: object) -> None:
+        with suppress(OSError):
+            self._save_data(self._name(key), (_SOURCES, data))
+
+    def load(self, key: object) -> object:
+        with suppress(OSError):
+            sources, data = self._load_data(self._name(key))
+            if sources == _SOURCES:
+                return data
+        log.info("Compiling kernels. This takes some seconds, and happens once.")
+        return None
+
+    def _name(self, key: object) -> str:
+        digest = hashlib.sha256(repr((numba.__version__, key)).encode()).digest()
+        return str(self._data_name(int.from_bytes(digest[:8])))
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _Files(self._cache_path, self._impl.filename_base, _SOURCES)

@@ -1,0 +1,155 @@
+"""The model file: arrays and a JSON header in a NumPy archive. See `docs/formats.md`."""
+
+import json
+import math
+import os
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, ClassVar, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from stream_mc.files import replacing
+
+FORMAT_VERSION = 1
+_HEADER = "header.json"
+
+
+@dataclass
+class Snapshot:
+    """All that an object knows, as plain data. It may share memory with the object."""
+
+    kind: str
+    algorithm: int
+    fields: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    parts: dict[str, "Snapshot"] = field(default_factory=dict)
+
+    def array(self, name: str, dtype: DTypeLike, *shape: int | None) -> NDArray[Any]:
+        """A copy of an array, once its type and shape are right. None stands for any length."""
+        found = self.arrays[name]
+        expect(found.dtype == dtype and found.ndim == len(shape), f"{name} has the wrong type")
+        fits = all(n in (None, m) for n, m in zip(shape, found.shape, strict=True))
+        expect(fits, f"{name} has the wrong shape")
+        return found.copy()
+
+
+class Saveable(ABC):
+    """An object that can be written to a model file and continue from it, bit for bit."""
+
+    ALGORITHM: ClassVar[int] = 1
+    """Raised by any change that makes the same samples give other predictions."""
+
+    @abstractmethod
+    def snapshot(self) -> Snapshot: ...
+
+    @classmethod
+    @abstractmethod
+    def _from_snapshot(cls, snapshot: Snapshot) -> Self:
+        """Kernels check no bounds, so this must `expect` whatever they use as an index."""
+
+    @classmethod
+    def restore(cls, snapshot: Snapshot) -> Self:
+        if snapshot.kind != cls.__name__:
+            raise ValueError(f"it holds a {snapshot.kind}, not a {cls.__name__}")
+        if snapshot.algorithm != cls.ALGORITHM:
+            raise ValueError(
+                f"its {snapshot.kind} has algorithm version {snapshot.algorithm}, and this "
+                f"release has {cls.ALGORITHM}; upgrade stream_mc"
+            )
+        return cls._from_snapshot(snapshot)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file for `stream_mc.load`. A save that fails leaves the old file as it was."""
+        save(self.snapshot(), path)
+
+    def _snapshot(self, **contents: Any) -> Snapshot:
+        return Snapshot(type(self).__name__, self.ALGORITHM, **contents)
+
+
+def expect(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(f"it is damaged ({fault})")
+
+
+@contextmanager
+def refusing(name: object) -> Iterator[None]:
+    """Turn whatever is wrong with a stored model into a ValueError that names it."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"cannot load {name}: {error}") from error
+    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise ValueError(f"cannot load {name}: it is damaged ({error!r})") from error
+
+
+def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
+    with replacing(path) as file:
+        write(snapshot, file)
+
+
+def write(snapshot: Snapshot, file: BinaryIO) -> None:
+    """The same snapshot always gives the same bytes. They are not compressed."""
+    arrays: list[NDArray[Any]] = []
+
+    def describe(part: Snapshot) -> dict[str, Any]:
+        members = {name: f"{len(arrays) + i}.npy" for i, name in enumerate(part.arrays)}
+        arrays.extend(part.arrays.values())
+        parts = {name: describe(inner) for name, inner in part.parts.items()}
+        return vars(part) | {"arrays": members, "parts": parts}
+
+    header = json.dumps({"format": FORMAT_VERSION, "model": describe(snapshot)}, allow_nan=False)
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), header)
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def read(file: BinaryIO) -> Snapshot:
+    """Read what `write` wrote, within `refusing`. Memory stays in proportion to the file."""
+    size = file.seek(0, os.SEEK_END)
+    with _decoding():
+        archive = zipfile.ZipFile(file)
+        if sum(member.file_size for member in archive.infolist()) > size:
+            raise ValueError("it is compressed")
+        header = json.loads(archive.read(_HEADER))
+    if header["format"] != FORMAT_VERSION:
+        raise ValueError(
+            f"its format version is {header['format']}, and this release reads "
+            f"{FORMAT_VERSION}; upgrade stream_mc"
+        )
+    with _decoding():
+        arrays = {name: _read_array(archive, name) for name in set(archive.namelist()) - {_HEADER}}
+
+    def assemble(part: dict[str, Any]) -> Snapshot:
+        return Snapshot(
+            part["kind"],
+            part["algorithm"],
+            part["fields"],
+            {name: arrays.pop(member) for name, member in part["arrays"].items()},
+            {name: assemble(inner) for name, inner in part["parts"].items()},
+        )
+
+    return assemble(header["model"])
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    """Unlike `np.load`, this does not allocate what the array's header merely claims."""
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
+        values = np.frombuffer(member.read(), dtype, math.prod(shape))
+    return values.reshape(shape, order="F" if by_column else "C")
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # zipfile, zlib and NumPy raise a dozen kinds between them
+        raise ValueError(f"it is damaged, or is not a model file ({error})") from error
