@@ -1,0 +1,109 @@
+"""What the forecasters have in common."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from river.time_series.base import Forecaster
+
+from stream_mc import validation
+from stream_mc.arrays import Floats
+from stream_mc.storage import Saveable
+
+MAX_HORIZON = 10_000
+MAX_SKIP = 2**53
+
+Features: TypeAlias = Mapping[Any, Any]
+"""The inputs of one sample, by name."""
+
+Columns: TypeAlias = Any
+"""The inputs of many samples: a mapping of name to array, or a data frame."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One row a sample, each made before the model saw that sample."""
+
+    point: Floats
+    """Shape (n,). NaN until the model has seen a sample."""
+    quantiles: Floats
+    """Shape (n, levels)."""
+    surprise: Floats
+    """Shape (n,), in bits. NaN for a missing sample."""
+
+
+class StreamForecaster(Forecaster, Saveable):
+    """A river forecaster that also gives quantiles, replays arrays and saves itself.
+
+    None, NaN and infinity are missing samples: time advances and nothing is learned.
+    """
+
+    @abstractmethod
+    def learn_one(self, y: float | None, x: Features | None = None) -> None:
+        """Take the next sample, with the inputs `x` that were known when it was predicted."""
+
+    def forecast(self, horizon: int, xs: Iterable[Features] | None = None) -> list[float]:
+        """The next `horizon` samples, given the inputs of as many of them as are known."""
+        point: list[float] = self.forecast_with_quantiles(horizon, (), xs)[0].tolist()
+        return point
+
+    def forecast_quantiles(
+        self, horizon: int, quantiles: Iterable[float], xs: Iterable[Features] | None = None
+    ) -> Floats:
+        """Quantiles of the next `horizon` samples, of shape (horizon, levels)."""
+        return self.forecast_with_quantiles(horizon, quantiles, xs)[1]
+
+    def forecast_with_quantiles(
+        self, horizon: int, quantiles: Iterable[float], xs: Iterable[Features] | None = None
+    ) -> tuple[Floats, Floats]:
+        """`forecast` and `forecast_quantiles` for the price of one."""
+        horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
+        levels = validation.quantile_levels(quantiles)
+        point, bounds = np.zeros(horizon), np.zeros((horizon, len(levels)))
+        self._forecast(xs, levels, point, bounds)
+        return point, bounds
+
+    def replay(self, y: ArrayLike, x: Columns = None, *, quantiles: Iterable[float] = ()) -> Replay:
+        """Predict, then learn, each sample: bit for bit what the one-by-one loop gives."""
+        values, levels = validation.samples(y), validation.quantile_levels(quantiles)
+        n = len(values)
+        point, bounds, chance = np.empty(n), np.empty((n, len(levels))), np.empty(n)
+        self._replay(values, x, levels, point, bounds, chance)
+        return Replay(point, bounds, np.negative(np.log2(chance, out=chance), out=chance))
+
+    def skip(self, n: int) -> None:
+        """Pass `n` missing samples, in bounded time."""
+        self._skip(validation.whole_number("n", n, 0, MAX_SKIP))
+
+    @property
+    def n_samples(self) -> int:
+        """How many samples the model has seen, not counting missing ones."""
+        return self.counters["samples"]
+
+    @property
+    @abstractmethod
+    def counters(self) -> dict[str, int]:
+        """Running totals, "samples" and "missing" among them."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """The memory that the model's arrays hold."""
+
+    @abstractmethod
+    def _forecast(
+        self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
+    ) -> None:
+        """Fill `point` and `bounds`, or leave them zero before the first sample."""
+
+    @abstractmethod
+    def _replay(
+        self, y: Floats, x: Columns, levels: Floats, point: Floats, bounds: Floats, chance: Floats
+    ) -> None:
+        """Fill `point`, `bounds` and `chance`: the probability given to each sample's bin."""
+
+    @abstractmethod
+    def _skip(self, n: int) -> None: ...

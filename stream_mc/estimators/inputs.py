@@ -1,0 +1,45 @@
+"""Named inputs as the matrices that kernels take: a row a sample, NaN where one is absent."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+
+from stream_mc import validation
+from stream_mc.arrays import Floats
+from stream_mc.estimators.base import Columns, Features
+
+NO_INPUTS = np.zeros((0, 0))
+
+
+def from_features(names: Sequence[Hashable], xs: Iterable[Features] | None, limit: int) -> Floats:
+    """Shape (at most `limit`, len(names))."""
+    if xs is None or not names:
+        return NO_INPUTS
+    rows = [
+        [validation.sample((x or {}).get(name), f"the input {name!r}") for name in names]
+        for x in islice(xs, limit)
+    ]
+    return np.array(rows).reshape(-1, len(names))
+
+
+def from_columns(names: Sequence[Hashable], x: Columns, n: int) -> Floats:
+    """Shape (n, len(names)), or empty if there are no inputs."""
+    if x is None or not names:
+        return NO_INPUTS
+    matrix = np.full((n, len(names)), np.nan)
+    present = named_columns(x)
+    for i, name in enumerate(names):
+        if name in present:
+            column = validation.samples(present[name], f"the input {name!r}")
+            if len(column) != n:
+                raise ValueError(f"the input {name!r} has {len(column)} values, but y has {n}")
+            matrix[:, i] = column
+    return matrix
+
+
+def named_columns(x: Columns) -> Features:
+    names = getattr(x, "columns", None)
+    if names is None and not hasattr(x, "keys"):
+        raise ValueError(f"x must map names to arrays or be a data frame, not {type(x).__name__}")
+    return {name: x[name] for name in (x.keys() if names is None else names)}
