@@ -1,0 +1,56 @@
+"""The `stream-mc` command. Each subcommand is the `command` of the module with its name."""
+
+import logging
+from importlib import import_module
+from typing import Any
+
+import click
+
+# Listed here so that `--help` imports none of them.
+_COMMANDS = {
+    "demo": "Replay the bundled ECG through each model and compare them.",
+    "replay": "Predict a recording, or live standard input.",
+    "publish": "Send a recording to Kafka.",
+    "consume": "Run a Kafka prediction worker.",
+    "inspect": "Describe a saved model.",
+    "reduce": "Compress a saved model into a small frozen one.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Bad input is a ValueError or an OSError, and the user gets one line for it."""
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            named = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(named) from error
+        except ValueError as error:
+            raise click.ClickException(str(error)) from error
+
+
+class _SayOnce(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
+        self.setLevel(logging.CRITICAL)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="stream_mc")
+def main() -> None:
+    """Predict a live sensor or ECG feed, with nothing to tune."""
+    compiling = logging.getLogger("stream_mc.kernels.compiler")
+    compiling.setLevel(logging.INFO)
+    compiling.handlers = [_SayOnce()]

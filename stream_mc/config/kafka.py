@@ -1,0 +1,7 @@
+"""The `[kafka]` section."""
+
+from stream_mc.config.section import Section
+
+
+class KafkaSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""The `[recording]` section."""
+
+from stream_mc.config.section import Section
+
+
+class RecordingSettings(Section):
+    pass

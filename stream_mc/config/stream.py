@@ -1,0 +1,101 @@
+"""The sections that shape a stream's predictions: `[model]`, `[time]`, `[forecast]`, `[alarms]`.
+
+A setting left out takes the default of the class that it builds.
+"""
+
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+import stream_mc
+from stream_mc.clock import seconds
+from stream_mc.config.section import Section
+
+
+def _given(settings: Section) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(settings)
+    return {name: value for name, value in fields.items() if value is not UNSET}
+
+
+class ForecasterSettings(Section, tag_field="kind", tag="forecaster"):
+    period: int | str | None = None
+    """A number of samples, or a duration such as "1d"."""
+    max_size: float | UnsetType = UNSET
+
+    def build(self, step: float | None) -> "stream_mc.MarkovForecaster":
+        return stream_mc.MarkovForecaster(**_given(self) | {"period": self._samples(step)})
+
+    def _samples(self, step: float | None) -> int | None:
+        if not isinstance(self.period, str):
+            return self.period
+        if self.period.strip().isdecimal():
+            return int(self.period)
+        length = seconds(self.period)
+        if step is None:
+            raise ValueError(f"a period of {self.period} needs the time between samples: set step")
+        if abs(length / step - round(length / step)) > 1e-3:
+            raise ValueError(f"a period of {self.period} is no whole number of {step:g} s steps")
+        return round(length / step)
+
+
+class BinnedSettings(Section, tag_field="kind", tag="binned"):
+    low: float
+    high: float
+    bins: int | UnsetType = UNSET
+    order: int | UnsetType = UNSET
+    bandwidth: float | UnsetType = UNSET
+    """TOML has no None, so 0 stands for no neighbours."""
+    prior: float | UnsetType = UNSET
+    inputs: dict[str, tuple[float, float, int]] | UnsetType = UNSET
+    forgetting: float | UnsetType = UNSET
+    max_size: float | UnsetType = UNSET
+
+    def build(self, step: float | None) -> "stream_mc.BinnedMarkovForecaster":
+        no_neighbours = {"bandwidth": None} if self.bandwidth == 0 else {}
+        return stream_mc.BinnedMarkovForecaster(**_given(self) | no_neighbours)
+
+
+class ClassifierSettings(Section, tag_field="kind", tag="classifier"):
+    features: tuple[str, ...] | UnsetType = UNSET
+    max_size: float | UnsetType = UNSET
+
+    def build(self, step: float | None) -> "stream_mc.MarkovClassifier":
+        return stream_mc.MarkovClassifier(**_given(self))
+
+
+ModelSettings: TypeAlias = ForecasterSettings | BinnedSettings | ClassifierSettings
+
+
+class TimeSettings(Section):
+    step: float | str | None = None
+    """The time between samples: seconds, a duration such as "5min", or a rate such as "360Hz"."""
+
+    def __post_init__(self) -> None:
+        if self.step is not None:
+            seconds(self.step)
+
+    @property
+    def step_seconds(self) -> float | None:
+        return None if self.step is None else seconds(self.step)
+
+
+class ForecastSettings(Section):
+    horizon: Annotated[int, Meta(ge=1, le=10_000)] = 1
+    coverage: Annotated[float, Meta(gt=0, lt=1)] = 0.9
+    """The share of samples that should fall between `lower` and `upper`."""
+
+    @property
+    def quantiles(self) -> tuple[float, float]:
+        tail = round((1 - self.coverage) / 2, 15)  # so that 0.9 gives exactly 0.05 and 0.95
+        return tail, round(1 - tail, 15)
+
+
+class AlarmSettings(Section):
+    enabled: bool = False
+    sensitivity: float | UnsetType = UNSET
+    max_size: float | UnsetType = UNSET
+
+    def build(self) -> "stream_mc.MarkovAnomalyDetector | None":
+        options = _given(self)
+        return stream_mc.MarkovAnomalyDetector(**options) if options.pop("enabled") else None

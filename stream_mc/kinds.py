@@ -1,0 +1,22 @@
+"""The classes that a model file may name. Nothing else is ever imported for one."""
+
+from importlib import import_module
+from typing import Any
+
+from stream_mc.storage import Snapshot
+
+_MODULES = {
+    "BinnedMarkovForecaster": "stream_mc",
+    "MarkovAnomalyDetector": "stream_mc",
+    "MarkovClassifier": "stream_mc",
+    "MarkovForecaster": "stream_mc",
+    "MarkovRegressor": "stream_mc",
+    "AggregatedForecaster": "stream_mc.reduction",
+    "ProjectedForecaster": "stream_mc.reduction",
+}
+
+
+def restore(snapshot: Snapshot) -> Any:
+    if snapshot.kind not in _MODULES:
+        raise ValueError(f"this release has no {snapshot.kind!r}; upgrade stream_mc")
+    return getattr(import_module(_MODULES[snapshot.kind]), snapshot.kind).restore(snapshot)
