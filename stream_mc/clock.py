@@ -12,7 +12,7 @@ LATE = -1
 JITTER = 0.75
 """A sample this many steps from where the next one is due is still the next one."""
 STRAY_STEPS, STRAYS_BEFORE_RESET = 1000, 10
-"""So many samples in a row, each so many steps behind, mean that the sender's clock was set back."""
+"""So many samples in a row, each so many steps behind, mean that the clock was set back."""
 _LONGEST_GAP = 2**52
 
 _SECONDS = {

@@ -17,4 +17,5 @@ def example_ecg() -> Floats:
     >>> example_ecg().shape
     (108000,)
     """
-    return np.fromfile(ECG_HEADER.with_suffix(".dat"), "<i2") / np.float64(_UNITS_PER_MILLIVOLT)
+    units = np.fromfile(ECG_HEADER.with_suffix(".dat"), "<i2").astype(np.float64)
+    return units / _UNITS_PER_MILLIVOLT

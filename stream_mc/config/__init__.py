@@ -19,7 +19,7 @@ from stream_mc.config.stream import (
 )
 
 
-class Config(Section):
+class Config(Section, frozen=True):
     model: ModelSettings = ForecasterSettings()
     time: TimeSettings = TimeSettings()
     forecast: ForecastSettings = ForecastSettings()

@@ -3,5 +3,5 @@
 from stream_mc.config.section import Section
 
 
-class KafkaSettings(Section):
+class KafkaSettings(Section, frozen=True):
     pass

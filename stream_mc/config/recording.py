@@ -3,5 +3,5 @@
 from stream_mc.config.section import Section
 
 
-class RecordingSettings(Section):
+class RecordingSettings(Section, frozen=True):
     pass

@@ -18,7 +18,7 @@ def _given(settings: Section) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not UNSET}
 
 
-class ForecasterSettings(Section, tag_field="kind", tag="forecaster"):
+class ForecasterSettings(Section, frozen=True, tag_field="kind", tag="forecaster"):
     period: int | str | None = None
     """A number of samples, or a duration such as "1d"."""
     max_size: float | UnsetType = UNSET
@@ -39,7 +39,7 @@ class ForecasterSettings(Section, tag_field="kind", tag="forecaster"):
         return round(length / step)
 
 
-class BinnedSettings(Section, tag_field="kind", tag="binned"):
+class BinnedSettings(Section, frozen=True, tag_field="kind", tag="binned"):
     low: float
     high: float
     bins: int | UnsetType = UNSET
@@ -52,11 +52,11 @@ class BinnedSettings(Section, tag_field="kind", tag="binned"):
     max_size: float | UnsetType = UNSET
 
     def build(self, step: float | None) -> "stream_mc.BinnedMarkovForecaster":
-        no_neighbours = {"bandwidth": None} if self.bandwidth == 0 else {}
+        no_neighbours: dict[str, Any] = {"bandwidth": None} if self.bandwidth == 0 else {}
         return stream_mc.BinnedMarkovForecaster(**_given(self) | no_neighbours)
 
 
-class ClassifierSettings(Section, tag_field="kind", tag="classifier"):
+class ClassifierSettings(Section, frozen=True, tag_field="kind", tag="classifier"):
     features: tuple[str, ...] | UnsetType = UNSET
     max_size: float | UnsetType = UNSET
 
@@ -67,7 +67,7 @@ class ClassifierSettings(Section, tag_field="kind", tag="classifier"):
 ModelSettings: TypeAlias = ForecasterSettings | BinnedSettings | ClassifierSettings
 
 
-class TimeSettings(Section):
+class TimeSettings(Section, frozen=True):
     step: float | str | None = None
     """The time between samples: seconds, a duration such as "5min", or a rate such as "360Hz"."""
 
@@ -80,7 +80,7 @@ class TimeSettings(Section):
         return None if self.step is None else seconds(self.step)
 
 
-class ForecastSettings(Section):
+class ForecastSettings(Section, frozen=True):
     horizon: Annotated[int, Meta(ge=1, le=10_000)] = 1
     coverage: Annotated[float, Meta(gt=0, lt=1)] = 0.9
     """The share of samples that should fall between `lower` and `upper`."""
@@ -91,7 +91,7 @@ class ForecastSettings(Section):
         return tail, round(1 - tail, 15)
 
 
-class AlarmSettings(Section):
+class AlarmSettings(Section, frozen=True):
     enabled: bool = False
     sensitivity: float | UnsetType = UNSET
     max_size: float | UnsetType = UNSET

@@ -310,7 +310,7 @@ class BinnedMarkovForecaster(StreamForecaster):
         nodes, parents = self._tree.used, self._tree.parents
         is_row = nodes["unit"] > 0
         age = self.n_samples - nodes["visited"] + 1.0
-        worth = np.divide(nodes["count"], nodes["unit"] * age, np.zeros(len(nodes)), where=is_row)
+        worth: Floats = nodes["count"] / np.where(is_row, nodes["unit"] * age, np.inf)
         return np.where((parents >= 0) & is_row[parents], worth[parents], worth)
 
 

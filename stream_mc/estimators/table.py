@@ -115,7 +115,7 @@ class Tree(Table):
 
     @property
     def symbols(self) -> Ints:
-        return self.keys & (2**index.SYMBOL_BITS - 1)
+        return self.keys & np.int64(2**index.SYMBOL_BITS - 1)
 
     @property
     def depths(self) -> Ints:
@@ -136,5 +136,5 @@ class Tree(Table):
         return lifted
 
     def _kept_keys(self, keep: Flags) -> Ints:
-        renumbered = np.append(np.cumsum(keep), 0)  # each row's new number plus one; ROOT is last
+        renumbered: Ints = np.append(np.cumsum(keep), 0)  # new row numbers plus one; ROOT is last
         return renumbered[self.parents[keep]] << index.SYMBOL_BITS | self.symbols[keep]

@@ -122,7 +122,7 @@ def _define(operators: list[Any], emit: Callable[..., Any]) -> None:
         return None
 
     for symbol in operators:
-        overload(symbol, jit_options={"forceinline": True})(choose)
+        overload(symbol, strict=False, jit_options={"forceinline": True})(choose)
 
 
 _define([operator.add, operator.iadd], ir.IRBuilder.fadd)
