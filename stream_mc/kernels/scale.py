@@ -1,0 +1,22 @@
+"""A logarithm-like scale from a float's own bits, so that it is the same on every CPU."""
+
+import math
+
+import numpy as np
+
+from stream_mc.kernels.compiler import step
+
+_BITS_OF_ONE = 1023 << 52
+
+
+@step
+def octaves(value: float) -> float:
+    """log2 of a positive number: exact at powers of two, and a straight line between them."""
+    bits: int = np.float64(value).view(np.int64)  # type: ignore[assignment]
+    return (bits - _BITS_OF_ONE) * 2.0**-52
+
+
+@step
+def bend(value: float) -> float:
+    """Like asinh: the value itself from -1 to 1, then one more for each doubling."""
+    return math.copysign(octaves(1 + abs(value)), value)
