@@ -1,0 +1,205 @@
+"""The lines of text that make up a frame of the watch."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import plotext
+from rich.text import Text
+
+from stream_mc.arrays import Floats, Records
+from stream_mc.report.thinning import extremes
+from stream_mc.report.track import Alarm, Track, printable
+
+MARGIN = 12
+"""The columns beside the canvas: the ticks' labels and the frame."""
+ROOM_FOR_ERRORS = 14
+"""A shorter plot leaves out the running error."""
+
+# Numbers in the terminal's own palette, so that they suit its background.
+SIGNAL, PREDICTION, BASELINE, ALARM = 6, 3, 8, 1
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def heading(name: str, track: Track, alarm: Alarm | None) -> Text:
+    tally, line = track.tally, Text.assemble((name, "bold"), f"  {track.samples:,} samples")
+    if tally.scored and track.is_categorical:
+        line.append(f"  wrong {tally.error:.1%}").append(f" vs {tally.baseline_error:.1%}", "dim")
+    elif tally.scored:
+        unit = f" {printable(track.unit, 12)}" if track.unit else ""
+        line.append(f"  error {tally.error:.3g}{unit}")
+        line.append(f" vs {tally.baseline_error:.3g}", "dim")
+    if alarm:
+        count = "1 alarm" if track.alarms == 1 else f"{track.alarms:,} alarms, last"
+        when = _moment(alarm.sample, alarm.time, track.dated, 1.0)
+        line.append(f"  {count} {when}: {alarm.evidence}", f"bold color({ALARM})")
+    if track.missing:
+        line.append(f"  {track.missing:,} missing")
+    if tally.scored and not track.is_categorical:
+        line.append(f"  {tally.coverage:.0%} in interval")
+    return line
+
+
+def legend(tracks: list[Track]) -> Text:
+    keys = [("━ signal", SIGNAL), ("━ prediction", PREDICTION), ("━ last value", BASELINE)]
+    keys += [("┃ alarm", ALARM)] * any(track.has_detector for track in tracks)
+    return Text("   ").join([Text(" " * (MARGIN - 4)), *(Text(k, f"color({c})") for k, c in keys)])
+
+
+def plot(rows: Records, track: Track, span: int, width: int, height: int) -> list[Text]:
+    """The last `span` samples above their running error. Earlier rows only feed that error."""
+    if not len(rows) or width < 2 * MARGIN:
+        return []
+    first = max(int(rows["index"][-1]) - span + 1, 0)
+    in_view = rows["index"] >= first
+    shown = rows[in_view]
+    lower_height = height // 3 if height >= ROOM_FOR_ERRORS else 0
+    columns = width - MARGIN
+
+    def across(rows: Records) -> Floats:
+        return np.asarray((rows["index"] - first) / (span - 1))
+
+    signal = _Canvas(width, height - lower_height)
+    if track.is_categorical:
+        _draw_labels(signal, across(shown), shown, track.labels)
+    else:
+        signal.fit(shown["value"], shown["point"])
+        for name, colour in [("point", PREDICTION), ("value", SIGNAL)]:
+            peaks = extremes(shown, max(span // (2 * columns), 1), name)
+            signal.curve(across(peaks), peaks[name], colour)
+    signal.alarms(across(shown[~np.isnan(shown["alarm"])]))
+
+    spots = np.linspace(first, first + span - 1, max(columns // 24, 1) + 1)
+    ticked = shown[np.searchsorted(shown["index"], spots[spots <= shown["index"][-1]])]
+    duration = abs(shown["time"][-1] - shown["time"][0]) * span / len(shown)
+    names = [_moment(row["index"], row["time"], track.dated, duration) for row in ticked]
+    ticks = across(ticked).tolist(), names
+    if not lower_height:
+        return signal.lines(*ticks)
+    above = signal.lines([], [])
+
+    errors = _Canvas(width, lower_height)
+    every = slice(None, None, max(span // (2 * columns), 1))
+    model, baseline = (_running(rows[n], span // 2)[in_view][every] for n in ("error", "baseline"))
+    errors.fit(model, baseline, np.zeros(1))
+    errors.curve(across(shown[every]), baseline, BASELINE)
+    errors.curve(across(shown[every]), model, PREDICTION)
+    below = errors.lines(*ticks)
+    title = " running error "
+    below[0] = Text.assemble(below[0][:MARGIN], (title, "dim"), below[0][MARGIN + len(title) :])
+    return above + below
+
+
+def _draw_labels(canvas: "_Canvas", x: Floats, rows: Records, names: list[str]) -> None:
+    """A line for each of the commonest labels in view. A wrong prediction shows as a dot."""
+    labels, counts = np.unique(rows["value"][~np.isnan(rows["value"])], return_counts=True)
+    room = max(canvas.height - 3, 2)
+    drawn = np.sort(labels[np.argsort(-counts, kind="stable")[: room - (len(labels) > room)]])
+    canvas.name_lines([names[int(n)] for n in drawn] + ["(other)"] * (len(labels) > room))
+    for name, symbol, colour in [("point", "·", PREDICTION), ("value", "■", SIGNAL)]:
+        line = np.where(np.isin(rows[name], drawn), np.searchsorted(drawn, rows[name]), len(drawn))
+        canvas.dots(x, np.where(np.isnan(rows[name]), np.nan, line), symbol, colour)
+
+
+def _running(errors: Floats, window: int) -> Floats:
+    """The mean of the errors in the last `window` rows. A huge one leaves no trace once it is out.
+
+    >>> _running(np.array([np.nan, 1e30, 1, 3]), 2).tolist()
+    [nan, 1e+30, 5e+29, 2.0]
+    """
+    known, box = ~np.isnan(errors), np.ones(window)
+    with np.errstate(invalid="ignore"):
+        means = np.convolve(np.where(known, errors, 0), box) / np.convolve(known, box)
+    return means[: len(errors)]
+
+
+def _moment(sample: int, time: float, dated: bool, duration: float) -> str:
+    """A time, as finely as a view of `duration` seconds needs it, or else the sample's number.
+
+    >>> _moment(7, 3725.26, False, 3), _moment(7, 1e9, True, 1e6), _moment(7, math.nan, True, 3)
+    ('1:02:05.3', '2001-09-09 01:46', '#7')
+    """
+    if not 0 <= time < 2e11:
+        return f"{time:g} s" if math.isfinite(time) else f"#{sample:,}"
+    digits = 3 if duration < 1 else 1 if duration < 30 else 0
+    whole, fraction = divmod(round(time * 10**digits), 10**digits)
+    tail = f".{fraction:0{digits}}" if digits else ""
+    if not dated:
+        return f"{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}{tail}".removeprefix("0:")
+    date = _EPOCH + timedelta(seconds=whole)
+    return f"{date:%Y-%m-%d %H:%M}" if duration > 6 * 3600 else f"{date:%H:%M:%S}{tail}"
+
+
+class _Canvas:
+    """One plot on plotext's only figure, so one at a time.
+
+    plotext is handed nothing outside the unit square: a NaN makes it abort the process.
+    """
+
+    def __init__(self, width: int, height: int) -> None:
+        self.height = height
+        self._low, self._high = 0.0, 1.0
+        plotext.terminal.limit(False, False)
+        self._figure = plotext.figure.clear()
+        self._figure.theme("colorless").plot_size(width, height)
+        self._figure.axes(pixel=plotext.pixel(BASELINE))
+        self._figure.ruler("both").lim(0, 1)
+
+    def fit(self, *columns: Floats) -> None:
+        """Scale to round limits, which stay still while the signal scrolls."""
+        values = np.concatenate(columns)
+        values = values[~np.isnan(values)]
+        low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+        spread = max(high - low, abs(high) * 1e-9, 1e-300) if high > low else abs(high) or 1.0
+        step = 10.0 ** math.floor(math.log10(spread / 2))
+        step *= next(m for m in (1, 2, 5) if spread <= 5 * m * step or m == 5)
+        self._low = math.floor(low / step) * step
+        self._high = max(math.ceil(high / step) * step, self._low + step)
+        places = [0.0, 0.5, 1.0] if self.height > 7 else [0.0, 1.0]
+        ticks = [self._low + place * (self._high - self._low) for place in places]
+        self._ticks(places, [_short(round(2 * tick / step) * step / 2) for tick in ticks])
+
+    def name_lines(self, names: list[str]) -> None:
+        self._low, self._high = 0.0, max(len(names) - 1.0, 1.0)
+        places = [line / self._high for line in range(len(names))]
+        self._ticks(places or [0], [printable(name, MARGIN - 2) for name in names] or [""])
+
+    def curve(self, x: Floats, y: Floats, colour: int) -> None:
+        if (signal := self._signal(x, y, "braille", colour)) is not None:
+            signal.lines().density("full")
+            for after_gap in np.flatnonzero(np.diff(np.flatnonzero(~np.isnan(y))) > 1).tolist():
+                signal.line(after_gap + 1, False)
+            self._figure.draw(signal)
+
+    def dots(self, x: Floats, y: Floats, symbol: str, colour: int) -> None:
+        y = np.where(y <= self._high, y, np.nan)
+        if (signal := self._signal(x, y, symbol, colour)) is not None:
+            self._figure.draw(signal)
+
+    def alarms(self, x: Floats) -> None:
+        for place in x.tolist():
+            self._figure.line(place, "vertical", pixel=plotext.pixel(ALARM), style="heavy")
+        self.dots(x, np.full(len(x), self._high), "▼", ALARM)
+
+    def lines(self, places: list[float], names: list[str]) -> list[Text]:
+        self._figure.ruler("x").ticks(places, names)
+        return list(Text.from_ansi(self._figure.build().string().rstrip("\n")).split())
+
+    def _ticks(self, places: list[float], names: list[str]) -> None:
+        self._figure.ruler("y").ticks(places, [name.rjust(MARGIN - 2) for name in names])
+
+    def _signal(self, x: Floats, y: Floats, symbol: str, colour: int) -> Any:
+        known = ~np.isnan(y)
+        if not known.any():
+            return None
+        up = ((y[known] - self._low) / (self._high - self._low)).clip(0, 1)
+        marker = plotext.marker(symbol, plotext.pixel(colour))
+        return self._figure.signal(x[known].clip(0, 1).tolist(), up.tolist(), marker=marker)
+
+
+def _short(number: float) -> str:
+    """As many digits as the margin has room for."""
+    spellings = (f"{number:.{digits}g}" for digits in range(9, 0, -1))
+    return next(text for text in spellings if len(text) <= MARGIN - 2)

@@ -1,0 +1,118 @@
+"""One channel's samples and predictions as numbered rows, which the report and the watch draw."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_mc.arrays import Floats, Records
+from stream_mc.stream import Predictions, Values
+from stream_mc.tally import Tally
+
+_MEASURES = ("time", "value", "point", "lower", "upper", "surprise", "error", "baseline", "alarm")
+ROW = np.dtype([("index", np.int64), *((name, np.float64) for name in _MEASURES)])
+"""NaN marks what does not apply. `baseline` is the error of repeating the last value, and `alarm`
+the score of a sample that raised one. A label's `value` and `point` are its number."""
+
+MAX_LABELS = 1000
+OTHER_LABELS = "(other labels)"
+LARGEST = 1e150
+"""Larger numbers are drawn as this, so that ranges and sums stay finite."""
+
+
+class Alarm(NamedTuple):
+    sample: int
+    time: float
+    evidence: str
+
+
+@dataclass
+class Track:
+    """What is known of a channel, and its totals so far."""
+
+    unit: str | None = None
+    rate: float | None = None
+    dated: bool = False
+    is_categorical: bool = False
+    has_detector: bool = False
+    samples: int = 0
+    missing: int = 0
+    late: int = 0
+    alarms: int = 0
+    tally: Tally = field(default_factory=Tally)
+    _numbers: dict[Any, int] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> list[str]:
+        """The name of each label, by its number. Those past the limit share the last."""
+        return [printable(label, 40) for label in self._numbers] + [OTHER_LABELS]
+
+    def take(
+        self, values: Values, made: Predictions, times: Floats | None
+    ) -> tuple[Records, list[Alarm]]:
+        """Count a block, and give its rows and alarms. A late sample has no row."""
+        self.is_categorical = values.dtype == object
+        rows = np.empty(len(values), ROW)
+        rows["index"] = np.arange(self.samples, self.samples + len(values))
+        rows["time"] = rows["index"] / (self.rate or np.nan) if times is None else times
+        convert = self._number_labels if self.is_categorical else _drawable
+        rows["value"], rows["point"] = convert(values), convert(made.point)
+        rows["lower"], rows["upper"] = _drawable(made.lower), _drawable(made.upper)
+        rows["surprise"] = made.surprise
+        rows["error"] = rows["baseline"] = rows["alarm"] = np.nan
+
+        present = np.flatnonzero(~np.isnan(rows["value"]) & ~made.late)
+        before = np.roll(values[present], 1)
+        before[:1].fill(self.tally.last)
+        is_first = self.tally.last is None
+        scored, before = present[is_first:], before[is_first:]
+        rows["error"][scored] = self._distance(values[scored], made.point[scored])
+        rows["baseline"][scored] = self._distance(values[scored], before)
+
+        alarms = []
+        if made.alarm is not None and made.score is not None and made.evidence is not None:
+            self.has_detector = True
+            rows["alarm"][made.alarm] = np.nan_to_num(made.score[made.alarm], nan=1.0)
+            alarms = [
+                Alarm(int(row["index"]), float(row["time"]), printable(evidence))
+                for row, evidence in zip(rows[made.alarm], made.evidence[made.alarm], strict=True)
+            ]
+
+        late = int(made.late.sum())
+        self.tally.add(values, made)
+        self.samples += len(values)
+        self.missing += len(values) - len(present) - late
+        self.late += late
+        self.alarms += len(alarms)
+        return rows[~made.late] if late else rows, alarms
+
+    def _distance(self, values: Values, guesses: Values) -> Values:
+        if self.is_categorical:
+            return np.not_equal(values, guesses)
+        return np.abs(_drawable(values) - _drawable(guesses))
+
+    def _number_labels(self, labels: Values) -> Floats:
+        numbers = np.full(len(labels), np.nan)
+        for i, label in enumerate(labels):
+            if label is not None:
+                if len(self._numbers) < MAX_LABELS:
+                    self._numbers.setdefault(label, len(self._numbers))
+                numbers[i] = self._numbers.get(label, MAX_LABELS)
+        return numbers
+
+
+def _drawable(values: Values) -> Floats:
+    return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)
+
+
+def printable(text: object, longest: int = 120) -> str:
+    r"""Users' text on one short line, with control characters and bare spaces made visible.
+
+    >>> print(printable("a\x1b[2J\n"), printable(" "), printable("abcdefgh", 5))
+    a\x1b[2J\n ' ' ab…gh
+    """
+    text = str(text)
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}…{text[-((longest - 1) // 2) :]}"
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return shown if shown.strip() else repr(shown)
