@@ -1,0 +1,43 @@
+"""Text from a file or a pipe, in pieces that are whole lines."""
+
+import codecs
+import gzip
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+STANDARD = Path("-")
+PIECE_BYTES = 2**20
+LONGEST_LINE = 2**22
+
+
+class Lines:
+    """A file's text from its start, each time it is iterated. A pipe gives what has arrived."""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        self._path, self._encoding = path, encoding
+        self.is_live = path == STANDARD or not path.is_file()
+        self.progress = 0.0
+
+    def __iter__(self) -> Iterator[str]:
+        decoder = codecs.getincrementaldecoder(self._encoding)("backslashreplace")
+        with ExitStack() as stack:
+            is_standard = self._path == STANDARD
+            raw: Any = (
+                sys.stdin.buffer if is_standard else stack.enter_context(self._path.open("rb"))
+            )
+            file = gzip.GzipFile(fileobj=raw) if self._path.suffix.lower() == ".gz" else raw
+            read, rest = file.read1 if self.is_live else file.read, ""
+            while data := read(PIECE_BYTES):
+                text = (rest + decoder.decode(data)).replace("\r\n", "\n").replace("\r", "\n")
+                whole, end, rest = text.rpartition("\n")
+                if len(rest) > LONGEST_LINE:
+                    raise ValueError(f"it has a line of over {LONGEST_LINE:,} characters")
+                if not self.is_live:
+                    self.progress = raw.tell() / max(self._path.stat().st_size, 1)
+                if end:
+                    yield whole + end
+            if rest:
+                yield rest + "\n"

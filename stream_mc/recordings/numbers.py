@@ -1,0 +1,110 @@
+"""Cells as numbers or as labels, however they were spelt."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stream_mc.arrays import Flags, Floats
+from stream_mc.recordings.source import Cells
+
+MISSING = r"|[-+]?(?:nan|inf|infinity)|n/?a|null|none|[-?.]|#n/a|#[a-z/0]+[!?]"
+NUMBER = (
+    r"[-+−(]?(?:\d{1,3}(?:[,.'\xa0\u202f]\d{3})+(?:[.,]\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)"
+    r"(?:e[-+]?\d+)?[-)]?"
+)
+_BEFORE, _AFTER = r"[^\W\d][\w ]*[:=] ?|[$€£]", r" ?(?:[^\W\d_]|[°%€])[^\s,;:]{0,7}"
+QUANTITY = rf"(?:{_BEFORE})?{NUMBER}(?:{_AFTER})?"
+"""A number with a name before it or a unit after it, as in `temp=21.5C`."""
+
+_PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
+_GROUPED = r"[-+]?[1-9]\d{0,2}([%s' ]\d{3})+([%s]\d*)?"
+
+
+def texts(cells: Cells) -> Cells:
+    """Any cells as trimmed text, empty where there is none."""
+    if pa.types.is_nested(cells.type):
+        return pa.array([""] * len(cells))
+    return pc.utf8_trim(cells.cast(pa.string()), " \t\0'\xa0").fill_null("")
+
+
+def matches(text: Cells, pattern: str) -> Flags:
+    found = pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True)
+    return np.asarray(found.to_numpy(zero_copy_only=False))
+
+
+def labels(cells: Cells, missing: list[str]) -> NDArray[np.object_]:
+    """Cells as text, with None for those that are empty or `missing`."""
+    text = texts(pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells)
+    absent = pc.is_in(text, pa.array(["", "nan", "NaN", *missing]))
+    return np.asarray(pc.if_else(absent, None, text).to_numpy(zero_copy_only=False))
+
+
+class Numbers:
+    """Reads one column. Its first rows settle what surrounds each number."""
+
+    def __init__(self, head: Cells | None, decimal: str | None, likely: str | None = None) -> None:
+        self.unreadable = 0
+        self.example = ""
+        """The first cell that was neither a number nor a usual way to write a missing one."""
+        self._decimal, self._likely = decimal, likely
+        pattern = re.compile(rf"({_BEFORE})?{NUMBER}({_AFTER})?", re.IGNORECASE)
+        cells = [] if head is None else texts(head).to_pylist()[-100:]
+        found = Counter(m.groups("") for c in cells if len(c) < 100 and (m := pattern.fullmatch(c)))
+        self.before, self.after = found.most_common(1)[0][0] if found else ("", "")
+
+    def __call__(self, cells: Cells) -> Floats:
+        if isinstance(cells, np.ndarray):
+            return cells
+        if pa.types.is_primitive(cells.type) and not pa.types.is_temporal(cells.type):
+            return _floats(cells)
+        text = texts(cells)
+        if self._decimal != ",":
+            with suppress(pa.ArrowInvalid):
+                return _floats(pc.if_else(pc.equal(text, ""), None, text))
+        plain = self._respell(text)
+        is_number = matches(plain, _PLAIN)
+        bad = np.flatnonzero(~is_number & ~matches(text, MISSING))
+        if len(bad) and not self.unreadable:
+            self.example = text[bad[0]].as_py()[:40]
+        self.unreadable += len(bad)
+        return _floats(pc.if_else(is_number, plain, None))
+
+    def _respell(self, text: Cells) -> Cells:
+        if self.before or self.after:
+            around = f"^{re.escape(self.before)}|{re.escape(self.after)}$"
+            text = pc.replace_substring_regex(text, around, "")
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
+        text = pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+        self._decimal = self._decimal or self._find_decimal(text)
+        decimal, thousands = (",", ".") if self._decimal == "," else (".", ",")
+        grouped = matches(text, _GROUPED % (thousands, decimal))
+        if grouped.any():
+            text = pc.if_else(
+                grouped, pc.replace_substring_regex(text, f"[{thousands}' ]", ""), text
+            )
+        return pc.replace_substring(text, ",", ".") if decimal == "," else text
+
+    def _find_decimal(self, text: Cells) -> str | None:
+        """The mark of most of the cells that can be read in only one way."""
+        with_point = matches(text, rf"{_PLAIN}|{_GROUPED % (',', '.')}")
+        with_comma = matches(text, rf"[-+]?\d*,?\d+(e[-+]?\d+)?|{_GROUPED % ('.', ',')}")
+        points, commas = (with_point & ~with_comma).sum(), (with_comma & ~with_point).sum()
+        if points or commas:
+            return "," if commas > points else "."
+        either = np.flatnonzero(with_comma & matches(text, ".*,.*"))
+        if len(either) and not self._likely:
+            raise ValueError(
+                f"the comma in {text[either[0]].as_py()} may mark decimals or thousands; "
+                "pass --decimal , or --decimal ."
+            )
+        return self._likely if len(either) else None
+
+
+def _floats(cells: Any) -> Floats:
+    return np.array(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))

@@ -1,0 +1,260 @@
+"""A recording's chosen channels, in blocks that a `Stream` can take."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from copy import copy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_mc.arrays import Flags, Floats, Ints
+from stream_mc.config.recording import RecordingSettings, listed
+from stream_mc.keyed import Keyed
+from stream_mc.recordings.binary import Npy, Parquet
+from stream_mc.recordings.columns import Columns, joined
+from stream_mc.recordings.lines import STANDARD
+from stream_mc.recordings.numbers import labels as read_labels
+from stream_mc.recordings.numbers import matches, texts
+from stream_mc.recordings.signals import Edf, Wfdb
+from stream_mc.recordings.source import Cells, Source
+from stream_mc.recordings.text import open_text
+
+_READERS: dict[str, Callable[[Path], Source]] = {
+    ".hea": Wfdb,
+    ".edf": Edf,
+    ".parquet": Parquet,
+    ".pq": Parquet,
+    ".npy": Npy,
+}
+_FOREIGN = {".xlsx", ".xls", ".ods", ".mat", ".npz", ".h5", ".hdf5", ".wav", ".zip", ".bdf"}
+_SUMMARY = r"(grand |sub)?totals?:?|sum:?|average:?|mean:?"
+
+
+@dataclass
+class Block:
+    """Consecutive samples of one channel."""
+
+    values: NDArray[Any]
+    """Floats with NaN for a missing sample or, for labels, strings with None."""
+    times: Floats | None = None
+    """In seconds, with NaN for a row that has none. None if the file has no column of times."""
+    inputs: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """What was known when each sample was predicted."""
+    keys: NDArray[np.object_] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | Ints) -> Self:
+        times = None if self.times is None else self.times[rows]
+        keys = None if self.keys is None else self.keys[rows]
+        inputs = {name: column[rows] for name, column in self.inputs.items()}
+        return type(self)(self.values[rows], times, inputs, keys)
+
+    @property
+    def present(self) -> Flags:
+        is_label = self.values.dtype == object
+        found = np.not_equal(self.values, np.array(None)) if is_label else np.isfinite(self.values)
+        return np.asarray(found)
+
+    def by_key(self) -> Iterator[tuple[str, slice | Ints]]:
+        """Each key with its rows, in order of first appearance. Without keys, one that is empty."""
+        if self.keys is None:
+            yield "", slice(None)
+            return
+        import pandas as pd
+
+        codes, keys = pd.factorize(self.keys)
+        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        yield from zip(keys, groups, strict=False)
+
+
+class Recording:
+    """See `open_recording`."""
+
+    def __init__(
+        self, path: Path, settings: RecordingSettings, labels: bool, needs: Sequence[str]
+    ) -> None:
+        self.path, self._settings, self._labels = path, settings, labels
+        self.name = "standard input" if path == STANDARD else str(path)
+        with self._naming_faults():
+            self._source = source = _open_source(path, settings, labels)
+            columns = Columns(source, settings)
+            self._key = [] if settings.key is None else [columns.find(str(settings.key))]
+            if self._key and source.head is None:
+                raise ValueError("only a table can have a key")
+            self._ahead = set(map(columns.find, listed(settings.known_ahead)))
+            given = [*map(columns.find, listed(settings.inputs)), *sorted(self._ahead)]
+            self._inputs = {i: columns.channels[i].name for i in given}
+            self._inputs |= {columns.find(name): name for name in needs}
+            wanted = listed(settings.columns)
+            named = {columns.find(name) for name in wanted if name.lower() != "all"}
+            self._time = columns.find_time({*named, *self._key, *self._inputs})
+            self._chosen = columns.choose(wanted, {*self._time, *self._key, *self._inputs}, labels)
+            if self._ahead.intersection(self._chosen):
+                raise ValueError("a column that is predicted cannot be known ahead")
+            self._times = columns.times(self._time) if self._time else None
+        self._numbers = {i: columns.numbers(i) for i in {*self._chosen, *self._inputs}}
+        self._names = [channel.name for channel in columns.channels]
+        self._dropped = 0
+
+        self.channels = [columns.channels[i] for i in self._chosen]
+        self.input_names = list(self._inputs.values())
+        self.files = [path, *source.companions]
+        self.is_live = source.is_live
+        self.has_times = self._times is not None
+        self.dated = bool(self._times and self._times.dated)
+        """Whether times are seconds since 1970."""
+
+    @property
+    def progress(self) -> float:
+        """The share read so far."""
+        return self._source.progress
+
+    @property
+    def skipped(self) -> int:
+        """Lines among the rows so far that held no sample: comments, totals and the like."""
+        return self._source.skipped + self._dropped
+
+    @property
+    def time_note(self) -> str:
+        """Where the times come from, and how they are read."""
+        names = " and ".join(repr(self._names[i]) for i in self._time)
+        return f"{names} {self._times.note}".strip() if self._times else ""
+
+    @property
+    def unreadable(self) -> dict[str, tuple[int, str]]:
+        """For each column with cells that were not numbers: how many so far, and the first."""
+        found = self._numbers.items()
+        return {self._names[i]: (n.unreadable, n.example) for i, n in found if n.unreadable}
+
+    def usual_step(self) -> float | None:
+        """The time between samples, as the first rows have it. None if they are too uneven."""
+        head = self._source.head
+        if not (head and self._times):
+            return None
+        times = copy(self._times)(joined([head[i] for i in self._time]))
+        keys = read_labels(head[self._key[0]], []) if self._key else None
+        block = Block(times, keys=None if keys is None else keys.astype(str).astype(object))
+        steps = np.concatenate([np.diff(times[rows]) for _, rows in block.by_key()])
+        if not (steps > 0).any() or (steps == 0).mean() > 0.2:
+            return None
+        usual = np.quantile(steps[steps > 0], 0.5, method="lower")
+        near = steps[abs(steps - usual) < usual / 2]
+        # Jitter must not move a round step, such as a minute, off its round value.
+        doubt = max(np.ptp(near) / len(near), usual * 1e-6)
+        rounded = (float(f"{near.mean():.{digits}g}") for digits in range(1, 18))
+        return next(step for step in rounded if abs(step - near.mean()) <= doubt)
+
+    def blocks(self) -> Iterator[list[Block]]:
+        """A block for each channel, again and again. Those of one list span the same time."""
+        wanted = sorted({*self._chosen, *self._inputs, *self._time, *self._key})
+        if self._source.head and not self._labels:
+            wanted = sorted({0, *wanted})
+        carried: list[Keyed[str, dict[str, Any]]]
+        carried = [Keyed(dict, self._settings.max_keys) for _ in self._chosen]
+        with self._naming_faults():
+            for cells in self._source.read(wanted):
+                blocks = self._convert(dict(zip(wanted, cells, strict=True)))
+                for block, last in zip(blocks, carried, strict=True):
+                    self._lag(block, last)
+                if len(blocks[0]):
+                    yield blocks
+
+    def _convert(self, cells: dict[int, Cells]) -> list[Block]:
+        values = {i: self._values(i, cells[i]) for i in self._numbers}
+        times = self._times(joined([cells[i] for i in self._time])) if self._times else None
+        keys = texts(cells[self._key[0]]).to_numpy(zero_copy_only=False) if self._key else None
+        blocks = []
+        for i in self._chosen:
+            n = len(values[i])  # an input at another rate holds its latest sample
+            inputs = {
+                name: values[j][np.arange(n) * len(values[j]) // n]
+                for j, name in self._inputs.items()
+            }
+            blocks.append(Block(values[i], times, inputs, keys))
+        if self._source.head is None:
+            return blocks
+
+        keep = np.ones(len(blocks[0]), bool) if keys is None else keys != ""
+        if not self._labels and 0 not in self._key:
+            keep &= ~matches(texts(cells[0]), _SUMMARY)
+        if times is not None and not self.is_live:
+            keep &= np.isfinite(times) | np.any([block.present for block in blocks], axis=0)
+        self._dropped += int((~keep).sum())
+        return blocks if keep.all() else [block[np.flatnonzero(keep)] for block in blocks]
+
+    def _values(self, i: int, cells: Cells) -> NDArray[Any]:
+        missing = listed(self._settings.missing)
+        if self._labels:
+            return read_labels(cells, missing)
+        values = self._numbers[i](cells)
+        absent = ~np.isfinite(values)
+        for sentinel in missing:
+            with suppress(ValueError, OverflowError):  # a word is missing already
+                number = float(sentinel.replace("−", "-").replace(",", "."))
+                is_single = str(getattr(cells, "type", "")) == "float"
+                absent |= values == (np.float32(number) if is_single else number)
+        return np.where(absent, np.nan, values)
+
+    def _lag(self, block: Block, carried: Keyed[str, dict[str, Any]]) -> None:
+        """Move inputs one sample later, so that one measured with a sample cannot betray it."""
+        lagged = [name for i, name in self._inputs.items() if i not in self._ahead]
+        for key, rows in block.by_key() if lagged and len(block) else ():
+            last = carried.use(key)
+            for name in lagged:
+                column = np.roll(block.inputs[name][rows], 1)
+                column[0], last[name] = last.get(name), column[0]
+                block.inputs[name][rows] = column
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the libraries raise a dozen kinds for a damaged file
+            if isinstance(error, OSError) and error.filename:
+                raise
+            cause = " ".join(str(error).split())
+            if type(error) is not ValueError:
+                cause = f"it is damaged, or is not in the format of its ending ({cause})"
+            raise ValueError(f"cannot read {self.name}: {cause}") from error
+
+
+def open_recording(
+    path: str | os.PathLike[str],
+    settings: RecordingSettings | None = None,
+    *,
+    labels: bool = False,
+    needs: Sequence[str] = (),
+) -> Recording:
+    """Open a file, or `-` for standard input, and choose its channels. No file is left open.
+
+    With `labels`, values and inputs are text. `needs` names the inputs that a model declares:
+    they are read as if they were among `settings.inputs`, and keep that spelling.
+
+    >>> from stream_mc.example import ECG_HEADER
+    >>> recording = open_recording(ECG_HEADER)
+    >>> recording.channels
+    [Channel(name='MLII', rate=360.0, unit='mV')]
+    >>> sum(len(block.values) for (block,) in recording.blocks())
+    108000
+    """
+    return Recording(Path(path), settings or RecordingSettings(), labels, needs)
+
+
+def _open_source(path: Path, settings: RecordingSettings, labels: bool) -> Source:
+    ending = path.suffix.lower()
+    if path != STANDARD and path.name:
+        header = path.with_suffix(".hea") if ending == ".dat" else Path(f"{path}.hea")
+        if (ending == ".dat" or not path.exists()) and header.is_file():
+            source = Wfdb(header)
+            source.companions = [header, *source.companions]
+            return source
+        path.stat()
+    if ending in _FOREIGN:
+        raise ValueError(f"{ending} files are not read; export it as CSV or Parquet")
+    return _READERS[ending](path) if ending in _READERS else open_text(path, settings, labels)

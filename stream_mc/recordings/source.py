@@ -1,0 +1,45 @@
+"""What the reader of every format provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+BLOCK_SAMPLES = 2**17
+"""About how many samples of one channel a block holds."""
+HEAD_ROWS = 1000
+"""How many rows are looked at to tell what a table holds."""
+
+Cells: TypeAlias = Any
+"""Part of one column: an Arrow array of any type or, from a file of signals, floats."""
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    rate: float | None = None
+    """In hertz, where the file states it."""
+    unit: str | None = None
+
+
+class Source(ABC):
+    """A file's columns, not yet chosen or converted."""
+
+    columns: list[Channel]
+    head: list[Cells] | None = None
+    """The first rows of a table. A file of signals has none: all its columns are signals."""
+    companions: Sequence[Path] = ()
+    """The other files that are read with it."""
+    is_live = False
+    """It can be read only once, and reading may wait."""
+    decimal: str | None = None
+    """The decimal mark to assume where a column leaves it open."""
+    skipped = 0
+    """Lines of the table so far that were not rows."""
+    progress = 0.0
+    """The share read so far."""
+
+    @abstractmethod
+    def read(self, wanted: list[int]) -> Iterator[list[Cells]]:
+        """These columns, a block at a time. The columns of a block span the same time."""

@@ -1,0 +1,158 @@
+"""Delimited text and JSON Lines, from a file or live."""
+
+import csv
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.json
+
+from stream_mc.config.recording import RecordingSettings
+from stream_mc.recordings.binary import MAX_COLUMNS, flattened
+from stream_mc.recordings.layout import NOT_A_ROW, SEPARATORS, Layout, find_layout, split
+from stream_mc.recordings.lines import PIECE_BYTES, Lines
+from stream_mc.recordings.source import HEAD_ROWS, Cells, Channel, Source
+
+_NOT_ROWS = re.compile(rf"\n(?:{NOT_A_ROW})(?=\n)")
+_STATED_RATE = re.compile(r"sampl\w*[ _]?(?:rate|freq\w*)\W+(\d+[.,]?\d*) ?(k?)(?:hz|hertz)", re.I)
+_STATED_UNIT = re.compile(r"^\W*units?\s*[,;:=\t]\s*([^\s,;]+)\s*$", re.I | re.M)
+_NAMED_UNIT = re.compile(r"[\[(]([^\s\[(]{1,12})[])]$")
+
+
+def open_text(path: Path, settings: RecordingSettings, labels: bool) -> Source:
+    """Read until the table shows. On a pipe that is its first row."""
+    lines = Lines(path, settings.encoding)
+    pieces, text, layout = iter(lines), "", None
+    separators = settings.separator or SEPARATORS.replace(settings.decimal or ".", "")
+    for piece in pieces:
+        text += piece
+        head = text.split("\n", HEAD_ROWS)[:-1]
+        if text.count("\0") > len(text) / 10:
+            raise ValueError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
+        if re.match(r"\s*\[\s*(\{|\n)", text):
+            raise ValueError("it is one JSON array; write one object a line, as jq -c '.[]' does")
+        if records := [record for record in map(_record, head) if record]:
+            return JsonLines(lines, chain([text], pieces), records)
+        layout = find_layout(head, separators, labels)
+        if (layout and layout.is_certain) or len(head) == HEAD_ROWS or len(text) > 8 * PIECE_BYTES:
+            break
+    if layout is None:
+        hint = '; to predict labels, set kind = "classifier" under [model]' * (text.count("\n") > 2)
+        raise ValueError(f"it has no rows of numbers{hint}" if text.strip() else "it is empty")
+    return Delimited(lines, chain([text], pieces), head, layout)
+
+
+class _Text(Source):
+    def __init__(self, lines: Lines, begun: Iterator[str], start: int) -> None:
+        self.is_live, self._lines, self._start = lines.is_live, lines, start
+        self._pieces = begun if lines.is_live else lines
+
+    def read(self, wanted: list[int]) -> Iterator[list[Cells]]:
+        above, self.skipped = self._start, 0
+        for piece in self._pieces:
+            *passed, piece = piece.split("\n", above)
+            above -= len(passed)
+            self.skipped += sum(any(map(str.isalnum, s)) for s in _NOT_ROWS.findall(f"\n{piece}"))
+            self.progress = self._lines.progress
+            if rows := _rows_only(piece):
+                yield self._parse(rows, wanted)
+
+    @abstractmethod
+    def _parse(self, text: str, wanted: list[int]) -> list[Cells]:
+        """A row for each line. That of a garbled line is empty."""
+
+
+class Delimited(_Text):
+    def __init__(self, lines: Lines, begun: Iterator[str], head: list[str], layout: Layout) -> None:
+        super().__init__(lines, begun, layout.start)
+        if len(layout.names) > MAX_COLUMNS:
+            raise ValueError(f"it has over {MAX_COLUMNS:,} columns; write a row for each sample")
+        self._layout = layout
+        self.decimal = "," if layout.separator == ";" else None
+        preamble = "\n".join(head[: layout.start])
+        stated = _STATED_RATE.search(preamble)
+        rate = float(stated[1].replace(",", ".")) * (1000 if stated[2] else 1) if stated else None
+        self.columns = []
+        for i, (name, unit) in enumerate(zip(layout.names, layout.units, strict=True)):
+            found = _NAMED_UNIT.search(name) or _STATED_UNIT.search(preamble)
+            unit = unit.strip("[]()") or (found[1] if found else "")
+            self.columns.append(Channel(name or str(i + 1), rate or None, unit or None))
+        rows = _rows_only("\n".join([*head[layout.start :], ""]))
+        self.head = self._parse(rows, list(range(len(self.columns))))
+
+    def _parse(self, text: str, wanted: list[int]) -> list[Cells]:
+        separator, widths = self._layout.separator, self._layout.widths
+        if separator == " ":
+            text = re.sub("  +", " ", text.replace("\t", " "))
+            text = text.replace("\n ", "\n").replace(" \n", "\n").lstrip(" ")
+        names = [f"f{i}" for i in wanted]
+        with suppress(pa.ArrowException):  # raised unless the rows are all alike
+            table = pa.csv.read_csv(
+                pa.py_buffer(text.encode()),
+                pa.csv.ReadOptions(autogenerate_column_names=True, use_threads=False),
+                pa.csv.ParseOptions(delimiter=separator),
+                pa.csv.ConvertOptions(
+                    include_columns=names, column_types=dict.fromkeys(names, pa.string())
+                ),
+            )
+            is_whole = len(table) == text.count("\n") and f'{separator} "' not in text
+            if is_whole and len(split(text[: text.index("\n")], separator)) in widths:
+                return [column.combine_chunks() for column in table.columns]
+        lines = text.split("\n")[:-1]
+        try:
+            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+        except csv.Error:  # a stray quote must not swallow the lines after it
+            rows = [split(line, separator) for line in lines]
+        rows = [r if len(r) >= widths[0] and not any(r[widths[-1] :]) else [] for r in rows]
+        return [pa.array([r[i] if i < len(r) else None for r in rows], pa.string()) for i in wanted]
+
+
+class JsonLines(_Text):
+    def __init__(self, lines: Lines, begun: Iterator[str], head: list[dict[str, str]]) -> None:
+        super().__init__(lines, begun, 0)
+        names = list(dict.fromkeys(chain.from_iterable(head)))[:MAX_COLUMNS]
+        self.decimal = "."
+        self.columns = [Channel(name) for name in names]
+        self.head = _columns(head, names)
+
+    def _parse(self, text: str, wanted: list[int]) -> list[Cells]:
+        names = [self.columns[i].name for i in wanted]
+        with suppress(pa.ArrowException, KeyError):  # raised unless the records are all alike
+            if text.startswith("{"):
+                options = pa.json.ReadOptions(use_threads=False)
+                table = flattened(pa.json.read_json(pa.BufferReader(text.encode()), options))
+                return [table[name].combine_chunks().cast(pa.string()) for name in names]
+        return _columns([_record(line) for line in text.split("\n")[:-1]], names)
+
+
+def _rows_only(text: str) -> str:
+    return _NOT_ROWS.sub("", f"\n{text}")[1:]
+
+
+def _record(line: str) -> dict[str, str]:
+    """The fields of a JSON object as text, with dotted names for nested ones."""
+
+    def fields(value: Any, name: str) -> Iterator[tuple[str, str]]:
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                yield from fields(inner, f"{name}.{key}" if name else key)
+        elif isinstance(value, str):
+            yield name, value.encode(errors="replace").decode()
+        elif name:
+            yield name, "" if value is None else json.dumps(value).removesuffix(".0")
+
+    try:
+        return dict(fields(json.loads(line.rstrip(", ")), "")) if line.lstrip()[:1] == "{" else {}
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _columns(records: list[dict[str, str]], names: list[str]) -> list[Cells]:
+    return [pa.array([record.get(name) for record in records], pa.string()) for name in names]
