@@ -119,11 +119,12 @@ class BinnedMarkovForecaster(StreamForecaster):
 
     def learn_one(self, y: float | None, x: Features | None = None) -> None:
         value = y if type(y) is float else validation.sample(y)
-        if self._belief is None and self.inputs is None:
+        if self._belief is None and self.inputs is None and math.isfinite(value):
             self._next = chain.learn(self._state, self._tree.index, self._tree.rows, value)
-            if not math.isnan(self._next):
-                return
-        self.replay([value], {name: [x.get(name)] for name in self._input_bins} if x else None)
+            if math.isnan(self._next):
+                self._keep_room()
+        else:
+            self.replay([value], {name: [x.get(name)] for name in self._input_bins} if x else None)
 
     def forecast(self, horizon: int, xs: Iterable[Features] | None = None) -> list[float]:
         if horizon == 1 and self._next is not None:
@@ -219,6 +220,7 @@ class BinnedMarkovForecaster(StreamForecaster):
         in_range &= (nodes["stop"] <= np.where(is_row, model.bins, widest)).all()
         expect(known and in_range and (model._vector >= UNKNOWN).all(), "a symbol is out of range")
         expect(np.array_equal(is_row, nodes["unit"] > 0), "a row is misplaced")
+        model._keep_room()
         return model
 
     @property
@@ -279,12 +281,17 @@ class BinnedMarkovForecaster(StreamForecaster):
                 else:
                     chance[t] = self._follow(outlook, y[t], inputs[t])
                 t += 1
-            elif len(tree) + self._depth >= len(tree.rows):
-                tree.make_room(self._depth + 1, self._usefulness)
             else:
                 results = point[t:], bounds[t:], chance[t:]
                 arrays = self._state, tree.index, tree.rows
                 t += chain.replay(*arrays, y[t:], inputs[t:], levels, distribution, *results)
+                self._keep_room()
+
+    def _keep_room(self) -> None:
+        """Leave room for the next sample, so that no eviction comes between it and its forecast."""
+        self._next = None
+        if len(self._tree) + self._depth >= len(self._tree.rows):
+            self._tree.make_room(self._depth + 1, self._usefulness)
 
     def _follow(self, outlook: Outlook, y: float, inputs: Ints) -> float:
         """Take a sample in or just after a gap, counting no transition. Return its chance."""

@@ -275,20 +275,14 @@ def _take(chain: Record, index: Ints, nodes: Records, y: float, out: Floats) -> 
     return point, chance
 
 
-@step
-def _can_take(chain: Record, index: Ints, y: float) -> bool:
-    """Not without room, nor at the start of a gap, which the caller follows with a belief."""
-    return room(index) > chain.depth and (math.isfinite(y) or not chain.samples)
-
-
 @kernel
 def learn(state: Records, index: Ints, nodes: Records, y: float) -> float:
-    """Take one sample and return the next prediction, or NaN if it could not be taken."""
+    """Take a finite sample. Return the next prediction, or NaN if room must be made first."""
     chain = state[0]
-    if not (math.isfinite(y) and _can_take(chain, index, y)):
-        return math.nan
     nothing = scratch(_NOTHING).distribution[:0]
     _take(chain, index, nodes, y, nothing)
+    if room(index) <= chain.depth:
+        return math.nan
     return value_at(chain, _predict(chain, index, nodes, chain.vector, UNKNOWN, nothing)[0] + 0.5)
 
 
@@ -305,10 +299,10 @@ def replay(
     bounds: Floats,
     chance: Floats,
 ) -> int:
-    """Take samples for as long as possible, and return how many were taken."""
+    """Take samples until room runs out or a gap begins, and return how many were taken."""
     chain = state[0]
     for t in range(len(y)):
-        if not _can_take(chain, index, y[t]):
+        if room(index) <= chain.depth or (chain.samples and not math.isfinite(y[t])):
             return t
         for i in range(inputs.shape[1]):
             chain.vector[chain.order + i] = inputs[t, i]
