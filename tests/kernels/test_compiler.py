@@ -1,0 +1,50 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import stream_mc.kernels.compiler
+
+CALLEE = "from toy.compiler import step\n@step\ndef answer():\n    return {}\n"
+CALLER = """
+from toy.callee import answer
+from toy.compiler import kernel
+@kernel
+def ask():
+    return answer()
+"""
+RUN = "from toy.caller import ask; print(ask(), sum(ask.stats.cache_hits.values()))"
+
+
+@pytest.fixture
+def toy(tmp_path):
+    package = tmp_path / "toy"
+    package.mkdir()
+    shutil.copy(stream_mc.kernels.compiler.__file__, package)
+    (package / "callee.py").write_text(CALLEE.format(1))
+    (package / "caller.py").write_text(CALLER)
+    return package
+
+
+def answer_and_cache_hits(package, user_cache):
+    env = os.environ | {"XDG_CACHE_HOME": str(user_cache), "HOME": str(user_cache)}
+    env.pop("NUMBA_CACHE_DIR", None)
+    command = [sys.executable, "-B", "-c", RUN]
+    return subprocess.check_output(command, cwd=package.parent, env=env, text=True).split()
+
+
+def test_editing_a_callee_refreshes_its_caller(toy, tmp_path):
+    assert answer_and_cache_hits(toy, tmp_path) == ["1", "0"]
+    assert answer_and_cache_hits(toy, tmp_path) == ["1", "1"]
+    (toy / "callee.py").write_text(CALLEE.format(2))
+    assert answer_and_cache_hits(toy, tmp_path) == ["2", "0"]
+
+
+def test_a_read_only_install_caches_elsewhere_or_not_at_all(toy, tmp_path):
+    blocked = toy / "__pycache__"
+    blocked.touch()  # unlike permissions, a file in the folder's place stops root too
+    assert answer_and_cache_hits(toy, blocked) == ["1", "0"]
+    assert answer_and_cache_hits(toy, tmp_path) == ["1", "0"]
+    assert answer_and_cache_hits(toy, tmp_path) == ["1", "1"]
