@@ -62,7 +62,7 @@ class Columns:
                 if not labels and self._head and self._is_text(i):
                     raise ValueError(
                         f"the column {self.channels[i].name!r} holds text, not numbers; "
-                        'to predict labels, set kind = "classifier" under [model]'
+                        "to predict labels, pass --labels"
                     )
             return chosen
         free = [i for i in range(len(self.channels)) if i not in taken]

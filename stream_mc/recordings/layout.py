@@ -62,6 +62,11 @@ def find_layout(lines: list[str], separators: str, labels: bool) -> Layout | Non
     width = counts.most_common(1)[0][0]
     usual = [width, *(n for n, count in counts.items() if count > max(2, len(body) / 20))]
     kinds = _usual_kinds([rows[i] for i in body if len(rows[i]) == width])
+    for j in range(width if labels else 0):  # a word that returns is a label, and no name
+        words = [
+            row[j] for row in rows.values() if len(row) == width and _kind(row[j]) == Kind.WORD
+        ]
+        kinds[j] = Kind.WORD if len(set(words)) < len(words) else kinds[j]
     if set(kinds) - {Kind.BLANK, Kind.WORD}:
         start = _first_row({i: row for i, row in rows.items() if len(row) >= min(usual)}, kinds)
     elif labels:
@@ -82,7 +87,7 @@ def find_layout(lines: list[str], separators: str, labels: bool) -> Layout | Non
         return find_layout(lines, ";", labels)
     widest = max(*usual, len(names))
     names, units = ((row + [""] * widest)[:widest] for row in (names, units))
-    is_certain = labels or len(table) > 1 or any(names) or Kind.WORD not in kinds
+    is_certain = len(table) > 1 or any(names) or Kind.WORD not in kinds
     return Layout(separator, start, range(min(usual), widest + 1), names, units, is_certain)
 
 

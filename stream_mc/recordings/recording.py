@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -132,6 +133,7 @@ class Recording:
         found = self._numbers.items()
         return {self._names[i]: (n.unreadable, n.example) for i, n in found if n.unreadable}
 
+    @cached_property
     def usual_step(self) -> float | None:
         """The time between samples, as the first rows have it. None if they are too uneven."""
         head = self._source.head
@@ -145,6 +147,8 @@ class Recording:
             return None
         usual = np.quantile(steps[steps > 0], 0.5, method="lower")
         near = steps[abs(steps - usual) < usual / 2]
+        if len(near) < len(steps) / 2:
+            return None
         # Jitter must not move a round step, such as a minute, off its round value.
         doubt = max(np.ptp(near) / len(near), usual * 1e-6)
         rounded = (float(f"{near.mean():.{digits}g}") for digits in range(1, 18))

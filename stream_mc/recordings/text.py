@@ -41,10 +41,12 @@ def open_text(path: Path, settings: RecordingSettings, labels: bool) -> Source:
         if records := [record for record in map(_record, head) if record]:
             return JsonLines(lines, chain([text], pieces), records)
         layout = find_layout(head, separators, labels)
-        if (layout and layout.is_certain) or len(head) == HEAD_ROWS or len(text) > 8 * PIECE_BYTES:
+        is_lone_label = labels and layout and len(layout.names) == 1 and not settings.columns
+        is_settled = layout and (layout.is_certain or is_lone_label)
+        if is_settled or len(head) == HEAD_ROWS or len(text) > 8 * PIECE_BYTES:
             break
     if layout is None:
-        hint = '; to predict labels, set kind = "classifier" under [model]' * (text.count("\n") > 2)
+        hint = "; to predict labels, pass --labels" * (text.count("\n") > 2)
         raise ValueError(f"it has no rows of numbers{hint}" if text.strip() else "it is empty")
     return Delimited(lines, chain([text], pieces), head, layout)
 

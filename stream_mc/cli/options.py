@@ -1,0 +1,84 @@
+"""Flags that several commands share. Each overrides the setting that it is named for."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from stream_mc.config import Config
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+FILE_OR_STANDARD = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+
+
+def setting(
+    flag: str, name: str, metavar: str | None, text: str, **options: Any
+) -> Callable[[Command], Command]:
+    """A flag for the setting with a dotted `name`. The command passes it on to `configure`."""
+    if "multiple" not in options:
+        options["default"] = None
+    return click.option(flag, name.replace(".", "__"), metavar=metavar, help=text, **options)
+
+
+def configure(path: Path | None, flags: Mapping[str, Any]) -> "Config":
+    """The configuration file's settings, under those of the flags that were given."""
+    from stream_mc.config import read_config
+
+    given = {name.replace("__", "."): value for name, value in flags.items() if value != ()}
+    return read_config(path, given)
+
+
+_RECORDING = [
+    setting(
+        "--column",
+        "recording.columns",
+        "COLUMN",
+        "What to predict: a name, its beginning, a position from 1, or all. Repeatable.",
+        multiple=True,
+    ),
+    setting(
+        "--input",
+        "recording.inputs",
+        "COLUMN",
+        "A column that helps to predict, lagged one sample. Repeatable.",
+        multiple=True,
+    ),
+    setting(
+        "--known-ahead",
+        "recording.known_ahead",
+        "COLUMN",
+        "An input that is known in advance, so not lagged. Repeatable.",
+        multiple=True,
+    ),
+    setting(
+        "--missing",
+        "recording.missing",
+        "VALUE",
+        "A value that stands for a missing sample. Repeatable.",
+        multiple=True,
+    ),
+    setting("--key", "recording.key", "COLUMN", "Keep a model for each value of this column."),
+    setting("--time", "recording.time", "COLUMN", "The column of times, or none."),
+    setting("--time-unit", "recording.time_unit", "UNIT", "The unit of numeric times, such as ms."),
+    setting(
+        "--date-order",
+        "recording.date_order",
+        None,
+        "The order of day, month and year.",
+        type=click.Choice(["dmy", "mdy", "ymd"], case_sensitive=False),
+    ),
+    setting("--separator", "recording.separator", "CHAR", "What separates the cells of a row."),
+    setting("--decimal", "recording.decimal", None, "The decimal mark.", type=click.Choice(".,")),
+    setting("--encoding", "recording.encoding", "NAME", "The text's encoding, if not UTF-8."),
+]
+
+
+def recording_options(command: Command) -> Command:
+    """The flags of the `[recording]` section."""
+    for option in reversed(_RECORDING):
+        command = option(command)
+    return command

@@ -1,0 +1,190 @@
+"""`stream-mc replay`: predict recordings, or live standard input."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_mc.cli.options import FILE, FILE_OR_STANDARD, configure, recording_options, setting
+
+if TYPE_CHECKING:
+    from stream_mc.recordings.replay import Replay
+    from stream_mc.recordings.writers import Rows
+
+_STANDARD = Path("-")
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=FILE_OR_STANDARD)
+@click.option("--config", "config_path", type=FILE, help="Settings in TOML. Flags override them.")
+@recording_options
+@setting("--labels", "model.kind", None, "Predict labels, not numbers.", flag_value="classifier")
+@setting("--period", "model.period", "LENGTH", "The length of a cycle: samples, or such as 1d.")
+@setting("--step", "time.step", "LENGTH", "The time between samples, such as 5min or 360Hz.")
+@setting(
+    "--horizon",
+    "forecast.horizon",
+    "N",
+    "Also forecast N samples ahead.",
+    type=click.IntRange(1, 10_000),
+)
+@setting("--alarms", "alarms.enabled", None, "Score anomalies and raise alarms.", is_flag=True)
+@click.option(
+    "--output", type=FILE_OR_STANDARD, help="Write predictions: .csv, .jsonl, .parquet or -."
+)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["csv", "jsonl", "parquet"]),
+    help="The output's format, whatever its ending.",
+)
+@click.option("--report", type=FILE, help="Write a self-contained HTML report.")
+@click.option("--load", type=FILE, help="Go on from a saved model.")
+@click.option("--save", type=FILE, help="Save the model at the end, or on Ctrl-C.")
+@click.option("--speed", type=float, metavar="X", help="Pace the recording. 1 is real time.")
+@click.option("--watch", is_flag=True, help="Show a scrolling plot in the terminal.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+def command(
+    files: tuple[Path, ...],
+    config_path: Path | None,
+    output: Path | None,
+    form: str | None,
+    report: Path | None,
+    load: Path | None,
+    save: Path | None,
+    speed: float | None,
+    watch: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Predict each sample of FILES, then learn it. - is live standard input.
+
+    Reads delimited text and JSON Lines (also gzipped), Parquet, .npy, WFDB and EDF.
+    """
+    if speed is not None and not 0 < speed < float("inf"):
+        raise click.UsageError(f"--speed must be above 0, not {speed:g}")
+    if output == _STANDARD and (as_json or (watch and sys.stdout.isatty())):
+        raise click.UsageError(
+            f"--output - cannot share its place with --{'json' if as_json else 'watch'}"
+        )
+    config = configure(config_path, flags)
+
+    from stream_mc.cli import summary
+    from stream_mc.files import replacing
+    from stream_mc.recordings.replay import Replay
+    from stream_mc.recordings.writers import open_output, output_format
+
+    form = form or (output_format(output) if output else "csv")
+    viewers: dict[str, Any] = {}
+    if report:
+        from stream_mc.report.html import Report
+
+        viewers["report"] = Report()
+    if watch:
+        from stream_mc.report.watch import Watch
+
+        viewers["watch"] = Watch()
+    replay = Replay(files, config, load=load, speed=speed, viewers=list(viewers.values()))
+    inputs = [config_path, *(file for recording in replay.recordings for file in recording.files)]
+    _check_targets([output, report], [*inputs, load])
+    _check_targets([save], [*inputs, output, report])
+    summary.announce(replay)
+
+    is_closed = False
+    with _stopping_on_signals(replay) as caught, ExitStack() as stack:
+        write = (
+            stack.enter_context(open_output(output, form, replay.columns, replay.dated))
+            if output
+            else None
+        )
+        page = stack.enter_context(replacing(report)) if report else None
+        is_quiet = replay.is_live or (output == _STANDARD and sys.stdout.isatty())
+        with (
+            viewers["watch"] if watch else ExitStack(),
+            _progress(replay, watch or is_quiet) as show,
+        ):
+
+            def emit(rows: Rows) -> None:
+                show()
+                if write:
+                    write(rows)
+
+            try:
+                replay.run(emit)
+            except BrokenPipeError:
+                is_closed = True
+        if save:
+            replay.save(save)
+        if page:
+            title = ", ".join(Path(recording.name).name for recording in replay.recordings)
+            viewers["report"].write(page, title=title, coverage=config.forecast.coverage)
+    if is_closed:
+        raise BrokenPipeError(32, "Broken pipe")
+    summary.conclude(
+        replay, as_json=as_json, to_stderr=output == _STANDARD, interrupted=bool(caught)
+    )
+    if caught:
+        sys.exit(128 + caught[0])
+
+
+def _check_targets(targets: list[Path | None], others: list[Path | None]) -> None:
+    """Refuse, before any work, a file that cannot be written or that has another use."""
+    used = [_identity(path) for path in others if path]
+    for path in targets:
+        if not path or path == _STANDARD or (path.exists() and not path.is_file()):
+            continue
+        if _identity(path) in used:
+            raise ValueError(f"{path} has another use in this run, and would be overwritten")
+        if not os.access(path.resolve().parent, os.W_OK | os.X_OK):
+            raise ValueError(f"cannot write {path}: its folder is missing or read-only")
+        used.append(_identity(path))
+
+
+def _identity(path: Path) -> object:
+    """What is the same for every name of one file."""
+    with suppress(OSError):
+        status = os.fstat(sys.stdin.fileno()) if path == _STANDARD else path.stat()
+        return status.st_dev, status.st_ino
+    return path.resolve()
+
+
+@contextmanager
+def _stopping_on_signals(replay: Replay) -> Iterator[list[int]]:
+    """The first Ctrl-C or SIGTERM ends the run in good order, and a second one abandons it."""
+    caught: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        caught.append(number)
+        if len(caught) > 1:
+            raise KeyboardInterrupt
+        replay.stop()
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _progress(replay: Replay, is_hidden: bool) -> Iterator[Callable[[], None]]:
+    """A function that moves a progress bar on, where there is a terminal to show one."""
+    if is_hidden or not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Starting", total=1)
+        yield lambda: bar.update(
+            task, completed=replay.progress, description=f"{replay.samples:,} samples"
+        )

@@ -1,0 +1,199 @@
+"""What `stream-mc replay` says before and after a run."""
+
+import math
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+import click
+import msgspec
+
+from stream_mc.recordings.feed import Feed
+from stream_mc.recordings.replay import Replay
+from stream_mc.recordings.run import Run
+from stream_mc.report.track import printable
+from stream_mc.validation import MIB
+
+EPISODES_SHOWN = 20
+
+_COUNTS = {
+    "missing": "missing",
+    "gaps": "left out by gaps",
+    "late": "late or repeated",
+    "irregular": "at irregular times",
+    "clipped": "outside the model's range",
+}
+
+
+def announce(replay: Replay) -> None:
+    """Say what is read, and how."""
+    for recording in replay.recordings:
+        channels = []
+        for channel in recording.channels:
+            rate = f"{channel.rate:g} Hz" if channel.rate else None
+            about = ", ".join(filter(None, [channel.unit, rate]))
+            name = f"column {channel.name}" if channel.name.isdecimal() else repr(channel.name)
+            channels.append(f"{name} ({about})" if about else name)
+        parts = [f"Reading {', '.join(channels)} of {recording.name}"]
+        if recording.has_times:
+            parts.append(f"times from {recording.time_note}")
+        if recording.input_names:
+            parts.append(f"inputs {', '.join(map(repr, recording.input_names))}")
+        _say("; ".join(parts) + ".")
+    for note in replay.streams.notes:
+        _say(note)
+
+
+def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: bool) -> None:
+    for note in _notes(replay):
+        _say(note)
+    if interrupted:
+        _say("Stopped early. All that was predicted has been kept.")
+    channels = [_figures(feed, run, replay.config.forecast.horizon) for feed, run in replay.runs]
+    speed = replay.samples / replay.seconds if replay.seconds else math.nan
+    if as_json:
+        summary = {
+            "samples": replay.samples,
+            "skipped_rows": sum(recording.skipped for recording in replay.recordings),
+            "seconds": replay.seconds,
+            "samples_per_second": speed,
+            "interrupted": interrupted,
+            "channels": channels,
+        }
+        click.echo(msgspec.json.format(msgspec.json.encode(summary)).decode())
+        return
+    counts = [name for name in _COUNTS if name == "missing" or any(c[name] for c in channels)]
+    cells = [_cells(figures, counts, replay.config.forecast.coverage) for figures in channels]
+    if len(cells) == 1:
+        lines = list(_aligned([[name, cell] for name, cell in cells[0].items()], numeric=False))
+    else:
+        names = sorted(
+            dict.fromkeys(name for row in cells for name in row),
+            key=lambda n: n not in ("channel", "samples"),
+        )
+        lines = list(_aligned([names, *([row.get(n, "") for n in names] for row in cells)]))
+    lines.append(f"{replay.samples:,} samples in {replay.seconds:.2f} s: {speed:,.0f} a second")
+    for figures in channels:
+        lines += _episodes(figures)
+    click.echo("\n".join(lines), err=to_stderr)
+
+
+def _notes(replay: Replay) -> Iterator[str]:
+    for recording in replay.recordings:
+        if recording.skipped:
+            yield f"Rows without a sample, skipped in {recording.name}: {recording.skipped:,}."
+        for name, (count, example) in recording.unreadable.items():
+            yield (
+                f"Cells of {name!r} in {recording.name} that are not numbers and count as missing: "
+                f"{count:,}, such as {example!r}."
+            )
+    if any(run.started_over for _, run in replay.runs):
+        yield "The times start before the saved model's last one, so its clock was set back."
+    if evicted := sum(feed.runs.evictions for feed in replay.feeds):
+        limit = replay.config.recording.max_keys
+        yield f"Models dropped to stay within max_keys = {limit:,}: {evicted:,}."
+
+
+def _figures(feed: Feed, run: Run, horizon: int) -> dict[str, Any]:
+    """One channel's part of the JSON summary."""
+    tally, clock, before = run.tally, run.stream.clock, run.clock_before
+    clipped = run.stream.model.counters.get("clipped", 0) - run.counters_before.get("clipped", 0)
+    figures: dict[str, Any] = {
+        "channel": run.name,
+        "file": str(feed.recording.path),
+        "column": run.channel.name,
+        "unit": run.channel.unit,
+        "rate": run.channel.rate,
+        "step": clock.step,
+        "samples": run.samples,
+        "missing": run.missing,
+        "gaps": clock.missed - before.missed,
+        "late": clock.late - before.late,
+        "irregular": clock.irregular - before.irregular,
+        "clipped": clipped,
+        "bits": tally.bits,
+        "model_bytes": run.stream.nbytes,
+    }
+    if run.stream.is_categorical:
+        figures |= {"accuracy": 1 - tally.error, "baseline_accuracy": 1 - tally.baseline_error}
+    else:
+        figures |= {
+            "mae": tally.error,
+            "baseline_mae": tally.baseline_error,
+            "coverage": tally.coverage,
+        }
+    if horizon > 1:
+        scored = run.ahead_scored or math.nan
+        figures["horizon"] = horizon
+        figures["horizon_mae"] = float(run.ahead_error / scored)
+        figures["horizon_baseline_mae"] = float(run.ahead_baseline_error / scored)
+    if run.stream.detector:
+        figures["alarms"] = run.alarms
+        figures["episodes"] = [
+            vars(episode) | {"time": _time(episode.time, feed.recording.dated)}
+            for episode in run.episodes
+        ]
+    return figures
+
+
+def _cells(figures: dict[str, Any], counts: list[str], coverage: float) -> dict[str, str]:
+    """The figures as people read them, by heading."""
+
+    def shown(name: str, form: str, unit: str | None = None) -> str:
+        value = figures[name]
+        return (
+            "-"
+            if math.isnan(value)
+            else f"{value:{form}} {printable(unit) if unit else ''}".strip()
+        )
+
+    cells = {"channel": printable(figures["channel"], 60), "samples": shown("samples", ",")}
+    cells |= {_COUNTS[name]: shown(name, ",") for name in counts}
+    unit = figures["unit"]
+    if "accuracy" in figures:
+        cells["accuracy"] = shown("accuracy", ".1%")
+        cells["repeating the last"] = shown("baseline_accuracy", ".1%")
+        cells["bits a symbol"] = shown("bits", ".3f")
+    else:
+        cells["mean abs. error"] = shown("mae", ".4g", unit)
+        cells["repeating the last"] = shown("baseline_mae", ".4g", unit)
+        cells[f"in {100 * coverage:g}% interval"] = shown("coverage", ".1%")
+    if "horizon" in figures:
+        cells[f"error {figures['horizon']} ahead"] = shown("horizon_mae", ".4g", unit)
+        cells[f"repeating, {figures['horizon']} ahead"] = shown("horizon_baseline_mae", ".4g", unit)
+    if "alarms" in figures:
+        cells["alarms"] = shown("alarms", ",")
+    return cells | {"model size": f"{figures['model_bytes'] / MIB:.2f} MiB"}
+
+
+def _episodes(figures: dict[str, Any]) -> Iterator[str]:
+    episodes = figures.get("episodes", [])[:EPISODES_SHOWN]
+    if not episodes:
+        return
+    yield f"\nAlarms on {printable(figures['channel'], 60)}:"
+    rows = [["index", "time", "score", "evidence"]]
+    for episode in episodes:
+        time = episode["time"]
+        if isinstance(time, float):
+            time = "-" if math.isnan(time) else f"{time:.3f} s"
+        rows.append([str(episode["index"]), time, f"{episode['score']:.3f}", episode["evidence"]])
+    yield from _aligned(rows, numeric=False)
+    if figures["alarms"] > len(episodes):
+        yield f"and {figures['alarms'] - len(episodes):,} more, which --output has"
+
+
+def _time(seconds: float, dated: bool) -> str | float:
+    is_date = dated and abs(seconds) < 1e10
+    return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat() if is_date else seconds
+
+
+def _aligned(rows: list[list[str]], numeric: bool = True) -> Iterator[str]:
+    """Rows as lines that are never wrapped or cut, whatever the width of the terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        sides = [str.ljust, *[str.rjust if numeric else str.ljust] * len(row)]
+        yield "  ".join(side(c, w) for side, c, w in zip(sides, row, widths, strict=False)).rstrip()
+
+
+def _say(message: str) -> None:
+    click.echo(printable(message, 2000), err=True)

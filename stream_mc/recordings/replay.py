@@ -1,0 +1,154 @@
+"""Replaying recordings: every channel to its own model, several at a time."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stream_mc.config import Config
+from stream_mc.loading import save_streams
+from stream_mc.recordings.feed import Feed, Viewer
+from stream_mc.recordings.recording import Block, Recording, open_recording
+from stream_mc.recordings.run import FORECAST_COLUMNS, Run
+from stream_mc.recordings.source import BLOCK_SAMPLES
+from stream_mc.recordings.streams import Streams
+from stream_mc.recordings.writers import Rows
+
+FILES_AT_ONCE = 8
+"""Fixed, so that the order of the output does not depend on the machine."""
+FRAME = 0.02
+"""The seconds between batches of a paced replay."""
+FORECAST_STEPS = 4096
+"""How many steps ahead are forecast between two chances to stop."""
+
+
+class Replay:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        config: Config,
+        *,
+        load: Path | None = None,
+        speed: float | None = None,
+        viewers: Sequence[Viewer] = (),
+    ) -> None:
+        """Open everything, so that what can be refused is refused before any work."""
+        self.config, self.streams, self._speed = config, Streams(config, load), speed
+        if self.streams.labels and config.forecast.horizon > 1:
+            raise ValueError("a classifier predicts one label ahead, so it takes no horizon")
+        if len({path.absolute() for path in paths}) < len(paths):
+            raise ValueError("a file is named twice")
+        options: dict[str, Any] = {"labels": self.streams.labels, "needs": self.streams.needs}
+        self.recordings = [open_recording(path, config.recording, **options) for path in paths]
+        self.is_live = any(recording.is_live for recording in self.recordings)
+        if self.is_live and len(paths) > 1:
+            raise ValueError("live input must be the only input")
+        are_distinct = len({path.stem for path in paths}) == len(paths)
+        self._feeds: dict[Recording, list[Feed]] = {}
+        for path, recording in zip(paths, self.recordings, strict=True):
+            prefix = f"{path.stem if are_distinct else path}:" if len(paths) > 1 else ""
+            self._feeds[recording] = [
+                Feed(recording, channel, prefix, self.streams, config, viewers)
+                for channel in recording.channels
+            ]
+        self.feeds = [feed for feeds in self._feeds.values() for feed in feeds]
+        for feed in self.feeds:
+            if speed and not (feed.recording.has_times or feed.interval):
+                raise ValueError(
+                    f"{feed.recording.name} has no times or rate for --speed; pass --step"
+                )
+        self.dated = all(r.dated for r in self.recordings if r.has_times)
+        self.seconds = 0.0
+        self._is_stopping = self._is_waiting = False
+
+    @property
+    def runs(self) -> list[tuple[Feed, Run]]:
+        return [(feed, feed.runs[key]) for feed in self.feeds for key in sorted(feed.runs)]
+
+    @property
+    def samples(self) -> int:
+        return sum(feed.samples for feed in self.feeds)
+
+    @property
+    def progress(self) -> float:
+        return sum(recording.progress for recording in self.recordings) / len(self.recordings)
+
+    @property
+    def columns(self) -> Rows:
+        """The output's columns, without rows."""
+        value = object if self.streams.labels else float
+        has_times = any(recording.has_times for recording in self.recordings)
+        types: dict[str, type] = {"index": int, "time": float} if has_times else {"index": int}
+        types |= {
+            "value": value,
+            "prediction": value,
+            "lower": float,
+            "upper": float,
+            "surprise": float,
+        }
+        if len(self.feeds) > 1 or self.config.recording.key is not None:
+            types["channel"] = object
+        if has_times and any(self.streams.has_grid(feed.step) for feed in self.feeds):
+            types["late"] = bool
+        if self.streams.alarms:
+            types |= {"score": float, "alarm": bool, "evidence": object}
+        if self.config.forecast.horizon > 1:
+            types |= dict.fromkeys(FORECAST_COLUMNS[not has_times :], float)
+        return {name: np.empty(0, kind) for name, kind in types.items()}
+
+    def run(self, write: Callable[[Rows], None]) -> None:
+        """Predict everything, or until `stop`. All that was learned has then been written."""
+        started = time.monotonic()
+        horizon = self.config.forecast.horizon
+        most = BLOCK_SAMPLES if horizon == 1 else math.ceil(FORECAST_STEPS / horizon)
+        unread = {recording: recording.blocks() for recording in self.recordings}
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+
+            def together(jobs: list[Callable[[], Any]]) -> list[Any]:
+                return [jobs[0]()] if len(jobs) == 1 else list(pool.map(lambda job: job(), jobs))
+
+            while unread and not self._is_stopping:
+                active = list(unread)[: None if self._speed else FILES_AT_ONCE]
+                drained = [r for r in active if all(feed.is_empty for feed in self._feeds[r])]
+                read = together([partial(self._next, unread[r]) for r in drained])
+                for recording, blocks in zip(drained, read, strict=True):
+                    if not blocks:
+                        del unread[recording]
+                    for feed, block in zip(self._feeds[recording], blocks, strict=False):
+                        feed.hold(block)
+                until = (time.monotonic() - started) * self._speed if self._speed else math.inf
+                feeds = [feed for r in active for feed in self._feeds[r]]
+                made = together([partial(feed.advance, until, most) for feed in feeds])
+                self.seconds = time.monotonic() - started
+                for rows in filter(None, made):
+                    write(rows)
+                if self._speed and not any(made):
+                    time.sleep(FRAME)
+
+    def stop(self) -> None:
+        """For a signal handler: end after the samples in hand, or now if waiting for more."""
+        self._is_stopping = True
+        if self._is_waiting:
+            raise KeyboardInterrupt
+
+    def save(self, path: Path) -> None:
+        """Save every stream, with those that were loaded and not used."""
+        save_streams(self.streams.unused | {run.name: run.stream for _, run in self.runs}, path)
+
+    def _next(self, blocks: Iterator[list[Block]]) -> list[Block]:
+        try:
+            self._is_waiting = self.is_live
+            read = [] if self._is_stopping else next(blocks, [])
+            self._is_waiting = False
+        except KeyboardInterrupt:
+            self._is_waiting = False
+            if not self._is_stopping:
+                raise
+            return []
+        return read

@@ -1,0 +1,132 @@
+"""Predictions as CSV, JSON Lines or Parquet."""
+
+import gzip
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stream_mc.files import replacing
+from stream_mc.recordings.lines import STANDARD
+
+Rows: TypeAlias = Mapping[str, NDArray[Any]]
+"""Columns of one length. NaN and None are empty cells."""
+
+ROW_GROUP = 2**17
+_ENDINGS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+_YEAR_10000 = 253_402_300_800
+_FORMULA = re.compile(r"\s*[=@]|\s*[-+](?![\d.]*$)|[\t\r]")
+
+
+def output_format(path: Path) -> str:
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    if ending and ending not in _ENDINGS:
+        raise ValueError(f"{path} must end in .csv, .jsonl or .parquet, or --format must say which")
+    return _ENDINGS.get(ending, "csv")
+
+
+@contextmanager
+def open_output(
+    path: Path, form: str, empty: Rows, dated: bool
+) -> Iterator[Callable[[Rows], None]]:
+    """A function that writes rows with the columns of `empty`. A file appears whole, at the end.
+
+    If `dated`, the columns named for a time are seconds since 1970, and are written as dates.
+    """
+
+    def table(rows: Rows) -> Any:
+        return pa.table(
+            {name: _arrow(rows[name], dated and name.endswith("time")) for name in empty}
+        )
+
+    with ExitStack() as stack:
+        file: Any = sys.stdout.buffer if path == STANDARD else stack.enter_context(replacing(path))
+        if path.suffix.lower() == ".gz":
+            file = stack.enter_context(gzip.GzipFile("", "wb", 3, file, mtime=0))
+        if form == "parquet":
+            write = stack.enter_context(_parquet(file, table(empty).schema))
+            yield lambda rows: write(table(rows))
+            return
+
+        def write_lines(rows: Rows) -> None:
+            lines = _csv_lines(table(rows)) if form == "csv" else _json_lines(table(rows))
+            text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")
+            file.write(text[0].as_buffer())
+            if path == STANDARD or not path.is_file():
+                file.flush()
+
+        if form == "csv":
+            file.write(f"{','.join(empty)}\n".encode())
+        yield write_lines
+
+
+@contextmanager
+def _parquet(file: Any, schema: Any) -> Iterator[Callable[[Any], None]]:
+    from pyarrow.parquet import ParquetWriter
+
+    held, count = [schema.empty_table()], 0
+
+    def write(table: Any) -> None:
+        nonlocal held, count
+        held.append(table)
+        count += len(table)
+        if count >= ROW_GROUP or len(held) > 4096:
+            writer.write_table(pa.concat_tables(held))
+            held, count = [], 0
+
+    with ParquetWriter(file, schema) as writer:
+        yield write
+        if held:
+            writer.write_table(pa.concat_tables(held))
+
+
+def _arrow(column: NDArray[Any], is_date: bool) -> Any:
+    if column.dtype == object:
+        return pa.array(column, pa.string())
+    if is_date:
+        known = abs(column) < _YEAR_10000
+        micros = (np.where(known, column, 0) * 1e6).round().astype(np.int64)
+        return pa.array(micros, pa.timestamp("us"), mask=~known)
+    return pa.array(column, mask=~np.isfinite(column))
+
+
+def _csv_lines(table: Any) -> Any:
+    cells = [_text(column, _csv_cell).fill_null("") for column in table.columns]
+    return pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, ","), "\n", "")
+
+
+def _csv_cell(text: str) -> str:
+    """Quoted where it must be, and marked as text where a spreadsheet would run it."""
+    text = f"'{text}" if _FORMULA.match(text) else text
+    return '"{}"'.format(text.replace('"', '""')) if re.search(r'[",;\t\r\n]', text) else text
+
+
+def _json_lines(table: Any) -> Any:
+    parts: list[Any] = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        text = _text(column, json.dumps)
+        if pa.types.is_timestamp(column.type):
+            text = pc.binary_join_element_wise('"', pc.replace_substring(text, " ", "T"), '"', "")
+        parts += [f'{"," if parts else "{"}"{name}":', text.fill_null("null")]
+    return pc.binary_join_element_wise(*parts, "}\n", "")
+
+
+def _text(column: Any, quote: Callable[[str], str]) -> Any:
+    column = column.combine_chunks()
+    if pa.types.is_string(column.type):
+        coded = column.dictionary_encode()
+        return pa.array(map(quote, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+    text = column.cast(pa.string())
+    return (
+        pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
+        if pa.types.is_timestamp(column.type)
+        else text
+    )
