@@ -121,16 +121,17 @@ def _width_classes(digest: Digest) -> list[dict[str, Any]]:
         if not classes or min(sum(classes[-1]["counts"]), left) >= fewest:
             classes.append({"counts": [0, 0, 0]})
         merged = np.add(classes[-1]["counts"], counts).tolist()
-        classes[-1] = {"under": 2.0**exponent, "counts": merged}
+        classes[-1] = {"under": 2 ** (exponent / 2), "counts": merged}
         left -= sum(counts)
     return classes
 
 
 def _labels(digest: Digest, rows: Records) -> dict[str, Any]:
-    """Each label's line on the plot, commonest first. The rarest share the last line."""
+    """Each label's line on the plot, in order of name. The rarest share the last line."""
     names = digest.track.labels
     counts = digest.by_label[:, : len(names)]
-    drawn = np.argsort(-counts[0, :-1], kind="stable")[:DRAWN_LABELS]
+    commonest = np.argsort(-counts[0, :-1], kind="stable")[:DRAWN_LABELS]
+    drawn = sorted(commonest.tolist(), key=names.__getitem__)
     line = np.full(len(names), len(drawn))
     line[drawn] = np.arange(len(drawn))
     shown = [names[label] for label in drawn] + [OTHER_LABELS] * (len(names) - 1 > len(drawn))

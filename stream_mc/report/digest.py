@@ -10,10 +10,8 @@ from stream_mc.report.thinning import Alarms, Moments, Outline, Trend
 from stream_mc.report.track import MAX_LABELS, ROW, Track
 from stream_mc.stream import Predictions, Values
 
-BATCH = 16_384
-"""Rows are digested in batches of this size, so the way they were handed in does not matter."""
 SURPRISES, ALARM_EXCERPTS = 10, 20
-_NO_WIDTH = -1100  # below the exponent of any float
+_NO_WIDTH = -2200  # below the class of any float
 
 
 @dataclass(frozen=True)
@@ -21,6 +19,11 @@ class Budget:
     """How much of a channel is kept. Everything follows from the rows of its outline."""
 
     rows: int
+
+    @property
+    def batch(self) -> int:
+        """Rows are digested so many at a time, so the way they were handed in does not matter."""
+        return min(max(self.rows, 1024), 16_384)
 
     @property
     def stretches(self) -> int:
@@ -47,7 +50,7 @@ class Digest:
         self.ends = np.empty(0, ROW)
         """The first row and the last."""
         self.by_width: Counter[tuple[int, int]] = Counter()
-        """Samples by the binary exponent of their interval's width, and their side: -1, 0 or 1."""
+        """Samples by k, where their interval is under √2^k wide, and their side: -1, 0 or 1."""
         self.by_label = np.zeros((3, MAX_LABELS + 1), np.int64)
         """How often each label occurred, was predicted, and was predicted rightly."""
         self._waiting = [np.empty(0, ROW)]
@@ -57,15 +60,15 @@ class Digest:
     def add(self, values: Values, made: Predictions, times: Floats | None, budget: Budget) -> None:
         rows, alarms = self.track.take(values, made, times)
         self.alarms.add(alarms, budget.alarms)
-        self._waiting.append(rows)
-        self._n_waiting += len(rows)
-        while self._n_waiting >= self._n_digested + BATCH + budget.radius:
-            self._digest(self._n_digested + BATCH, budget)
+        if len(rows):
+            self._waiting.append(rows)
+            self._n_waiting += len(rows)
+        if self._n_waiting >= self._n_digested + budget.batch + budget.radius:
+            self._digest(budget, lookahead=budget.batch + budget.radius - 1)
 
     def settle(self, budget: Budget) -> None:
         """Digest the rows that still wait, and keep to `budget` exactly."""
-        if self._n_waiting > self._n_digested:
-            self._digest(self._n_waiting, budget)
+        self._digest(budget, lookahead=0)
         self.outline.shrink(budget.rows)
         self.trend.shrink(budget.stretches)
         self.alarms.shrink(budget.alarms)
@@ -79,9 +82,20 @@ class Digest:
         rows = np.concatenate([self.ends, self.outline.rows, *excerpts])
         return rows[np.unique(rows["index"], return_index=True)[1]]
 
-    def _digest(self, stop: int, budget: Budget) -> None:
-        rows = self._waiting[0] if len(self._waiting) == 1 else np.concatenate(self._waiting)
-        batch = rows[self._n_digested : stop]
+    def _digest(self, budget: Budget, lookahead: int) -> None:
+        """Digest batches until at most `lookahead` rows are left."""
+        rows, start = np.concatenate(self._waiting), self._n_digested
+        while len(rows) - start > lookahead:
+            stop = min(start + budget.batch, len(rows))
+            self._summarise(rows[start:stop], budget)
+            for moments in (self.surprises, self.strongest_alarms):
+                moments.add(rows, start, stop, budget.radius)
+            start = stop
+        self._n_digested = min(budget.radius, start)
+        self._waiting = [rows[start - self._n_digested :].copy()]
+        self._n_waiting = len(self._waiting[0])
+
+    def _summarise(self, batch: Records, budget: Budget) -> None:
         self.ends = np.concatenate([self.ends[:1], batch[:1], batch[-1:]])[[0, -1]]
         if self.track.is_categorical:
             self.outline.by = "surprise"
@@ -90,15 +104,11 @@ class Digest:
             self._count_widths(batch)
         self.outline.add(batch, budget.rows)
         self.trend.add(batch, budget.stretches)
-        for moments in (self.surprises, self.strongest_alarms):
-            moments.add(rows, self._n_digested, stop, budget.radius)
-        self._n_digested = min(budget.radius, stop)
-        self._waiting = [rows[stop - self._n_digested :]]
-        self._n_waiting = len(self._waiting[0])
 
     def _count_widths(self, rows: Records) -> None:
         width = rows["upper"] - rows["lower"]
-        exponent = np.where(width > 0, np.frexp(width)[1], _NO_WIDTH)
+        fraction, octave = np.frexp(width)
+        exponent = np.where(width > 0, 2 * octave - (fraction < 0.5**0.5), _NO_WIDTH)
         side = (rows["value"] > rows["upper"]).astype(int) - (rows["value"] < rows["lower"])
         cells = (exponent - _NO_WIDTH) * 3 + side + 1
         counts = np.bincount(cells[~np.isnan(rows["error"])])

@@ -127,7 +127,7 @@ def _moment(sample: int, time: float, dated: bool, duration: float) -> str:
     whole, fraction = divmod(round(time * 10**digits), 10**digits)
     tail = f".{fraction:0{digits}}" if digits else ""
     if not dated:
-        return f"{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}{tail}".removeprefix("0:")
+        return f"{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}{tail}"
     date = _EPOCH + timedelta(seconds=whole)
     return f"{date:%Y-%m-%d %H:%M}" if duration > 6 * 3600 else f"{date:%H:%M:%S}{tail}"
 

@@ -28,7 +28,7 @@ def extremes(rows: Records, width: int, by: str = "value") -> Records:
         peaks = np.repeat(extreme.reduceat(height, starts), lengths)
         hits = np.flatnonzero((height == peaks) | np.isnan(peaks))
         keep[hits[np.searchsorted(hits, starts)]] = True
-    return rows[keep]
+    return rows.compress(keep)
 
 
 class Outline:
@@ -67,7 +67,7 @@ class Trend:
         return sums
 
     def add(self, rows: Records, limit: int) -> None:
-        rows = rows[~np.isnan(rows["error"])]
+        rows = rows.compress(~np.isnan(rows["error"]))
         surprised = np.isfinite(rows["surprise"])
         terms = [
             np.ones(len(rows)),

@@ -1,7 +1,10 @@
 // The plotly figures of a channel. Each function gives { data, layout } and touches no element.
 
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+const stroke = (name, width, dash = "solid") => ({ color: colour(name), width, dash, simplify: false });
 const sum = (values) => values.reduce((total, value) => total + value, 0);
+const pick = (column, rows) => rows.map((i) => (i === null ? null : column[i]));
+const SILENT = { mode: "lines", hoverinfo: "skip" };
 
 /** How many entries of a rising array are below `x`. */
 function rank(array, x) {
@@ -21,15 +24,31 @@ function frame(layout) {
     plot_bgcolor: "transparent",
     margin: { l: 64, r: 12, t: 32, b: 36 },
     legend: { orientation: "h", traceorder: "normal", x: 0, y: 1, yanchor: "bottom" },
-    hoverlabel: { bgcolor: colour("paper"), bordercolor: colour("rule"), font: { color: colour("ink") }, align: "left" },
+    hoverlabel: {
+      bgcolor: colour("paper"),
+      bordercolor: colour("baseline"),
+      font: { color: colour("ink") },
+      align: "left",
+    },
     ...layout,
   };
 }
 
-function ruler(title, more) {
-  const text = { text: title, font: { size: 12 }, standoff: 8 };
-  return { title: text, gridcolor: colour("rule"), zeroline: false, fixedrange: true, automargin: true, ...more };
+function ruler(text, more) {
+  return {
+    title: { text, font: { size: 12 }, standoff: 8 },
+    type: "linear",
+    exponentformat: "e",
+    gridcolor: colour("rule"),
+    zeroline: false,
+    fixedrange: true,
+    automargin: true,
+    ...more,
+  };
 }
+
+const named = (names) => ({ tickvals: names.map((_, i) => i), ticktext: names.map(plain) });
+const isPause = (length, usual, [from, to]) => length > 10 * usual && length > (to - from) / 100;
 
 /**
  * The rows to draw between two places: all of them or, of too many, the lowest and highest in each
@@ -48,134 +67,161 @@ function visibleRows({ x, value, wrong, skipped, step }, [from, to], pixels) {
       if (low === null || height[end] < height[low]) low = end;
       if (high === null || height[end] > height[high]) high = end;
     }
-    const pause = x[i] - x[i - 1];
-    if (i > first && pause > 10 * step * (skipped[i] + 1) && pause > (to - from) / 100) rows.push(null);
+    if (i > first && isPause(x[i] - x[i - 1], step * (skipped[i] + 1), [from, to])) rows.push(null);
     rows.push(...new Set(low === null ? [i] : [Math.min(low, high), Math.max(low, high)]));
   }
   return { rows, complete };
 }
 
-function signalTraces(channel, rows, coverage) {
-  const { axis, step, labels } = channel.detail;
-  const column = (name, among = rows) => among.map((i) => (i === null ? null : channel.detail[name][i]));
-  const [x, value, point] = ["x", "value", "point"].map((name) => column(name));
+/** The heights in view: all of the signal, and of the interval as much as leaves the signal legible. */
+function heights({ value, lower, upper, labels }, rows) {
+  if (labels) return [labels.length - 0.5, -0.5];
+  const among = (column) => pick(column, rows).filter((y) => y !== null);
+  const values = among(value).length ? among(value) : [0, ...among(lower), ...among(upper)];
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const spread = high - low || Math.abs(high) || 1;
+  const bottom = Math.max(Math.min(low, ...among(lower)), low - spread / 2);
+  const top = Math.min(Math.max(high, ...among(upper)), high + spread / 2);
+  return [bottom - spread / 30, top + spread / 30];
+}
+
+/** The signal itself, which says everything about a sample when the pointer is over it. */
+function signalTrace({ x, value, point, lower, upper, labels, axis, step }, rows) {
   const show = (y) => (y === null ? "–" : labels ? plain(labels[y]) : number(y, 12));
-  const text = rows.map((i, k) => {
-    if (i === null) return "";
-    const { lower, upper } = channel.detail;
-    const interval = labels ? "" : `<br>interval ${show(lower[i])} to ${show(upper[i])}`;
-    return `<b>${place(x[k], axis, step)}</b><br>value ${show(value[k])}<br>prediction ${show(point[k])}${interval}`;
-  });
-  const line = (name, width) => ({ color: colour(name), width, simplify: false });
-  const signal = { name: "signal", x, y: value, text, hoverinfo: "text", legendrank: 1, mode: "lines+markers" };
+  const describe = (i) => [
+    `<b>${place(x[i], axis, step)}</b>`,
+    `value ${show(value[i])}`,
+    `prediction ${show(point[i])}`,
+    ...(labels ? [] : [`interval ${show(lower[i])} to ${show(upper[i])}`]),
+  ].join("<br>");
+  return {
+    name: "signal",
+    x: pick(x, rows),
+    y: pick(value, rows),
+    text: rows.map((i) => (i === null ? "" : describe(i))),
+    mode: "lines+markers",
+    hoverinfo: "text",
+    legendrank: 1,
+  };
+}
 
-  if (labels) {
-    const wrong = rows.filter((i) => channel.detail.wrong[i]), few = rows.length < 400;
-    const marker = { symbol: "x-thin", size: few ? 7 : 4, line: { color: colour("prediction"), width: 1.3 } };
-    return [
-      { ...signal, mode: few ? signal.mode : "markers", line: { ...line("rule", 1), shape: "hv" }, marker: { color: colour("signal"), size: few ? 7 : 4 } },
-      { name: "wrong prediction", x: column("x", wrong), y: column("point", wrong).map((y) => y ?? NaN).map((y) => y + 0.2), mode: "markers", marker, hoverinfo: "skip" },
-    ];
-  }
+function labelTraces(detail, rows) {
+  const wrong = rows.filter((i) => detail.wrong[i]), size = rows.length < 400 ? 7 : 4;
+  const signal = {
+    ...signalTrace(detail, rows),
+    line: { color: `${colour("baseline")}66`, width: size > 4 ? 1 : 0, shape: "hvh" },
+    marker: { color: colour("signal"), size },
+  };
+  return [signal, {
+    ...SILENT,
+    name: "wrong prediction",
+    x: pick(detail.x, wrong),
+    y: pick(detail.point, wrong).map((line) => line + 0.2),
+    mode: "markers",
+    marker: { symbol: "x-thin", size, line: stroke("prediction", 1.3) },
+  }];
+}
 
+function numberTraces(detail, rows, coverage) {
   // Plotly fills across gaps, so the band is a closed shape for each unbroken run of rows.
-  const band = { x: [], y: [] };
+  const band = { ...SILENT, x: [], y: [], mode: "none", fill: "toself", legendrank: 3 };
   let run = [];
   for (const i of [...rows, null]) {
-    if (i !== null && channel.detail.lower[i] !== null) {
+    if (i !== null && detail.lower[i] !== null) {
       run.push(i);
     } else {
       const back = [...run].reverse();
-      band.x.push(...column("x", run), ...column("x", back), null);
-      band.y.push(...column("upper", run), ...column("lower", back), null);
+      band.x.push(...pick(detail.x, run), ...pick(detail.x, back), null);
+      band.y.push(...pick(detail.upper, run), ...pick(detail.lower, back), null);
       run = [];
     }
   }
-  const isAlone = (k) => (value[k - 1] ?? null) === null && (value[k + 1] ?? null) === null;
-  const size = value.map((_, k) => (rows.length < 150 || isAlone(k) ? 4 : 0));
-  const weight = rows.length < 1000 ? 1.5 : 1;
+  const signal = signalTrace(detail, rows), weight = rows.length < 1500 ? 1.5 : 1;
+  const isAlone = (k) => (signal.y[k - 1] ?? signal.y[k + 1] ?? null) === null;
+  const size = rows.map((_, k) => (rows.length < 150 || isAlone(k) ? 5 : 0));
+  const prediction = { ...SILENT, x: signal.x, y: pick(detail.point, rows), legendrank: 2 };
   return [
-    { ...band, name: `${number(100 * coverage, 4)}% interval`, mode: "none", fill: "toself", fillcolor: colour("interval"), hoverinfo: "skip", legendrank: 3 },
-    { name: "prediction", x, y: point, mode: "lines", line: line("prediction", weight), hoverinfo: "skip", legendrank: 2 },
-    { ...signal, line: line("signal", weight), marker: { size, opacity: 1, line: { width: 0 } } },
+    { ...band, name: `${number(100 * coverage, 4)}% interval`, fillcolor: colour("interval") },
+    { ...prediction, name: "prediction", line: stroke("prediction", weight) },
+    { ...signal, line: stroke("signal", weight), marker: { size, opacity: 1, line: { width: 0 } } },
   ];
 }
 
-/** Surprises and alarms, on a strip of their own above the signal. */
-function eventTraces({ detail }) {
-  const trace = (name, events, symbol, y, describe) => ({
+/** Events of one kind: a mark on the strip above the signal, and a line down through it. */
+function eventTraces(name, events, symbol, describe, [bottom, top]) {
+  const stems = {
+    ...SILENT,
+    x: events.flatMap(({ x }) => [x, x, null]),
+    y: events.flatMap(() => [bottom, top, null]),
+    line: stroke(name, 1),
+    opacity: 0.35,
+    showlegend: false,
+  };
+  const marks = {
     name,
-    x: events.map((event) => event.x),
-    y: events.map(() => y),
+    x: events.map(({ x }) => x),
+    y: events.map(() => 0),
     text: events.map(describe),
-    customdata: events.map((event) => event.x),
     yaxis: "y4",
     mode: "markers",
     marker: { symbol, size: 9, color: colour(name) },
     hoverinfo: "text",
-  });
-  const stems = { x: detail.alarms.flatMap(({ x }) => [x, x, null]), y: detail.alarms.flatMap(() => [0, 0.97, null]) };
-  return [
-    trace("surprise", detail.surprises, "diamond", 0.97, (event) => `surprise: ${number(event.surprise)} bits`),
-    { ...stems, yaxis: "y4", mode: "lines", line: { color: colour("alarm"), width: 1 }, opacity: 0.4, hoverinfo: "skip", showlegend: false, legendgroup: "alarm" },
-    { ...trace("alarm", detail.alarms, "triangle-down", 0.97, (event) => `alarm: ${plain(event.evidence)}`), legendgroup: "alarm" },
-  ].filter(({ x }) => x.length);
+  };
+  return events.length ? [stems, marks].map((trace) => ({ ...trace, legendgroup: name })) : [];
 }
 
 /** Means over the last twenty-fifth of the view, or over 30 samples if that is more. */
-function trendTraces({ detail: { trend }, categorical }, range, coverage) {
-  const first = Math.max(rank(trend.x, range[0]) - 1, 0), stop = rank(trend.x, range[1]) + 1;
-  const x = trend.x.slice(first, stop);
-  const window = Math.ceil(Math.max(x.length / 25, (30 * trend.x.length) / sum(trend.scored)));
-  const recent = (name, i) => sum(trend[name].slice(Math.max(first + i + 1 - window, 0), first + i + 1));
-  const mean = (name, over = "scored") => x.map((_, i) => recent(name, i) / recent(over, i));
-  const trace = (name, y, yaxis, hue, show, more) => ({
-    name, x, y, yaxis,
-    mode: "lines",
-    line: { color: colour(hue), width: 1.5 },
-    text: y.map((value) => `${name}: ${show(value)}`),
-    hoverinfo: "text",
-    showlegend: false,
-    ...more,
-  });
-  const show = categorical ? percent : number;
+function trendTraces({ trend, labels, step }, range, coverage) {
+  const { x } = trend, stretch = sum(trend.scored) / x.length, rows = [];
+  const first = Math.max(rank(x, range[0]) - 1, 0), stop = Math.min(rank(x, range[1]) + 1, x.length);
+  for (let i = first; i < stop; i++) {
+    if (i > first && isPause(x[i] - x[i - 1], step * stretch, range)) rows.push(null);
+    rows.push(i);
+  }
+  const window = Math.ceil(Math.max((stop - first) / 25, 30 / stretch));
+  const recent = (name, i) => sum(trend[name].slice(Math.max(i + 1 - window, 0), i + 1));
+  const mean = (name, over = "scored") => (i) => recent(name, i) / recent(over, i);
+  const trace = (name, height, yaxis, hue, show) => {
+    const y = rows.map((i) => (i === null ? null : height(i)));
+    const text = y.map((value) => `${name}: ${show(value)}`), line = stroke(hue, 1.5);
+    const showlegend = hue === "baseline";
+    return { name, x: pick(x, rows), y, yaxis, text, line, showlegend, mode: "lines", hoverinfo: "text" };
+  };
   const errors = [
-    trace("last value", mean("baseline"), "y2", "baseline", show, { showlegend: true, legendrank: 4 }),
-    trace("model", mean("error"), "y2", "prediction", show),
+    trace("last value", mean("baseline"), "y2", "baseline", labels ? percent : number),
+    trace("model", mean("error"), "y2", "prediction", labels ? percent : number),
   ];
-  if (categorical) return [...errors, trace("bits", mean("surprise", "surprised"), "y3", "surprise", number)];
-  const above = mean("above"), inside = mean("below").map((below, i) => 1 - below - above[i]);
-  const aim = { x: range, y: [coverage, coverage], yaxis: "y3", mode: "lines", hoverinfo: "skip", showlegend: false };
+  if (labels) return [...errors, trace("bits", mean("surprise", "surprised"), "y3", "surprise", number)];
+  const aim = { ...SILENT, x: range, y: [coverage, coverage], line: stroke("baseline", 1, "dash") };
   return [
     ...errors,
-    { ...aim, line: { color: colour("baseline"), width: 1, dash: "dash" } },
-    trace("in interval", inside, "y3", "prediction", percent),
+    { ...aim, yaxis: "y3", showlegend: false },
+    trace("in interval", (i) => 1 - mean("below")(i) - mean("above")(i), "y3", "prediction", percent),
   ];
 }
 
 /** The signal and the running error between two places. `complete` says no sample is left out. */
-function timeline(channel, range, coverage, pixels) {
-  const { axis, labels } = channel.detail;
-  const { rows, complete } = visibleRows(channel.detail, range, pixels);
-  const titles = { date: "time (UTC)", elapsed: "elapsed time", sample: "sample" };
-  const lines = labels && {
-    tickvals: labels.map((_, i) => i),
-    ticktext: labels.map(plain),
-    range: [labels.length - 0.5, -0.5],
-  };
-  return {
-    complete,
-    data: [...signalTraces(channel, rows, coverage), ...trendTraces(channel, range, coverage), ...eventTraces(channel)],
-    layout: frame({
-      hovermode: "x",
-      legend: { ...frame().legend, uirevision: true },
-      xaxis: ruler(titles[axis], { type: "linear", range: [...range], fixedrange: false, anchor: "y3", ...ticks(range, axis, Math.ceil(pixels / 110)) }),
-      yaxis: ruler(plain(channel.unit ?? ""), { domain: [0.39, 0.96], type: "linear", exponentformat: "e", ...lines }),
-      yaxis2: ruler("running error", { domain: [0.17, 0.35], rangemode: "tozero", exponentformat: "e", tickformat: labels ? ".0%" : "" }),
-      yaxis3: ruler(labels ? "bits" : "in interval", { domain: [0, 0.13], nticks: 4, tickformat: labels ? "" : ".0%" }),
-      yaxis4: { domain: [0.39, 1], range: [0, 1], visible: false, fixedrange: true },
-    }),
-  };
+function timeline({ detail, name, unit }, range, coverage, pixels) {
+  const { axis, labels, surprises, alarms } = detail;
+  const { rows, complete } = visibleRows(detail, range, pixels), height = heights(detail, rows);
+  const data = [
+    ...(labels ? labelTraces(detail, rows) : numberTraces(detail, rows, coverage)),
+    ...trendTraces(detail, range, coverage),
+    ...eventTraces("surprise", surprises, "diamond", (event) => `${number(event.surprise)} bits`, height),
+    ...eventTraces("alarm", alarms, "triangle-down", (event) => plain(event.evidence), height),
+  ];
+  const title = { date: "time (UTC)", elapsed: "elapsed time", sample: "sample" }[axis];
+  const marks = ticks(range, axis, Math.ceil(pixels / 110));
+  const layout = frame({
+    hovermode: "x",
+    xaxis: ruler(title, { range: [...range], fixedrange: false, anchor: "y3", ...marks }),
+    yaxis: ruler(plain(unit ?? ""), { domain: [0.39, 0.97], range: height, ...(labels && named(labels)) }),
+    yaxis2: ruler("running error", { domain: [0.17, 0.35], rangemode: "tozero", tickformat: labels ? ".0%" : "" }),
+    yaxis3: ruler(labels ? "bits" : "in interval", { domain: [0, 0.13], nticks: 4, tickformat: labels ? "" : ".1~%" }),
+    yaxis4: ruler("", { domain: [0.97, 1], range: [-1, 1], visible: false }),
+  });
+  layout.legend.uirevision = name; // what the reader has hidden stays hidden on zooming
+  return { data, layout, complete };
 }
 
 /** The misses on each side, for narrow intervals to wide ones, beside the share they should be. */
@@ -183,7 +229,7 @@ function intervalCalibration({ detail: { widths }, unit }, coverage) {
   const names = widths.map(({ under }, i) => {
     if (widths.length === 1) return "any";
     if (i === widths.length - 1) return `≥ ${number(widths[i - 1].under, 2)}`;
-    return under ? `&lt; ${number(under, 2)}` : "0";
+    return under ? `< ${number(under, 2)}` : "0";
   });
   const bars = (name, side, hue) => ({
     type: "bar", name,
@@ -193,11 +239,15 @@ function intervalCalibration({ detail: { widths }, unit }, coverage) {
     marker: { color: colour(hue) },
   });
   const tail = (1 - coverage) / 2;
-  const aim = { name: "aim", x: [-0.5, widths.length - 0.5], y: [tail, tail], mode: "lines", hoverinfo: "skip" };
+  const aim = { ...SILENT, name: "aim", x: [-0.5, widths.length - 0.5], y: [tail, tail] };
   return {
-    data: [bars("below the interval", 0, "signal"), bars("above it", 2, "prediction"), { ...aim, line: { color: colour("ink"), width: 1, dash: "dash" } }],
+    data: [
+      bars("below the interval", 0, "signal"),
+      bars("above it", 2, "prediction"),
+      { ...aim, line: stroke("ink", 1, "dash") },
+    ],
     layout: frame({
-      xaxis: ruler(`width of the interval${unit ? ` (${plain(unit)})` : ""}`, { tickvals: names.map((_, i) => i), ticktext: names, showgrid: false }),
+      xaxis: ruler(`width of the interval${unit ? ` (${plain(unit)})` : ""}`, { ...named(names), showgrid: false }),
       yaxis: ruler("share of samples", { tickformat: ".1~%", rangemode: "tozero" }),
     }),
   };
@@ -215,7 +265,7 @@ function labelCalibration({ detail: { labels, counts } }) {
       marker: { color: colour(hue) },
     })),
     layout: frame({
-      xaxis: ruler("", { tickvals: labels.map((_, i) => i), ticktext: labels.map(plain), showgrid: false }),
+      xaxis: ruler("", { ...named(labels), showgrid: false }),
       yaxis: ruler("samples"),
     }),
   };

@@ -29,8 +29,7 @@ function place(x, axis, step) {
     if (step >= DAY && clock === "00:00:00") return day;
     return `${day} ${step >= MINUTE && whole % MINUTE === 0 ? clock.slice(0, 5) : clock}${fraction}`;
   }
-  const hours = whole >= HOUR ? `${Math.floor(whole / HOUR)}:` : "";
-  return `${rounded < 0 ? "−" : ""}${hours}${clock.slice(3)}${fraction}`;
+  return `${rounded < 0 ? "−" : ""}${Math.floor(whole / HOUR)}:${clock.slice(3)}${fraction}`;
 }
 
 /** About `most` round places between two others, with their names. */

@@ -2,7 +2,14 @@
 
 const find = (selector) => document.querySelector(selector);
 const report = JSON.parse(find("#report").textContent);
-const OPTIONS = { responsive: true, displayModeBar: false, doubleClick: false, showTips: false, showAxisRangeEntryBoxes: false };
+const OPTIONS = {
+  responsive: true,
+  displayModeBar: false,
+  doubleClick: false,
+  showTips: false,
+  typesetMath: false,
+  showAxisRangeEntryBoxes: false,
+};
 const view = { channel: null, range: null };
 
 function element(tag, ...children) {
@@ -41,20 +48,21 @@ function errorText({ categorical, unit }, error) {
   return unit && error !== null ? `${number(error)} ${unit}` : number(error);
 }
 
-const ratio = ({ error, baseline }) => (baseline ? `${number(error / baseline, 2)}×` : "–");
+const ratio = ({ error, baseline }) => (baseline ? `${(error / baseline).toFixed(2)}×` : "–");
 
 function fillCards(channel) {
   const { samples, missing, late, rate, error, baseline, alarms, categorical } = channel;
   const flaws = [missing && `${count(missing)} missing`, late && `${count(late)} late`].filter(Boolean);
+  const measure = categorical ? "Wrong predictions" : "Mean absolute error";
   const cards = [
-    [categorical ? "Wrong predictions" : "Mean absolute error", errorText(channel, error), `${errorText(channel, baseline)} repeating the last value`],
-    ["Error against last value", ratio(channel), "below 1× the model is better"],
+    [measure, errorText(channel, error), `last value: ${errorText(channel, baseline)}`],
+    ["Error against last value", ratio(channel), "under 1× is better"],
     categorical
-      ? ["Mean surprise", `${number(channel.bits)} bits`, "a label; fewer is better"]
+      ? ["Mean surprise", `${number(channel.bits)} bits`, "fewer is better"]
       : ["Inside the interval", percent(channel.coverage), `the aim is ${number(100 * report.coverage, 4)}%`],
     ["Samples", count(samples), flaws.join(", ") || "none missing"],
   ];
-  if (alarms !== null) cards.push(["Alarms", count(alarms), "one where each episode starts"]);
+  if (alarms !== null) cards.push(["Alarms", count(alarms), "one for each episode"]);
   find("#cards").replaceChildren(...cards.map(([name, figure, remark]) => {
     const card = element("div", note(name), element("b", figure), note(remark));
     return Object.assign(card, { className: "card" });
@@ -86,8 +94,9 @@ function drawCalibration(channel) {
   find("#calibration .note").textContent = channel.categorical
     ? "How often each label came, beside how often it was the prediction."
     : `An honest interval misses ${tail}% of samples on each side, whether it is narrow or wide.`;
-  const { data, layout } = channel.categorical ? labelCalibration(channel) : intervalCalibration(channel, report.coverage);
-  return Plotly.react("reliability", data, layout, OPTIONS);
+  const figure = channel.categorical ? labelCalibration : intervalCalibration;
+  const { data, layout } = figure(channel, report.coverage);
+  return Plotly.newPlot("reliability", data, layout, OPTIONS);
 }
 
 /** Draw between two places, kept within the recording. By default, all of it. */
@@ -107,12 +116,15 @@ function zoom(from = -Infinity, to = Infinity) {
   return Plotly.react("timeline", data, layout, OPTIONS);
 }
 
-/** Zoom in on an event, as far as the samples around it reach. */
+/** Zoom in on an event: a few heartbeats or 200 samples, or the outline where no more is held. */
 function visit(event) {
-  const { x, step, radius, thinning, skipped, labels } = view.channel.detail;
-  const isThinned = skipped[rank(x, event.x + step)] > 0;
-  const usual = labels ? 40 : Math.max(1.5 / step * (view.channel.detail.axis !== "sample"), 100);
-  const reach = step * (isThinned ? Math.max(20 * thinning, usual) : thinning > 1 ? Math.min(radius, usual) : usual);
+  const { x, step, axis, radius, thinning, skipped, labels } = view.channel.detail;
+  let samples = labels ? 40 : axis === "sample" ? 100 : Math.max(1.5 / step, 100);
+  if (thinning > 1) {
+    const at = rank(x, event.x), isOutline = skipped.slice(Math.max(at - 3, 0), at + 3).some(Boolean);
+    samples = isOutline ? Math.max(samples, 20 * thinning) : Math.min(samples, radius - 1);
+  }
+  const reach = samples * step;
   find("#timeline").scrollIntoView({ block: "nearest", behavior: "smooth" });
   return zoom(event.x - reach, event.x + reach);
 }
@@ -149,6 +161,7 @@ function listen() {
   const plot = find("#timeline");
   plot.on("plotly_relayout", () => zoom(...plot.layout.xaxis.range));
   plot.on("plotly_doubleclick", () => zoom());
+  plot.on("plotly_click", ({ points: [mark] }) => mark.data.yaxis === "y4" && visit(mark));
   matchMedia("(prefers-color-scheme: dark)").onchange = () => show(view.channel);
 }
 
