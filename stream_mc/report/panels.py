@@ -14,27 +14,28 @@ from stream_mc.report.track import Alarm, Track, printable
 
 MARGIN = 12
 """The columns beside the canvas: the ticks' labels and the frame."""
-ROOM_FOR_ERRORS = 14
+SECONDS_SHOWN, MOST_SHOWN = 3, 4096
+"""In view are a few seconds of a fast signal, or else one sample a column."""
+ROOM_FOR_ERRORS = 17
 """A shorter plot leaves out the running error."""
 
-# Numbers in the terminal's own palette, so that they suit its background.
-SIGNAL, PREDICTION, BASELINE, ALARM = 6, 3, 8, 1
+# A middle grey, and colours from the terminal's own palette, so that they suit its background.
+SIGNAL, PREDICTION, BASELINE, ALARM = 6, 3, 244, 1
+plotext.add_theme(__name__, text=plotext.pixel(BASELINE))  # `axes` and `line` would paint on white
 
+_ALARMING = f"bold color({ALARM})"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def heading(name: str, track: Track, alarm: Alarm | None) -> Text:
+def heading(name: str, track: Track) -> Text:
     tally, line = track.tally, Text.assemble((name, "bold"), f"  {track.samples:,} samples")
-    if tally.scored and track.is_categorical:
-        line.append(f"  wrong {tally.error:.1%}").append(f" vs {tally.baseline_error:.1%}", "dim")
-    elif tally.scored:
+    if track.alarms:
+        line.append(f"  {track.alarms:,} alarm{'s' * (track.alarms > 1)}", _ALARMING)
+    if tally.scored:
+        spelling = ".1%" if track.is_categorical else ".3g"
         unit = f" {printable(track.unit, 12)}" if track.unit else ""
-        line.append(f"  error {tally.error:.3g}{unit}")
-        line.append(f" vs {tally.baseline_error:.3g}", "dim")
-    if alarm:
-        count = "1 alarm" if track.alarms == 1 else f"{track.alarms:,} alarms, last"
-        when = _moment(alarm.sample, alarm.time, track.dated, 1.0)
-        line.append(f"  {count} {when}: {alarm.evidence}", f"bold color({ALARM})")
+        line.append(f"  error {tally.error:{spelling}}{unit}")
+        line.append(f" (last value {tally.baseline_error:{spelling}})", "dim")
     if track.missing:
         line.append(f"  {track.missing:,} missing")
     if tally.scored and not track.is_categorical:
@@ -44,19 +45,21 @@ def heading(name: str, track: Track, alarm: Alarm | None) -> Text:
 
 def legend(tracks: list[Track]) -> Text:
     keys = [("━ signal", SIGNAL), ("━ prediction", PREDICTION), ("━ last value", BASELINE)]
-    keys += [("┃ alarm", ALARM)] * any(track.has_detector for track in tracks)
+    keys += [("▼ alarm", ALARM)] * any(track.has_detector for track in tracks)
     return Text("   ").join([Text(" " * (MARGIN - 4)), *(Text(k, f"color({c})") for k, c in keys)])
 
 
-def plot(rows: Records, track: Track, span: int, width: int, height: int) -> list[Text]:
-    """The last `span` samples above their running error. Earlier rows only feed that error."""
+def plot(rows: Records, track: Track, alarm: Alarm | None, width: int, height: int) -> list[Text]:
+    """The latest samples above their running error. Earlier rows only feed that error."""
     if not len(rows) or width < 2 * MARGIN:
         return []
+    columns = width - MARGIN
+    fast = 0 if track.is_categorical else math.ceil(SECONDS_SHOWN * (track.rate or 0))
+    span = min(max(fast, columns), MOST_SHOWN)
     first = max(int(rows["index"][-1]) - span + 1, 0)
     in_view = rows["index"] >= first
     shown = rows[in_view]
-    lower_height = height // 3 if height >= ROOM_FOR_ERRORS else 0
-    columns = width - MARGIN
+    lower_height = max(height // 3, 7) if height >= ROOM_FOR_ERRORS else 0
 
     def across(rows: Records) -> Floats:
         return np.asarray((rows["index"] - first) / (span - 1))
@@ -76,9 +79,12 @@ def plot(rows: Records, track: Track, span: int, width: int, height: int) -> lis
     duration = abs(shown["time"][-1] - shown["time"][0]) * span / len(shown)
     names = [_moment(row["index"], row["time"], track.dated, duration) for row in ticked]
     ticks = across(ticked).tolist(), names
+    above = signal.lines([], []) if lower_height else signal.lines(*ticks)
+    if alarm:
+        when = _moment(alarm.sample, alarm.time, track.dated, duration)
+        _entitle(above, Text(f" alarm at {when}: {alarm.evidence} ", _ALARMING))
     if not lower_height:
-        return signal.lines(*ticks)
-    above = signal.lines([], [])
+        return above
 
     errors = _Canvas(width, lower_height)
     every = slice(None, None, max(span // (2 * columns), 1))
@@ -87,9 +93,14 @@ def plot(rows: Records, track: Track, span: int, width: int, height: int) -> lis
     errors.curve(across(shown[every]), baseline, BASELINE)
     errors.curve(across(shown[every]), model, PREDICTION)
     below = errors.lines(*ticks)
-    title = " running error "
-    below[0] = Text.assemble(below[0][:MARGIN], (title, "dim"), below[0][MARGIN + len(title) :])
+    _entitle(below, Text(" running error ", "dim"))
     return above + below
+
+
+def _entitle(lines: list[Text], title: Text) -> None:
+    """Write on the top edge of a plot's frame."""
+    title.truncate(len(lines[0]) - MARGIN - 1, overflow="ellipsis")
+    lines[0] = Text.assemble(lines[0][:MARGIN], title, lines[0][MARGIN + title.cell_len :])
 
 
 def _draw_labels(canvas: "_Canvas", x: Floats, rows: Records, names: list[str]) -> None:
@@ -143,8 +154,7 @@ class _Canvas:
         self._low, self._high = 0.0, 1.0
         plotext.terminal.limit(False, False)
         self._figure = plotext.figure.clear()
-        self._figure.theme("colorless").plot_size(width, height)
-        self._figure.axes(pixel=plotext.pixel(BASELINE))
+        self._figure.theme(__name__).plot_size(width, height)
         self._figure.ruler("both").lim(0, 1)
 
     def fit(self, *columns: Floats) -> None:
@@ -154,7 +164,7 @@ class _Canvas:
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
         spread = max(high - low, abs(high) * 1e-9, 1e-300) if high > low else abs(high) or 1.0
         step = 10.0 ** math.floor(math.log10(spread / 2))
-        step *= next(m for m in (1, 2, 5) if spread <= 5 * m * step or m == 5)
+        step *= 2 if spread > 10 * step else 1
         self._low = math.floor(low / step) * step
         self._high = max(math.ceil(high / step) * step, self._low + step)
         places = [0.0, 0.5, 1.0] if self.height > 7 else [0.0, 1.0]
@@ -179,9 +189,10 @@ class _Canvas:
             self._figure.draw(signal)
 
     def alarms(self, x: Floats) -> None:
-        for place in x.tolist():
-            self._figure.line(place, "vertical", pixel=plotext.pixel(ALARM), style="heavy")
-        self.dots(x, np.full(len(x), self._high), "▼", ALARM)
+        places = np.unique(x.round(3))
+        heights = np.linspace(self._low, self._high, 2 * self.height)
+        self.dots(places.repeat(len(heights)), np.tile(heights, len(places)), "│", ALARM)
+        self.dots(places, np.full(len(places), self._high), "▼", ALARM)
 
     def lines(self, places: list[float], names: list[str]) -> list[Text]:
         self._figure.ruler("x").ticks(places, names)

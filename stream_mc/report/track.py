@@ -41,11 +41,12 @@ class Track:
     alarms: int = 0
     tally: Tally = field(default_factory=Tally)
     _numbers: dict[Any, int] = field(default_factory=dict)
+    _names: list[str] = field(default_factory=list)
 
     @property
     def labels(self) -> list[str]:
         """The name of each label, by its number. Those past the limit share the last."""
-        return [printable(label, 40) for label in self._numbers] + [OTHER_LABELS]
+        return [*self._names, OTHER_LABELS]
 
     def take(
         self, values: Values, made: Predictions, times: Floats | None
@@ -95,8 +96,9 @@ class Track:
         numbers = np.full(len(labels), np.nan)
         for i, label in enumerate(labels):
             if label is not None:
-                if len(self._numbers) < MAX_LABELS:
-                    self._numbers.setdefault(label, len(self._numbers))
+                if label not in self._numbers and len(self._names) < MAX_LABELS:
+                    self._numbers[label] = len(self._names)
+                    self._names.append(printable(label, 40))
                 numbers[i] = self._numbers.get(label, MAX_LABELS)
         return numbers
 

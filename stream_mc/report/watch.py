@@ -1,6 +1,5 @@
 """A scrolling plot of the latest samples in the terminal."""
 
-import math
 from collections import deque
 from dataclasses import dataclass, field
 from threading import Lock
@@ -17,9 +16,8 @@ from stream_mc.report.track import ROW, Alarm, Track, printable
 from stream_mc.stream import Predictions, Values
 
 FRAMES_A_SECOND = 8
-SECONDS_SHOWN = 3
-MOST_SHOWN = 4096
 SHORTEST_PANEL, TALLEST_PANEL = 7, 36
+ROWS_KEPT = 2 * panels.MOST_SHOWN
 
 
 @dataclass
@@ -34,13 +32,13 @@ class _Channel:
         rows, alarms = self.track.take(values, made, times)
         self.alarm = alarms[-1] if alarms else self.alarm
         if len(rows):
-            self._blocks.append(rows[-2 * MOST_SHOWN :].copy())
+            self._blocks.append(rows[-ROWS_KEPT:].copy())
             self._held += len(self._blocks[-1])
-        while self._held - len(self._blocks[0]) >= 2 * MOST_SHOWN:
+        while self._held - len(self._blocks[0]) >= ROWS_KEPT:
             self._held -= len(self._blocks.popleft())
 
     def latest(self) -> Records:
-        rows = np.concatenate(self._blocks)[-2 * MOST_SHOWN :]
+        rows = np.concatenate(self._blocks)[-ROWS_KEPT:]
         self._blocks, self._held = deque([rows]), len(rows)
         return rows
 
@@ -89,15 +87,14 @@ class Watch:
             self._channels.setdefault(channel, _Channel()).add(values, made, times)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        with self._lock:
-            lines = self._frame(options.max_width, options.size.height - 2)
-        for line in lines:
+        for line in self._frame(options.max_width, options.size.height - 2):
             line.truncate(options.max_width, overflow="ellipsis")
             yield line
 
     def _frame(self, width: int, height: int) -> list[Text]:
         """A heading for as many channels as fit, and a plot under the first of them."""
-        channels = [(name, c) for name, c in self._channels.items() if c.track.samples]
+        with self._lock:  # but not while drawing, which would hold up the feed
+            channels = [(name, c) for name, c in self._channels.items() if c.track.samples]
         if not channels:
             return [Text("Waiting for samples…", "dim")]
         listed = channels[: max(height - 2 - SHORTEST_PANEL, 1)]
@@ -105,17 +102,12 @@ class Watch:
         plotted = min(len(listed), room // SHORTEST_PANEL)
         lines = []
         for place, (name, channel) in enumerate(listed):
-            lines.append(panels.heading(printable(name, 32), channel.track, channel.alarm))
+            lines.append(panels.heading(printable(name, 32), channel.track))
             if place < plotted:
                 size = width, min(room // plotted, TALLEST_PANEL)
-                span = _span(channel.track, width)
-                lines += panels.plot(channel.latest(), channel.track, span, *size)
+                with self._lock:
+                    rows = channel.latest()
+                lines += panels.plot(rows, channel.track, channel.alarm, *size)
         if len(listed) < len(channels):
             lines.append(Text(f"and {len(channels) - len(listed)} more channels", "dim"))
         return [*lines, panels.legend([channel.track for _, channel in listed])]
-
-
-def _span(track: Track, width: int) -> int:
-    """How many samples are in view: a few seconds of a fast signal, or one a column."""
-    fast = 0 if track.is_categorical else math.ceil(SECONDS_SHOWN * (track.rate or 0))
-    return min(max(fast, width - panels.MARGIN, 2), MOST_SHOWN)

@@ -108,7 +108,8 @@ class Chromium:
     def _read(self):
         while b"\0" not in self._unread:
             assert select.select([self._process.stdout], [], [], PATIENCE)[0], "Chromium hangs"
-            assert (more := os.read(self._process.stdout.fileno(), 2**20)), "Chromium has ended"
+            more = os.read(self._process.stdout.fileno(), 2**20)
+            assert more, "Chromium has ended"
             self._unread += more
         text, _, self._unread = self._unread.partition(b"\0")
         message = json.loads(text)

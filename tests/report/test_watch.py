@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
-from stream_mc.report.watch import MOST_SHOWN, Watch
+from stream_mc.report.watch import ROWS_KEPT, Watch
 from tests.report.made_up import labels, numbers, part, raise_alarms
 
 DOTS = re.compile("[⠁-⣿]")
@@ -45,13 +45,22 @@ def test_a_peak_and_its_alarm_show_in_one_column_and_scroll_away():
     raise_alarms(made, [1500])
     watch = watching(values[:2000], part(made, slice(2000)), rate=360)
     lines = frame(watch, 120)
-    assert "1 alarm 0:00:04.2: a spike" in lines[0]
+    assert "1 alarm " in lines[0]
+    assert "alarm at 0:00:04.2: a spike" in lines[1]
     assert lines[2].lstrip().startswith("10┤")
     assert lines[2].index("▼") == pytest.approx(11 + 108 * 580 / 1080, abs=1)
     assert abs(DOTS.search(lines[3]).start() - lines[2].index("▼")) <= 1
 
     watch.add("signal", values[2000:], part(made, slice(2000, None)))
-    assert "▼" not in "".join(frame(watch))
+    assert "▼" not in "".join(frame(watch)[:-1])
+
+
+def test_the_terminal_keeps_its_own_background():
+    values, made = numbers(100)
+    raise_alarms(made, [90])
+    styles = [part.style for part in Console().render(watching(values, made)) if part.style]
+    assert {style.color.number for style in styles if style.color} == {1, 3, 6, 244}
+    assert not any(style.bgcolor for style in styles)
 
 
 def test_missing_samples_leave_a_hole():
@@ -76,7 +85,7 @@ def test_old_samples_are_let_go():
     watch, block = Watch(), numbers(1000)
     for _ in range(50):
         watch.add("signal", *block)
-    assert len(watch._channels["signal"].latest()) == 2 * MOST_SHOWN
+    assert len(watch._channels["signal"].latest()) == ROWS_KEPT
     assert "50,000 samples" in frame(watch)[0]
 
 
@@ -84,7 +93,7 @@ def test_labels_have_a_line_each():
     lines = frame(watching(*labels(["on", "on", "off"] * 10, [None] + ["on"] * 29)))
     on, off = (next(line for line in lines if f" {name}┤" in line) for name in ("on", "off"))
     assert (on.count("■"), on.count("·"), off.count("■")) == (20, 10, 10)
-    assert "wrong 34.5%" in lines[0]
+    assert "error 34.5% (last value 65.5%)" in lines[0]
 
 
 def test_users_text_stays_text():
