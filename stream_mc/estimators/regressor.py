@@ -146,6 +146,11 @@ class MarkovRegressor(Regressor, Saveable):
     def _checked(self, key: Any) -> Hashable:
         if categories.is_missing(categories.checked(key, f"the key {self.key!r}")):
             raise ValueError(f"every sample needs a value for the key {self.key!r} in x")
+        if isinstance(key, float | np.floating) and not key.is_integer():
+            raise ValueError(
+                f"the key {self.key!r} must name a stream, not be the fraction {key}; "
+                "keep it out of any scaler, or make it a string"
+            )
         return key  # type: ignore[no-any-return]
 
     def _split(self, x: Features | None) -> tuple[Hashable, Features]:
