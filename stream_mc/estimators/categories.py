@@ -6,8 +6,42 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from stream_mc.arrays import Ints
 from stream_mc.kernels.history import UNKNOWN
+
+
+class Alphabet:
+    """Labels in the order they first came. A label's symbol is its position."""
+
+    def __init__(self, labels: Iterable[Hashable] = ()) -> None:
+        self._symbols = {label: symbol for symbol, label in enumerate(dict.fromkeys(labels))}
+        self.labels = list(self._symbols)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def symbol(self, label: Hashable) -> int:
+        """The label's symbol, which is the next one if it is new, or UNKNOWN if it is missing."""
+        symbol = self._symbols.get(label, UNKNOWN)
+        if symbol == UNKNOWN and not is_missing(label):
+            symbol = self._symbols[label] = len(self.labels)
+            self.labels.append(label)
+        return symbol
+
+    def encode(self, labels: list[Hashable], start: int, last_symbol: int) -> Ints:
+        """The symbols from `start` on, stopping after `last_symbol` if that is reached."""
+        symbols = []
+        for t in range(start, len(labels)):
+            symbols.append(self.symbol(labels[t]))
+            if symbols[-1] == last_symbol:
+                break
+        return np.array(symbols, np.int64)
+
+    def decode(self, symbols: Ints) -> NDArray[np.object_]:
+        labels = (None if symbol == UNKNOWN else self.labels[symbol] for symbol in symbols.tolist())
+        return np.fromiter(labels, object, len(symbols))
 
 
 def is_missing(value: Any) -> bool:

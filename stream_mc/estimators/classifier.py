@@ -17,15 +17,17 @@ from stream_mc.estimators.binned import Transitions
 from stream_mc.estimators.contexts import ContextTree
 from stream_mc.estimators.inputs import named_columns
 from stream_mc.estimators.table import EVICTED_SHARE
-from stream_mc.kernels import backoff, contexts
-from stream_mc.kernels.backoff import LONGEST_GAP, ROWS_A_SAMPLE
+from stream_mc.kernels import contexts
+from stream_mc.kernels import labels as kernels
 from stream_mc.kernels.gates import GATES
 from stream_mc.kernels.history import HISTORY, MAX_FEATURES, MAX_ORDER, SLOTS, UNKNOWN
+from stream_mc.kernels.labels import LONGEST_GAP, ROWS_A_SAMPLE
 from stream_mc.storage import Saveable, Snapshot, expect
 
 BYTES_A_LABEL = 1024
 """The alphabet holds one label for each this many bytes of `max_size`."""
 
+_BYTES_BESIDE_ROWS = 8192
 _NO_FEATURES = np.zeros(0, np.int64)
 
 
@@ -68,14 +70,14 @@ class MarkovClassifier(Classifier, Saveable):
         max_bytes = validation.size_in_bytes(max_size)
         self.max_size = float(max_size)
         self._max_labels = max_bytes // BYTES_A_LABEL
-        self._symbols: dict[Hashable, int] = {}
+        self._alphabet = categories.Alphabet()
         self._forgotten = 0
         self._state = np.zeros(1, HISTORY)
         self._state["confidence"] = 1.0
         for name in ("recent", "previous", "features"):
             self._state[name] = UNKNOWN
         self._gates = np.zeros(SLOTS, GATES)
-        self._tree = ContextTree(max_bytes - self._state.nbytes - self._gates.nbytes)
+        self._tree = ContextTree(max_bytes - _BYTES_BESIDE_ROWS)
 
     @property
     def _multiclass(self) -> bool:
@@ -84,21 +86,28 @@ class MarkovClassifier(Classifier, Saveable):
     def learn_one(self, x: Features | None, y: Hashable) -> None:
         """Take the next label, with the features that were known when it was predicted."""
         codes = self._codes(x)
-        symbol = self._symbol(categories.checked(y, "a label"))
+        symbol = self._alphabet.symbol(categories.checked(y, "a label"))
         if symbol == UNKNOWN:
             self._replay(np.array([symbol]), codes[None])
             return
-        while not backoff.learn(*self._arrays, codes, symbol):
-            self._make_room()
+        while not kernels.learn(*self._arrays, codes, symbol):
+            self._keep_room()
+        self._keep_room()
         self._bound_alphabet()
 
     def predict_proba_one(self, x: Features | None, **kwargs: Any) -> dict[Any, float]:
         """The chance of each known label, given that the next label is a known one."""
-        return dict(zip(self._symbols, self._distribution(x).tolist(), strict=True))
+        chances = np.zeros(len(self._alphabet))
+        if self._alphabet:
+            kernels.distribution(*self._arrays, self._codes(x), chances)
+        return dict(zip(self._alphabet.labels, chances.tolist(), strict=True))
 
     def predict_one(self, x: Features | None, **kwargs: Any) -> Any:
         """The likeliest label, or None before the first."""
-        return self.labels[self._distribution(x).argmax()] if self._symbols else None
+        if not self._alphabet:
+            return None
+        zeros = np.zeros(len(self._alphabet))
+        return self._alphabet.labels[kernels.likeliest(*self._arrays, self._codes(x), zeros)]
 
     def replay(self, y: Iterable[Hashable], x: Columns = None) -> LabelReplay:
         """Predict, then learn, each label: bit for bit what the one-by-one loop gives."""
@@ -107,10 +116,10 @@ class MarkovClassifier(Classifier, Saveable):
         point, chance = np.empty(len(labels), object), np.empty(len(labels))
         start = 0
         while start < len(labels):
-            symbols = self._encode(labels, start)
+            symbols = self._alphabet.encode(labels, start, self._max_labels)
             piece = slice(start, start + len(symbols))
             likeliest, chance[piece] = self._replay(symbols, codes[piece])
-            point[piece] = np.fromiter([*self._symbols, None], object)[likeliest]
+            point[piece] = self._alphabet.decode(likeliest)
             self._bound_alphabet()
             start = piece.stop
         return LabelReplay(point, 0.0 - np.log2(chance))
@@ -129,7 +138,7 @@ class MarkovClassifier(Classifier, Saveable):
     @property
     def labels(self) -> list[Any]:
         """The known labels, in the order they first came."""
-        return list(self._symbols)
+        return list(self._alphabet.labels)
 
     @property
     def n_samples(self) -> int:
@@ -151,7 +160,7 @@ class MarkovClassifier(Classifier, Saveable):
         return self._tree.nbytes + self._state.nbytes + self._gates.nbytes
 
     def snapshot(self) -> Snapshot:
-        labels = [categories.to_json(label, f"the label {label!r}") for label in self._symbols]
+        labels = [categories.to_json(label, f"the label {label!r}") for label in self.labels]
         return self._snapshot(
             fields={"settings": self._get_params(), "labels": labels, "forgotten": self._forgotten},
             arrays={"state": self._state, "gates": self._gates, **self._tree.arrays()},
@@ -161,13 +170,13 @@ class MarkovClassifier(Classifier, Saveable):
     def _from_snapshot(cls, snapshot: Snapshot) -> Self:
         model = cls(**snapshot.fields["settings"])
         labels = [categories.from_json(label) for label in snapshot.fields["labels"]]
-        model._symbols = {label: symbol for symbol, label in enumerate(labels)}
+        model._alphabet = categories.Alphabet(labels)
         model._forgotten = int(snapshot.fields["forgotten"])
         model._state = snapshot.array("state", HISTORY, 1)
         model._gates = snapshot.array("gates", GATES, SLOTS)
         model._tree.restore(snapshot)
         past = model._state[0]
-        sizes = {len(labels), len(model._symbols), len(model._tree.label_cells), past["labels"]}
+        sizes = {len(labels), len(model._alphabet), len(model._tree.label_cells), past["labels"]}
         expect(len(sizes) == 1 and len(labels) <= model._max_labels, "its labels do not match")
         symbols = np.append(past["recent"], past["previous"])
         known = ((symbols >= UNKNOWN) & (symbols < len(labels))).all()
@@ -182,22 +191,6 @@ class MarkovClassifier(Classifier, Saveable):
     @property
     def _arrays(self) -> tuple[Any, Any, Ints, Any]:
         return self._state, self._gates, self._tree.index, self._tree.rows
-
-    def _symbol(self, label: Hashable) -> int:
-        """A label's symbol, which is the next one if it is new."""
-        symbol = self._symbols.get(label, UNKNOWN)
-        if symbol == UNKNOWN and not categories.is_missing(label):
-            symbol = self._symbols[label] = len(self._symbols)
-        return symbol
-
-    def _encode(self, labels: list[Hashable], start: int) -> Ints:
-        """The symbols from `start` on, up to and with the one that overfills the alphabet."""
-        symbols = []
-        for t in range(start, len(labels)):
-            symbols.append(self._symbol(labels[t]))
-            if symbols[-1] == self._max_labels:
-                break
-        return np.array(symbols, np.int64)
 
     def _codes(self, x: Features | None) -> Ints:
         if not self.features:
@@ -218,50 +211,45 @@ class MarkovClassifier(Classifier, Saveable):
                 codes[:, i] = [categories.feature_code(value) for value in values]
         return codes
 
-    def _distribution(self, x: Features | None) -> Floats:
-        chances = np.zeros(len(self._symbols))
-        if self._symbols:
-            backoff.distribution(*self._arrays, self._codes(x), chances)
-        return chances
-
     def _replay(self, symbols: Ints, codes: Ints) -> tuple[Ints, Floats]:
         """The likeliest symbol before each sample, and the chance of the one that came."""
         point, chance = np.empty_like(symbols), np.empty(len(symbols))
-        zeros, t = np.zeros(len(self._symbols)), 0
-        while True:
-            t += backoff.replay(*self._arrays, codes[t:], symbols[t:], zeros, point[t:], chance[t:])
-            if t == len(symbols):
-                return point, chance
-            self._make_room()
+        zeros, t = np.zeros(len(self._alphabet)), 0
+        while t < len(symbols):
+            t += kernels.replay(*self._arrays, codes[t:], symbols[t:], zeros, point[t:], chance[t:])
+            self._keep_room()
+        return point, chance
 
-    def _make_room(self) -> None:
-        if self._tree.grow_or_prune(ROWS_A_SAMPLE, self.n_samples):
+    def _keep_room(self) -> None:
+        """Called after each sample, so that nothing is evicted between predicting and learning."""
+        tree = self._tree
+        if len(tree) + ROWS_A_SAMPLE > len(tree.rows):
+            tree.grow_or_prune(ROWS_A_SAMPLE, self.n_samples)
             self._find_rows()
 
     def _bound_alphabet(self) -> None:
         """If there are too many labels, forget those that were seen longest ago."""
-        if len(self._symbols) <= self._max_labels:
+        if len(self._alphabet) <= self._max_labels:
             return
         seen = self._tree.used["visited"][self._tree.label_cells]
         forgotten = int(EVICTED_SHARE * len(seen))
         keep = seen >= np.sort(seen)[forgotten]
         symbols = np.append(np.where(keep, np.cumsum(keep) - 1, UNKNOWN), UNKNOWN)
         self._tree.renumber(symbols)
-        self._symbols = {label: i for i, label in enumerate(compress(self._symbols, keep))}
+        self._alphabet = categories.Alphabet(compress(self.labels, keep))
         self._forgotten += forgotten
-        self._state["labels"] = len(self._symbols)
+        self._state["labels"] = len(self._alphabet)
         for name in ("recent", "previous"):
             self._state[name] = symbols[self._state[name]]
         self._find_rows()
 
     def _find_rows(self) -> None:
         """Look up the rows that the state refers to, after they have moved."""
-        past, cells = self._state[0], self._tree.label_cells
+        past = self._state[0]
         past["order"] = contexts.locate(
             self._tree.index, past["recent"][: past["order"]], past["rows"]
         )
         past["observed"] = min(past["observed"], past["order"])
-        past["heaviest"] = cells[self._tree.used["weight"][cells].argmax()] if len(cells) else 0
 
 
 def _feature_names(features: Any) -> tuple[str, ...] | None:

@@ -7,6 +7,7 @@ from stream_mc.estimators.binned import Transitions
 from stream_mc.estimators.table import Tree
 from stream_mc.kernels import contexts, index
 from stream_mc.kernels.contexts import DWELL, EMPTY, PREVIOUS
+from stream_mc.kernels.history import MAX_ORDER
 from stream_mc.storage import Snapshot, expect
 
 
@@ -22,13 +23,11 @@ class ContextTree(Tree):
         """The cell of each label in the empty context."""
         return np.flatnonzero((self.parents == EMPTY) & self._is_cell)
 
-    def grow_or_prune(self, needed: int, now: int) -> bool:
-        """Make room, and tell whether rows have moved."""
+    def grow_or_prune(self, needed: int, now: int) -> None:
         before = self.evicted
         self.make_room(needed, lambda: self._usefulness(now))
         if self.evicted > before:
             self._recount()
-        return self.evicted > before
 
     def renumber(self, symbols: Ints) -> None:
         """Give each label a new symbol. Drop all that involves one whose symbol is negative."""
@@ -65,7 +64,8 @@ class ContextTree(Tree):
         in_order = np.array_equal(labels, np.arange(len(labels)))
         expect(in_order and (named < len(labels)).all(), "a symbol is out of range")
         nodes = self.used
-        expect((nodes["count"][cells] > 0).all(), "a count is not positive")
+        expect((self.depths <= MAX_ORDER + 2).all(), "its tree is too deep")
+        expect((nodes["count"][cells] > 0).all() and nodes["streak"].min() >= 0, "a count is wrong")
         numbers = np.column_stack([nodes["weight"], nodes["total"], nodes["trust"]])
         positive = (nodes["total"][self.parents[cells]] > 0).all() and (nodes["weight"] >= 0).all()
         expect(np.isfinite(numbers).all() and positive, "a weight is invalid")
@@ -77,8 +77,9 @@ class ContextTree(Tree):
         return is_cell
 
     def _usefulness(self, now: int) -> Floats:
-        """A cell's count over its age."""
-        worth: Floats = self.used["count"] / (now - self.used["visited"] + 1.0)
+        """A cell's count over its age, halved for each label in its context."""
+        age = now - self.used["visited"] + 1.0
+        worth: Floats = self.used["count"] / age / (1 << self.depths)
         worth[self.label_cells] = np.inf
         return worth
 
@@ -86,6 +87,6 @@ class ContextTree(Tree):
         """Make each context agree with the cells it has left."""
         nodes, parents, cells = self.used, self.parents, self._is_cell
         # A long-unseen label's weight may have been halved to nothing, and be all that is left.
-        nodes["weight"][cells] = np.maximum(nodes["weight"][cells], np.finfo(np.float32).tiny)
+        nodes["weight"][cells] = np.maximum(nodes["weight"][cells], np.finfo(float).tiny)
         nodes["total"] = np.bincount(parents[cells], nodes["weight"][cells], len(nodes))
         contexts.link(nodes, parents, self.symbols)

@@ -27,15 +27,16 @@ NODE = np.dtype(
         # As a cell:
         ("count", "i8"),
         ("visited", "i8"),  # the number of the last sample it counted
-        ("weight", "f4"),
+        ("weight", "f8"),
         ("symbol", "i4"),
         ("sibling", "i4"),
         # As a context:
         ("first", "i4"),
         ("latest", "i4"),  # the cell that counted last
+        ("heaviest", "i4"),  # the cell with the most weight
         ("distinct", "i4"),  # how many cells it has
         ("streak", "i4"),  # how many times in a row `latest` came again
-        ("total", "f4"),  # of its cells' weights
+        ("total", "f8"),  # of its cells' weights
         ("trust", "f4", (2,)),  # its own term in each of its gates
     ]
 )
@@ -46,6 +47,14 @@ def _attach(nodes: Records, context: int, cell: int, symbol: int) -> None:
     nodes[cell].symbol, nodes[cell].sibling = symbol, nodes[context].first
     nodes[context].first = cell
     nodes[context].distinct += 1
+
+
+@step
+def _rank(nodes: Records, context: Record, cell: int) -> None:
+    """Keep `heaviest` right. A tie goes to the older cell."""
+    weight, most = nodes[cell].weight, nodes[context.heaviest].weight
+    if context.heaviest == EMPTY or weight > most or (weight == most and cell < context.heaviest):
+        context.heaviest = cell
 
 
 @step
@@ -73,17 +82,19 @@ def count(index: Ints, nodes: Records, row: int, symbol: int, weight: float, now
     context.total += weight
     context.streak = min(context.streak + 1, LONGEST_STREAK) if context.latest == cell else 0
     context.latest = cell
+    _rank(nodes, context, cell)
 
 
 @kernel
 def link(nodes: Records, parents: Ints, symbols: Ints) -> None:
     """Work out every field that holds a row number, after rows have moved."""
     for node in nodes:
-        node.first = node.latest = node.sibling = node.distinct = node.symbol = 0
+        node.first = node.latest = node.heaviest = node.sibling = node.distinct = node.symbol = 0
     for cell in range(EMPTY + 1, len(nodes)):
         if symbols[cell] < PREVIOUS:
             context = nodes[parents[cell]]
             _attach(nodes, parents[cell], cell, symbols[cell])
+            _rank(nodes, context, cell)
             if context.latest == EMPTY or nodes[cell].visited > nodes[context.latest].visited:
                 context.latest = cell
 

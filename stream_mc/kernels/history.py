@@ -27,12 +27,11 @@ HISTORY = np.dtype(
         ("rows", "i8", (MAX_ORDER + 1,)),  # the context of each order
         ("order", "i8"),  # the highest that has a context
         ("observed", "i8"),  # the highest that holds no guessed label
-        ("confidence", "f8"),  # the chance that the guesses are right
+        ("confidence", "f8"),  # the chance that the guesses in the last gap are right
         ("gap", "i8"),  # the number of missing samples in a row
         ("previous", "i8"),  # the label before the last change
         ("dwell", "i8"),  # the number of samples since that change
         ("features", "i8", (MAX_FEATURES,)),  # the last code of each
-        ("heaviest", "i8"),  # the cell of the empty context that has the most weight
         ("samples", "i8"),
         ("missing", "i8"),
     ]
