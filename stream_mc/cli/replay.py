@@ -126,7 +126,8 @@ def command(
             title = ", ".join(Path(recording.name).name for recording in replay.recordings)
             viewers["report"].write(page, title=title, coverage=config.forecast.coverage)
     if is_closed:
-        raise BrokenPipeError(32, "Broken pipe")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return
     summary.conclude(
         replay, as_json=as_json, to_stderr=output == _STANDARD, interrupted=bool(caught)
     )

@@ -67,10 +67,7 @@ def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: boo
     if len(cells) == 1:
         lines = list(_aligned([[name, cell] for name, cell in cells[0].items()], numeric=False))
     else:
-        names = sorted(
-            dict.fromkeys(name for row in cells for name in row),
-            key=lambda n: n not in ("channel", "samples"),
-        )
+        names = list(dict.fromkeys(name for row in cells for name in row))
         lines = list(_aligned([names, *([row.get(n, "") for n in names] for row in cells)]))
     lines.append(f"{replay.samples:,} samples in {replay.seconds:.2f} s: {speed:,.0f} a second")
     for figures in channels:

@@ -57,14 +57,7 @@ class Columns:
         """The columns to predict, of those that are not `taken` for another use."""
         is_all = [name.lower() for name in wanted] == ["all"]
         if wanted and not is_all:
-            chosen = list(dict.fromkeys(map(self.find, wanted)))
-            for i in chosen:
-                if not labels and self._head and self._is_text(i):
-                    raise ValueError(
-                        f"the column {self.channels[i].name!r} holds text, not numbers; "
-                        "to predict labels, pass --labels"
-                    )
-            return chosen
+            return list(dict.fromkeys(map(self.find, wanted)))
         free = [i for i in range(len(self.channels)) if i not in taken]
         if self._head:
             free = [i for i in free if self._filled(i).any() and not self._is_stamp(i)]
@@ -83,6 +76,14 @@ class Columns:
         if len(free) > 1 and not is_all:
             raise ValueError(f"it has several signals: {self._list(free)}; choose with --column")
         return free
+
+    def expect_numbers(self, chosen: list[int]) -> None:
+        for i in chosen if self._head else ():
+            if self._is_text(i):
+                raise ValueError(
+                    f"the column {self.channels[i].name!r} holds text, not numbers; "
+                    "to predict labels, pass --labels"
+                )
 
     def find_time(self, taken: set[int]) -> list[int]:
         """No column, one, or a column of dates and one of times of day."""

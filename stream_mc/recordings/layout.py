@@ -127,7 +127,7 @@ def _first_row(rows: dict[int, Row], kinds: list[Kind]) -> int | None:
         fits = [kind in (kinds[j], Kind.BLANK) for j, kind in zip(numeric, found, strict=False)]
         is_numbering = not above and row == ["", *map(str, range(len(row) - 1))] and len(row) > 1
         if any(fits[:1]) and 2 * sum(fits) >= len(fits) and not is_numbering:
-            if set(found) != {Kind.BLANK} or all(row):
+            if all(fits) or set(found) & set(kinds) - {Kind.BLANK, Kind.WORD}:
                 above[i] = row[0]
             if _kind(row[0]) != Kind.WORD and above:
                 break

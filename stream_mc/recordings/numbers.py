@@ -28,7 +28,7 @@ _GROUPED = r"[-+]?[1-9]\d{0,2}([%s' ]\d{3})+([%s]\d*)?"
 
 def texts(cells: Cells) -> Cells:
     """Any cells as trimmed text, empty where there is none."""
-    if pa.types.is_nested(cells.type):
+    if pa.types.is_nested(cells.type) or "binary" in str(cells.type):
         return pa.array([""] * len(cells))
     return pc.utf8_trim(cells.cast(pa.string()), " \t\0'\xa0").fill_null("")
 
@@ -66,7 +66,9 @@ class Numbers:
         text = texts(cells)
         if self._decimal != ",":
             with suppress(pa.ArrowInvalid):
-                return _floats(pc.if_else(pc.equal(text, ""), None, text))
+                values = _floats(pc.if_else(pc.equal(text, ""), None, text))
+                self._decimal = self._decimal or self._find_decimal(text[:100])
+                return values
         plain = self._respell(text)
         is_number = matches(plain, _PLAIN)
         bad = np.flatnonzero(~is_number & ~matches(text, MISSING))

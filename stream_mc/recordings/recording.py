@@ -96,6 +96,8 @@ class Recording:
             named = {columns.find(name) for name in wanted if name.lower() != "all"}
             self._time = columns.find_time({*named, *self._key, *self._inputs})
             self._chosen = columns.choose(wanted, {*self._time, *self._key, *self._inputs}, labels)
+            if not labels:
+                columns.expect_numbers([*self._chosen, *self._inputs])
             if self._ahead.intersection(self._chosen):
                 raise ValueError("a column that is predicted cannot be known ahead")
             self._times = columns.times(self._time) if self._time else None
@@ -185,7 +187,7 @@ class Recording:
             return blocks
 
         keep = np.ones(len(blocks[0]), bool) if keys is None else keys != ""
-        if not self._labels and 0 not in self._key:
+        if 0 not in self._key and not self._labels and cells[0].type == "string":
             keep &= ~matches(texts(cells[0]), _SUMMARY)
         if times is not None and not self.is_live:
             keep &= np.isfinite(times) | np.any([block.present for block in blocks], axis=0)

@@ -104,7 +104,7 @@ class Replay:
 
     def run(self, write: Callable[[Rows], None]) -> None:
         """Predict everything, or until `stop`. All that was learned has then been written."""
-        started = time.monotonic()
+        started = paced_from = time.monotonic()
         horizon = self.config.forecast.horizon
         most = BLOCK_SAMPLES if horizon == 1 else math.ceil(FORECAST_STEPS / horizon)
         unread = {recording: recording.blocks() for recording in self.recordings}
@@ -122,9 +122,13 @@ class Replay:
                         del unread[recording]
                     for feed, block in zip(self._feeds[recording], blocks, strict=False):
                         feed.hold(block)
-                until = (time.monotonic() - started) * self._speed if self._speed else math.inf
+                is_first = not self.samples
+                elapsed = 0.0 if is_first else time.monotonic() - paced_from
+                until = elapsed * self._speed if self._speed else math.inf
                 feeds = [feed for r in active for feed in self._feeds[r]]
                 made = together([partial(feed.advance, until, most) for feed in feeds])
+                if is_first:  # which had to wait for the kernels to load
+                    paced_from = time.monotonic()
                 self.seconds = time.monotonic() - started
                 for rows in filter(None, made):
                     write(rows)

@@ -17,9 +17,12 @@ import pyarrow.json
 from stream_mc.config.recording import RecordingSettings
 from stream_mc.recordings.binary import MAX_COLUMNS, flattened
 from stream_mc.recordings.layout import NOT_A_ROW, SEPARATORS, Layout, find_layout, split
-from stream_mc.recordings.lines import PIECE_BYTES, Lines
+from stream_mc.recordings.lines import Lines
 from stream_mc.recordings.source import HEAD_ROWS, Cells, Channel, Source
 
+_HEAD_CHARACTERS = 2**22
+_PATIENCE = 20
+"""So many garbled lines straight after a pipe's first mean that the first was the odd one."""
 _NOT_ROWS = re.compile(rf"\n(?:{NOT_A_ROW})(?=\n)")
 _STATED_RATE = re.compile(r"sampl\w*[ _]?(?:rate|freq\w*)\W+(\d+[.,]?\d*) ?(k?)(?:hz|hertz)", re.I)
 _STATED_UNIT = re.compile(r"^\W*units?\s*[,;:=\t]\s*([^\s,;]+)\s*$", re.I | re.M)
@@ -30,25 +33,37 @@ def open_text(path: Path, settings: RecordingSettings, labels: bool) -> Source:
     """Read until the table shows. On a pipe that is its first row."""
     lines = Lines(path, settings.encoding)
     pieces, text, layout = iter(lines), "", None
-    separators = settings.separator or SEPARATORS.replace(settings.decimal or ".", "")
-    for piece in pieces:
-        text += piece
-        head = text.split("\n", HEAD_ROWS)[:-1]
+    for head, text in _heads(pieces, lines.is_live):
         if text.count("\0") > len(text) / 10:
             raise ValueError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
         if re.match(r"\s*\[\s*(\{|\n)", text):
             raise ValueError("it is one JSON array; write one object a line, as jq -c '.[]' does")
-        if records := [record for record in map(_record, head) if record]:
-            return JsonLines(lines, chain([text], pieces), records)
-        layout = find_layout(head, separators, labels)
+        if any(map(_record, _rows_only("\n".join(head) + "\n").split("\n")[-3:])):
+            return JsonLines(lines, chain([text], pieces), list(map(_record, head)))
+        separators = settings.separator or SEPARATORS
+        if settings.decimal == "," and not settings.separator:
+            layout = find_layout(head, separators.replace(",", ""), labels)
+        if settings.decimal != "," or settings.separator or not layout:
+            layout = find_layout(head, separators, labels)
         is_lone_label = labels and layout and len(layout.names) == 1 and not settings.columns
-        is_settled = layout and (layout.is_certain or is_lone_label)
-        if is_settled or len(head) == HEAD_ROWS or len(text) > 8 * PIECE_BYTES:
+        if layout and (layout.is_certain or is_lone_label):
             break
     if layout is None:
-        hint = "; to predict labels, pass --labels" * (text.count("\n") > 2)
+        hint = "; to predict labels, pass --labels" * (text.count("\n") > 2 and not labels)
         raise ValueError(f"it has no rows of numbers{hint}" if text.strip() else "it is empty")
     return Delimited(lines, chain([text], pieces), head, layout)
+
+
+def _heads(pieces: Iterator[str], is_live: bool) -> Iterator[tuple[list[str], str]]:
+    """The first lines and all the text read: once for a file, and as it grows for a pipe."""
+    text = ""
+    for piece in pieces:
+        text += piece
+        if text.count("\n") >= HEAD_ROWS or len(text) > _HEAD_CHARACTERS:
+            break
+        if is_live:
+            yield text.split("\n")[:-1], text
+    yield text.split("\n", HEAD_ROWS)[:-1], text
 
 
 class _Text(Source):
@@ -76,7 +91,7 @@ class Delimited(_Text):
         super().__init__(lines, begun, layout.start)
         if len(layout.names) > MAX_COLUMNS:
             raise ValueError(f"it has over {MAX_COLUMNS:,} columns; write a row for each sample")
-        self._layout = layout
+        self._layout, self._rows, self._garbled = layout, 0, 0
         self.decimal = "," if layout.separator == ";" else None
         preamble = "\n".join(head[: layout.start])
         stated = _STATED_RATE.search(preamble)
@@ -95,6 +110,7 @@ class Delimited(_Text):
             text = re.sub("  +", " ", text.replace("\t", " "))
             text = text.replace("\n ", "\n").replace(" \n", "\n").lstrip(" ")
         names = [f"f{i}" for i in wanted]
+        self._rows += text.count("\n")
         with suppress(pa.ArrowException):  # raised unless the rows are all alike
             table = pa.csv.read_csv(
                 pa.py_buffer(text.encode()),
@@ -113,6 +129,9 @@ class Delimited(_Text):
         except csv.Error:  # a stray quote must not swallow the lines after it
             rows = [split(line, separator) for line in lines]
         rows = [r if len(r) >= widths[0] and not any(r[widths[-1] :]) else [] for r in rows]
+        self._garbled += rows.count([])
+        if self.is_live and self._garbled > _PATIENCE and self._rows - self._garbled <= 2:
+            raise ValueError("its first line is unlike the rest; leave it out, as tail -n +2 does")
         return [pa.array([r[i] if i < len(r) else None for r in rows], pa.string()) for i in wanted]
 
 
