@@ -11,7 +11,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from stream_mc.recordings import Channel, binary, lines, signals
 from tests.recordings.reading import read, whole
 
-TABLE = "time,seq,Temp in,Temp out,response time,site\n0,7,1,5,9,a\n2,8,4,3,2,b\n4,9,2,6,7,a\n6,10,8,1,3,b\n"
+TABLE = """time,seq,Temp in,Temp out,response time,site
+0,7,1,5,9,a
+2,8,4,3,2,b
+4,9,2,6,7,a
+6,10,8,1,3,b
+"""
 WAVE = np.round(np.sin(np.arange(400) / 5), 2)
 
 
