@@ -13,7 +13,7 @@ from stream_mc.arrays import Flags, Floats
 from stream_mc.config.recording import RecordingSettings
 from stream_mc.recordings.numbers import MISSING, Numbers, matches, texts
 from stream_mc.recordings.source import Cells, Channel, Source
-from stream_mc.recordings.times import CLOCK, DATE, STAMP, Counted, Stamped, has_word
+from stream_mc.recordings.times import CLOCK, DATE, PACKED_DATE, STAMP, Counted, Stamped, has_word
 
 _TIME_WORDS = r"(date|unix|epoch)?time(stamp)?s?|date|epoch|elapsed|millis|micros|zeit"
 _TIME_NAMES = r"(t|ts|ms|sec|secs|seconds|minutes|hours)(\W.*|_[mun]?s)?"
@@ -61,7 +61,7 @@ class Columns:
         free = [i for i in range(len(self.channels)) if i not in taken]
         if self._head:
             free = [i for i in free if self._filled(i).any() and not self._is_stamp(i)]
-            words = [i for i in free if self._is_text(i)]
+            words = [i for i in free if self._is_text(i) or self._mostly(i, "true|false")]
             free = [i for i in free if i not in words and not self._is_named_time(i)] or (
                 [] if taken else [i for i in free if i not in words]
             )
@@ -74,7 +74,11 @@ class Columns:
                 "signal; choose one with --column"
             )
         if len(free) > 1 and not is_all:
-            raise ValueError(f"it has several signals: {self._list(free)}; choose with --column")
+            is_pair = [channel.name for channel in self.channels] == ["1", "2"]
+            hint = ", or pass --decimal , if its commas are decimal marks" * is_pair
+            raise ValueError(
+                f"it has several signals: {self._list(free)}; choose with --column{hint}"
+            )
         return free
 
     def expect_numbers(self, chosen: list[int]) -> None:
@@ -134,7 +138,8 @@ class Columns:
         return bool(matches(texts(self._head[i]), pattern).sum() > self._filled(i).sum() / 2)
 
     def _is_stamp(self, i: int) -> bool:
-        return pa.types.is_temporal(self._head[i].type) or self._mostly(i, STAMP)
+        pattern = f"{STAMP}|{PACKED_DATE}" if has_word(self.channels[i].name, "date|day") else STAMP
+        return pa.types.is_temporal(self._head[i].type) or self._mostly(i, pattern)
 
     def _is_text(self, i: int) -> bool:
         return bool(len(self._values[i]) < self._filled(i).sum() / 4)
@@ -144,6 +149,8 @@ class Columns:
         name, values = self.channels[i].name, self._values[i]
         steps = np.diff(values)
         rises, falls = (steps > 0).sum(), (steps < 0).sum()
+        if name == "1" and len(values):  # unnamed and first, so only a Unix time is sure
+            return not falls and any(1e9 < values[0] / unit < 3e9 for unit in (1, 1e3, 1e6, 1e9))
         if re.fullmatch(_TIME_NAMES, name, re.IGNORECASE):
             is_plain = name != "T" or np.ptp(steps if len(steps) else [1]) < 1e-3
             return bool(len(values) and falls <= rises / 20 and is_plain)

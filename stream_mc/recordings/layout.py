@@ -87,6 +87,8 @@ def find_layout(lines: list[str], separators: str, labels: bool) -> Layout | Non
         return find_layout(lines, ";", labels)
     widest = max(*usual, len(names))
     names, units = ((row + [""] * widest)[:widest] for row in (names, units))
+    if widest == 1 and separator == "," and len(separators) > 1:
+        separator = ";"  # so that a comma in a later cell is a decimal mark
     is_certain = len(table) > 1 or any(names) or Kind.WORD not in kinds
     return Layout(separator, start, range(min(usual), widest + 1), names, units, is_certain)
 
@@ -131,7 +133,7 @@ def _first_row(rows: dict[int, Row], kinds: list[Kind]) -> int | None:
                 above[i] = row[0]
             if _kind(row[0]) != Kind.WORD and above:
                 break
-        elif above and set(found) == {Kind.WORD}:
+        elif 0 < len(above) < 30 and set(found) == {Kind.WORD} and not re.search(r"\d", row[0]):
             # Lines such as `Rate,250` are no rows if names follow and their words never return.
             if any(later[0] in above.values() for j, later in rows.items() if j > i) or i == max(
                 rows

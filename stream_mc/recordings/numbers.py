@@ -83,6 +83,8 @@ class Numbers:
             text = pc.replace_substring_regex(text, around, "")
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
         text = pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+        for word, digit in [("false", "0"), ("true", "1")]:
+            text = pc.if_else(pc.equal(pc.ascii_lower(text), word), digit, text)
         self._decimal = self._decimal or self._find_decimal(text)
         decimal, thousands = (",", ".") if self._decimal == "," else (".", ",")
         grouped = matches(text, _GROUPED % (thousands, decimal))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-BLOCK_SAMPLES = 2**17
+BLOCK_SAMPLES = 2**16
 """About how many samples of one channel a block holds."""
 HEAD_ROWS = 1000
 """How many rows are looked at to tell what a table holds."""

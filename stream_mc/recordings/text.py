@@ -26,7 +26,7 @@ _PATIENCE = 20
 _NOT_ROWS = re.compile(rf"\n(?:{NOT_A_ROW})(?=\n)")
 _STATED_RATE = re.compile(r"sampl\w*[ _]?(?:rate|freq\w*)\W+(\d+[.,]?\d*) ?(k?)(?:hz|hertz)", re.I)
 _STATED_UNIT = re.compile(r"^\W*units?\s*[,;:=\t]\s*([^\s,;]+)\s*$", re.I | re.M)
-_NAMED_UNIT = re.compile(r"[\[(]([^\s\[(]{1,12})[])]$")
+_NAMED_UNIT = re.compile(r"(?:\[| \(|\((?![A-Z]{2}))([^\s\[(]{1,12})[])]$")
 
 
 def open_text(path: Path, settings: RecordingSettings, labels: bool) -> Source:
@@ -36,8 +36,8 @@ def open_text(path: Path, settings: RecordingSettings, labels: bool) -> Source:
     for head, text in _heads(pieces, lines.is_live):
         if text.count("\0") > len(text) / 10:
             raise ValueError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
-        if re.match(r"\s*\[\s*(\{|\n)", text):
-            raise ValueError("it is one JSON array; write one object a line, as jq -c '.[]' does")
+        if re.match(r'\s*(\[\s*[\[{\n]|\{\s*\n\s*")', text):
+            raise ValueError("it is one JSON document; write an object a line, as jq -c '.[]' does")
         if any(map(_record, _rows_only("\n".join(head) + "\n").split("\n")[-3:])):
             return JsonLines(lines, chain([text], pieces), list(map(_record, head)))
         separators = settings.separator or SEPARATORS
@@ -92,7 +92,7 @@ class Delimited(_Text):
         if len(layout.names) > MAX_COLUMNS:
             raise ValueError(f"it has over {MAX_COLUMNS:,} columns; write a row for each sample")
         self._layout, self._rows, self._garbled = layout, 0, 0
-        self.decimal = "," if layout.separator == ";" else None
+        self.decimal = "," if layout.separator == ";" and layout.names[1:] else None
         preamble = "\n".join(head[: layout.start])
         stated = _STATED_RATE.search(preamble)
         rate = float(stated[1].replace(",", ".")) * (1000 if stated[2] else 1) if stated else None

@@ -17,12 +17,14 @@ from stream_mc.recordings.source import Cells, Channel
 
 DAY = 86_400.0
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_SPELT = rf"(?:[a-z]+,? )?(?:\d\d?[- ]{_MONTH}|{_MONTH}\.? +\d\d?),?[- ]\d{{2,4}}"
-DATE = rf"(?:\d{{1,4}}[-/.]\d\d?[-/.](?:\d{{4}}|\d\d?)|{_SPELT}|\d{{4}}-\d\d)"
-CLOCK = r"\d{1,3}(?::\d\d(?::\d\d)?(?:[.,]\d+)?|\.\d\d\.\d\d)(?: ?[ap]m)?"
-STAMP = (
-    rf"\[?(?:{DATE}(?:(?:[t_]|,? +){CLOCK} ?(?:z|utc|gmt)?(?:[-+]\d\d(?::?\d\d)?)?)?|{CLOCK})\]?"
+_SPELT = (
+    rf"(?:[a-z]+,? )?(?:\d\d?[- ]{_MONTH}|{_MONTH}\.? +\d\d?),?[- ]"
+    r"(?:[\d:]{8} (?:[a-z]+ )?)?\d{2,4}"
 )
+DATE = rf"(?:\d{{1,4}}[-/.]\d\d?[-/.](?:\d{{4}}|\d\d?)|{_SPELT}|\d{{4}}-\d\d)"
+PACKED_DATE = r"(?:19|20)\d\d[01]\d[0-3]\d"
+CLOCK = r"\d{1,3}(?::\d\d(?::\d\d)?(?:[.,]\d+)?|\.\d\d\.\d\d)(?: ?[ap]m)?"
+STAMP = rf"\[?(?:{DATE}(?:(?:[t_]|,? +){CLOCK} ?(?:z|utc|[a-z]{{2,3}}t)?(?:[-+]\d\d(?::?\d\d)?)?)?|{CLOCK})\]?"
 
 _ORDERS = {"ymd": r"\1-\2-\3 ", "dmy": r"\3-\2-\1 ", "mdy": r"\3-\1-\2 "}
 _UNIT_WORDS = {
@@ -72,7 +74,7 @@ class Stamped:
     def __init__(self, head: Cells, whole: Iterable[Cells] | None, order: str | None) -> None:
         """`whole` is the column in blocks, read only as far as the order of its dates is open."""
         text = _tidy(head)
-        self.dated, self.note = bool(matches(text, f"{DATE}.*").any()), ""
+        self.dated, self.note = bool(matches(text, f"{DATE}.*|{PACKED_DATE}").any()), ""
         self._order, self._latest = "ymd", np.nan
         if pa.types.is_duration(head.type) or not matches(text, r"\d\d?[-/.]\d\d?[-/.]\d+.*").any():
             return
@@ -117,6 +119,7 @@ def _likeliest_orders(head: Cells, whole: Iterable[Cells] | None) -> list[str]:
         if len(faults) == 1:
             break
     least = min(jump for _, jump in faults.values())
+    least = max(least, 31 * DAY) if least >= DAY else least  # a row a day, or a row a month?
     best = {latest[o].tobytes(): o for o, (_, jump) in faults.items() if jump < least + 1e-3}
     if len(best) > 1 and (whole is None or least >= DAY):
         raise ValueError(f"the date {example} is ambiguous; pass --date-order dmy, mdy or ymd")
@@ -141,7 +144,8 @@ def _dates(text: Cells, order: str) -> Floats:
         (r"^([7-9]\d-\d+-)", r"19\1"),
         (r" (\d+)\.(\d\d)\.(\d\d)$", r" \1:\2:\3"),
         (r"(:\d\d),", r"\1."),
-        (r" ?(UTC|GMT)| $", ""),
+        (r" ?(UTC|[A-Z]{2,3}T)| $", ""),
+        (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"),
     ]:
         iso = pc.replace_substring_regex(iso, pattern, replacement)
 

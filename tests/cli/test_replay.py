@@ -344,6 +344,15 @@ def test_a_garbled_line_costs_no_other_sample_its_place():
     assert (summary["samples"], summary["missing"]) == (4, 1)
 
 
+def test_a_pipe_that_begins_in_the_middle_of_a_line_is_refused():
+    class Trickle(io.BytesIO):
+        def read1(self, size):
+            return self.readline()
+
+    text = Trickle(b"0.5\n" + b"1,0.5,2\n" * 30)
+    assert "first line is unlike the rest" in refusal(f"- {BINNED}", text)
+
+
 def start(flags):
     command = [Path(sys.executable).with_name("stream-mc"), "replay", "-", "--output", "-"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

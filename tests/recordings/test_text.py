@@ -103,6 +103,17 @@ def test_what_is_not_a_number_is_missing_and_counted(tmp_path):
     assert (recording.unreadable, recording.skipped) == ({"a": (1, "about 3")}, 1)
 
 
+def test_one_odd_cell_changes_no_other(tmp_path):
+    assert read(tmp_path, "v\n20\n21\n20,5\n22\n21\n20\n")[1].values.tolist()[1:4] == [21, 20.5, 22]
+    _, block = read(tmp_path, "lot,v\nA1,1.5\nA2,fault\nA3,2.5\nA4,0.5\nA5,7\n")
+    assert_array_equal(block.values, [1.5, NAN, 2.5, 0.5, 7])
+
+
+def test_true_and_false_are_numbers_when_asked_for(tmp_path):
+    _, block = read(tmp_path, "on,v\nTRUE,3\nfalse,1\ntrue,7\n", known_ahead="on")
+    assert block.inputs["on"].tolist() == [1, 0, 1]
+
+
 def test_a_stated_rate_and_unit_are_kept(tmp_path):
     recording, _ = read(tmp_path, "Sample Rate,512.5 hertz\nUnit,µV\n\n" + COLUMN)
     assert (recording.channels[0].rate, recording.channels[0].unit) == (512.5, "µV")
@@ -146,12 +157,13 @@ def test_labels(tmp_path, text, labels):
         ("time,temp\n", "a.csv", "no rows of numbers"),
         ("state\non\noff\n", "a.csv", "pass --labels"),
         ("n,v\n1,2\n".encode("utf-16"), "a.csv", "--encoding utf-16"),
-        ('[{"v": 1}, {"v": 2}]', "a.json", "one JSON array"),
+        ('[{"v": 1}, {"v": 2}]', "a.json", "one JSON document"),
+        ('{\n "v": [\n  1,\n  2\n ]\n}', "a.json", "one JSON document"),
         (gzip.compress(ROWS.encode() * 99)[:-9], "a.csv.gz", "damaged"),
         (b"7" * (lines.LONGEST_LINE + 1), "a.csv", "a line of over"),
         (b"PK", "a.xlsx", "export it as CSV"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_refusal_names_the_file_and_the_cause(tmp_path, content, name, cause):
     with pytest.raises(ValueError, match=f"cannot read .*{name}: .*{cause}"):

@@ -29,6 +29,7 @@ def table(times, name="when"):
         "%d %b %Y %H:%M",
         "%B %d, %Y %I:%M %p",
         "[%Y-%m-%d %H:%M:%S]",
+        "%a %b %e %H:%M:%S %Y",
     ],
 )
 def test_spellings_of_a_date(tmp_path, spelling):
@@ -86,6 +87,16 @@ def test_a_date_that_stays_ambiguous_is_not_guessed(tmp_path):
     assert (recording.dated, block.times.tolist()) == (False, [1800, 23_400, 45_000])
     assert "--date-order" in recording.time_note
     assert read(tmp_path, text, date_order="dmy")[1].times.tolist() == SECONDS[:3]
+
+
+def test_a_row_a_day_or_a_row_a_month(tmp_path):
+    with pytest.raises(ValueError, match="01/01/2020 is ambiguous; pass --date-order"):
+        read(tmp_path, table(f"01/{month:02}/2020" for month in range(1, 13)))
+
+
+def test_packed_dates_and_unnamed_unix_times(tmp_path):
+    assert read(tmp_path, table([20230131, 20230201, 20230202], "Date"))[0].usual_step == 86_400
+    assert read(tmp_path, table(SECONDS).split("\n", 1)[1])[1].times.tolist() == SECONDS
 
 
 def test_newest_first_is_refused(tmp_path):
