@@ -87,8 +87,6 @@ def find_layout(lines: list[str], separators: str, labels: bool) -> Layout | Non
         return find_layout(lines, ";", labels)
     widest = max(*usual, len(names))
     names, units = ((row + [""] * widest)[:widest] for row in (names, units))
-    if widest == 1 and separator == "," and len(separators) > 1:
-        separator = ";"  # so that a comma in a later cell is a decimal mark
     is_certain = len(table) > 1 or any(names) or Kind.WORD not in kinds
     return Layout(separator, start, range(min(usual), widest + 1), names, units, is_certain)
 

@@ -6,6 +6,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,8 @@ class Delimited(_Text):
         super().__init__(lines, begun, layout.start)
         if len(layout.names) > MAX_COLUMNS:
             raise ValueError(f"it has over {MAX_COLUMNS:,} columns; write a row for each sample")
+        if len(layout.names) == 1 and layout.separator == "," and not self.is_live:
+            layout = replace(layout, separator=";")  # a comma in a later row is a decimal mark
         self._layout, self._rows, self._garbled = layout, 0, 0
         self.decimal = "," if layout.separator == ";" and layout.names[1:] else None
         preamble = "\n".join(head[: layout.start])

@@ -24,7 +24,8 @@ _SPELT = (
 DATE = rf"(?:\d{{1,4}}[-/.]\d\d?[-/.](?:\d{{4}}|\d\d?)|{_SPELT}|\d{{4}}-\d\d)"
 PACKED_DATE = r"(?:19|20)\d\d[01]\d[0-3]\d"
 CLOCK = r"\d{1,3}(?::\d\d(?::\d\d)?(?:[.,]\d+)?|\.\d\d\.\d\d)(?: ?[ap]m)?"
-STAMP = rf"\[?(?:{DATE}(?:(?:[t_]|,? +){CLOCK} ?(?:z|utc|[a-z]{{2,3}}t)?(?:[-+]\d\d(?::?\d\d)?)?)?|{CLOCK})\]?"
+_ZONE = r" ?(?:z|utc|[a-z]{2,3}t)?(?:[-+]\d\d(?::?\d\d)?)?"
+STAMP = rf"\[?(?:{DATE}(?:(?:[t_]|,? +){CLOCK}{_ZONE})?|{CLOCK})\]?"
 
 _ORDERS = {"ymd": r"\1-\2-\3 ", "dmy": r"\3-\2-\1 ", "mdy": r"\3-\1-\2 "}
 _UNIT_WORDS = {

@@ -384,14 +384,24 @@ def test_a_closed_pipe_ends_it_quietly():
     assert stream_mc.load("m.npz").n_samples == 2
 
 
-@pytest.mark.parametrize("name", ["sensor", "fleet", "labels"])
-def test_the_example_configurations_run(name):
-    path = ROOT / "configs" / f"{name}.toml"
-    arguments = re.search(r"stream-mc replay (.*)", path.read_text())[1]
-    write(
-        arguments.split()[0], time=minutes(range(0, 300, 5)), co2=Y[:60], temperature=Y[1:61],
-        occupied=[0, 1] * 30, pump=list("ab") * 30, pressure=Y[:60], state=list("xyz") * 20,
-        shift=list("dn") * 30,
-    )  # fmt: skip
-    result = invoke(arguments.replace("configs/", f"{ROOT}/configs/"))
-    assert "60 samples in" in result.stdout, result.stderr
+EXAMPLES = [
+    example
+    for name in [
+        "docs/replay.md",
+        "configs/sensor.toml",
+        "configs/fleet.toml",
+        "configs/labels.toml",
+    ]
+    for example in re.findall(r"stream-mc replay (\S+ --.*)", (ROOT / name).read_text())
+]
+
+
+def test_the_examples_run():
+    table = {"time": minutes(range(0, 300, 5)), "co2": Y[:60], "temperature": Y[1:61]}
+    write("office.csv", **table, occupied=[True, False] * 30)
+    write("pumps.csv", pump=list("ab") * 30, pressure=Y[:60])
+    write("states.csv", state=list("xyz") * 20, shift=list("dn") * 30)
+    assert len(EXAMPLES) == 9
+    for example in EXAMPLES:
+        result = invoke(example.replace("configs/", f"{ROOT}/configs/"), "1.5\n2.5\n")
+        assert result.exit_code == 0, result.stderr
