@@ -56,7 +56,7 @@ def detail(digest: Digest, budget: Budget) -> dict[str, Any]:
     return content | {
         "axis": axis,
         "x": _rounded(x, steps),
-        "skipped": (np.diff(rows["index"], prepend=-1) - 1).tolist(),
+        "strides": np.diff(rows["index"], prepend=0).tolist(),  # these compress better than indices
         "step": float(np.median(steps)) if len(steps) else 1.0,
         "thinning": digest.outline.width,
         "radius": budget.radius,

@@ -23,7 +23,7 @@ DATA_BYTES = 7_000_000
 """What all channels' details may take of the page. plotly takes two million more."""
 
 _ASSETS = files(__package__) / "assets"
-_SCRIPTS = ("format.js", "charts.js", "page.js")
+_SCRIPTS = ("format.js", "thinning.js", "charts.js", "page.js")
 
 
 class Report:

@@ -32,7 +32,8 @@ def heading(name: str, track: Track) -> Text:
     if track.alarms:
         line.append(f"  {track.alarms:,} alarm{'s' * (track.alarms > 1)}", _ALARMING)
     if tally.scored:
-        spelling = ".1%" if track.is_categorical else ".3g"
+        is_large = 100 <= max(tally.error, tally.baseline_error) < 1e9
+        spelling = ".1%" if track.is_categorical else ",.0f" if is_large else ".3g"
         unit = f" {printable(track.unit, 12)}" if track.unit else ""
         line.append(f"  error {tally.error:{spelling}}{unit}")
         line.append(f" (last value {tally.baseline_error:{spelling}})", "dim")

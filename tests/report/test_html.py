@@ -18,7 +18,7 @@ def only(report):
 
 
 def samples(detail):
-    return np.cumsum(np.array(detail["skipped"]) + 1) - 1
+    return np.cumsum(detail["strides"])
 
 
 @pytest.fixture

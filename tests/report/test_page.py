@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from stream_mc.report import html
 from stream_mc.report.html import Report
 from tests.report.chromium import Chromium
 from tests.report.made_up import labels, numbers, page, part, raise_alarms, reported
@@ -69,6 +70,25 @@ def test_the_overview_keeps_a_peak_and_zooming_shows_every_sample(visit):
     assert texts(browser, "#surprises td")[:3] == ["0:02:03.45", "12,345", "9"]
 
 
+def test_no_line_is_drawn_across_samples_that_the_page_lacks(visit, monkeypatch):
+    monkeypatch.setattr(html, "ROWS", 2000)
+    values, made = numbers(100_000)
+    values[50_000], made.surprise[50_000] = 9, 99
+    browser = visit(reported(values, made))
+    browser.click("#surprises tbody tr")
+    assert texts(browser, "#resolution") == ["Every sample in view is drawn."]
+
+    browser.click("#further")
+    browser.click("#further")
+    assert "lowest and highest of every 128 samples" in texts(browser, "#resolution")[0]
+    steps = np.diff(np.array(trace(browser, "signal")["x"], float))
+    assert set(steps[~np.isnan(steps)]) == {1}
+    shaded = browser.evaluate("find('#timeline').data.find((t) => t.fill && t.name === 'signal')")
+    heights = {y for x, y in zip(shaded["x"], shaded["y"], strict=True) if x == 49_920}
+    assert max(heights) == 9
+    assert any(abs(y - values[49_920:50_048].min()) < 1e-3 for y in heights)
+
+
 def test_the_mouse_and_the_keys_move_the_view(visit):
     values, made = numbers(10_000)
     raise_alarms(made, [2000])
@@ -84,7 +104,7 @@ def test_the_mouse_and_the_keys_move_the_view(visit):
     browser.click("#whole")
     assert browser.evaluate("view.range") == [-0.5, 9999.5]
 
-    mark = centre(browser, "#timeline .xy4 .trace:last-child .point")
+    mark = centre(browser, "#timeline .xy4 .trace:first-child .point")
     browser.mouse("Moved", *mark)
     browser.until("find('.hovertext')?.textContent === 'a spike'")
     for kind in ("Pressed", "Released"):

@@ -6,17 +6,6 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 const pick = (column, rows) => rows.map((i) => (i === null ? null : column[i]));
 const SILENT = { mode: "lines", hoverinfo: "skip" };
 
-/** How many entries of a rising array are below `x`. */
-function rank(array, x) {
-  let [low, high] = [0, array.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (array[middle] < x) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
 function frame(layout) {
   return {
     font: { family: "system-ui, sans-serif", size: 12, color: colour("faint") },
@@ -38,9 +27,10 @@ function ruler(text, more) {
   return {
     title: { text, font: { size: 12 }, standoff: 8 },
     type: "linear",
-    exponentformat: "e",
+    exponentformat: "SI",
     gridcolor: colour("rule"),
     zeroline: false,
+    ticklabelstandoff: 6,
     fixedrange: true,
     automargin: true,
     ...more,
@@ -48,30 +38,6 @@ function ruler(text, more) {
 }
 
 const named = (names) => ({ tickvals: names.map((_, i) => i), ticktext: names.map(plain) });
-const isPause = (length, usual, [from, to]) => length > 10 * usual && length > (to - from) / 100;
-
-/**
- * The rows to draw between two places: all of them or, of too many, the lowest and highest in each
- * pixel. A null stands where the line breaks, at a missing stretch or a long pause.
- */
-function visibleRows({ x, value, wrong, skipped, step }, [from, to], pixels) {
-  const first = Math.max(rank(x, from) - 1, 0), stop = Math.min(rank(x, to) + 1, x.length);
-  const width = stop - first > 2 * pixels ? (to - from) / pixels : 0;
-  const height = wrong ?? value, rows = [];
-  let complete = !width;
-  for (let i = first, end; i < stop; i = end) {
-    let low = null, high = null;
-    for (end = i; end === i || (end < stop && x[end] < x[i] + width); end++) {
-      if (end > first && skipped[end]) complete = false;
-      if (value[end] === null) continue;
-      if (low === null || height[end] < height[low]) low = end;
-      if (high === null || height[end] > height[high]) high = end;
-    }
-    if (i > first && isPause(x[i] - x[i - 1], step * (skipped[i] + 1), [from, to])) rows.push(null);
-    rows.push(...new Set(low === null ? [i] : [Math.min(low, high), Math.max(low, high)]));
-  }
-  return { rows, complete };
-}
 
 /** The heights in view: all of the signal, and of the interval as much as leaves the signal legible. */
 function heights({ value, lower, upper, labels }, rows) {
@@ -105,7 +71,7 @@ function signalTrace({ x, value, point, lower, upper, labels, axis, step }, rows
   };
 }
 
-function labelTraces(detail, rows) {
+function labelTraces(detail, { rows }) {
   const wrong = rows.filter((i) => detail.wrong[i]), size = rows.length < 400 ? 7 : 4;
   const signal = {
     ...signalTrace(detail, rows),
@@ -122,37 +88,57 @@ function labelTraces(detail, rows) {
   }];
 }
 
-function numberTraces(detail, rows, coverage) {
-  // Plotly fills across gaps, so the band is a closed shape for each unbroken run of rows.
-  const band = { ...SILENT, x: [], y: [], mode: "none", fill: "toself", legendrank: 3 };
+/** A filled shape from entries of [x, bottom, top]. Plotly fills across gaps, so each run is closed. */
+function band(entries) {
+  const corners = [];
   let run = [];
-  for (const i of [...rows, null]) {
-    if (i !== null && detail.lower[i] !== null) {
-      run.push(i);
-    } else {
-      const back = [...run].reverse();
-      band.x.push(...pick(detail.x, run), ...pick(detail.x, back), null);
-      band.y.push(...pick(detail.upper, run), ...pick(detail.lower, back), null);
+  for (const entry of [...entries, null]) {
+    if (entry && entry[1] !== null) {
+      run.push(entry);
+    } else if (run.length) {
+      corners.push(...run.map(([x, , top]) => [x, top]), ...run.reverse(), [null, null]);
       run = [];
     }
   }
+  return { ...SILENT, x: corners.map(([x]) => x), y: corners.map(([, y]) => y), fill: "toself" };
+}
+
+function numberTraces(detail, { rows, cells, isClose }, coverage) {
+  const { x, value, point, lower, upper } = detail;
+  const blocks = (bottom, top) => band(cells.flatMap((cell) => {
+    const ends = cell ? [bottom, top].flatMap((column) => pick(column, [cell.low, cell.high])) : [];
+    const known = ends.filter((y) => y !== null), extent = [Math.min(...known), Math.max(...known)];
+    return known.length ? [[cell.left, ...extent], [cell.right, ...extent]] : null;
+  }));
+  const solid = (name, column) => ({ ...blocks(column, column), fillcolor: colour(name), line: stroke(name, 0.6) });
   const signal = signalTrace(detail, rows), weight = rows.length < 1500 ? 1.5 : 1;
+  const interval = isClose
+    ? band(rows.map((i) => (i === null ? null : [x[i], lower[i], upper[i]])))
+    : blocks(lower, upper);
+  const prediction = isClose
+    ? { ...SILENT, x: signal.x, y: pick(point, rows), line: stroke("prediction", weight) }
+    : solid("prediction", point);
   const isAlone = (k) => (signal.y[k - 1] ?? signal.y[k + 1] ?? null) === null;
-  const size = rows.map((_, k) => (rows.length < 150 || isAlone(k) ? 5 : 0));
-  const prediction = { ...SILENT, x: signal.x, y: pick(detail.point, rows), legendrank: 2 };
+  const dotted = isClose ? rows.filter((i, k) => i !== null && (rows.length < 150 || isAlone(k))) : [];
+  const dots = { ...SILENT, x: pick(x, dotted), y: pick(value, dotted), mode: "markers" };
+  const name = `${number(100 * coverage, 4)}% interval`;
+  const ofSignal = { name: "signal", legendgroup: "signal", legendrank: 1 };
   return [
-    { ...band, name: `${number(100 * coverage, 4)}% interval`, fillcolor: colour("interval") },
-    { ...prediction, name: "prediction", line: stroke("prediction", weight) },
-    { ...signal, line: stroke("signal", weight), marker: { size, opacity: 1, line: { width: 0 } } },
+    { ...interval, name, mode: "none", fillcolor: colour("interval"), legendrank: 3 },
+    { ...prediction, name: "prediction", legendrank: 2 },
+    { ...signal, ...ofSignal, mode: "lines", line: stroke("signal", isClose ? weight : 0), showlegend: isClose },
+    { ...solid("signal", value), ...ofSignal, opacity: isClose ? 0.15 : 1, showlegend: !isClose },
+    { ...dots, ...ofSignal, marker: { color: colour("signal"), size: 5 }, showlegend: false },
   ];
 }
 
-/** Events of one kind: a mark on the strip above the signal, and a line down through it. */
-function eventTraces(name, events, symbol, describe, [bottom, top]) {
+/** Events of one kind: a mark on the strip above the signal and, if they are few, a line through it. */
+function eventTraces(name, events, symbol, describe, [from, to], [bottom, top]) {
+  const inView = events.filter(({ x }) => from <= x && x <= to), few = inView.length > 40 ? [] : inView;
   const stems = {
     ...SILENT,
-    x: events.flatMap(({ x }) => [x, x, null]),
-    y: events.flatMap(() => [bottom, top, null]),
+    x: few.flatMap(({ x }) => [x, x, null]),
+    y: few.flatMap(() => [bottom, top, null]),
     line: stroke(name, 1),
     opacity: 0.35,
     showlegend: false,
@@ -173,7 +159,7 @@ function eventTraces(name, events, symbol, describe, [bottom, top]) {
 /** Means over the last twenty-fifth of the view, or over 30 samples if that is more. */
 function trendTraces({ trend, labels, step }, range, coverage) {
   const { x } = trend, stretch = sum(trend.scored) / x.length, rows = [];
-  const first = Math.max(rank(x, range[0]) - 1, 0), stop = Math.min(rank(x, range[1]) + 1, x.length);
+  const [first, stop] = between(x, range);
   for (let i = first; i < stop; i++) {
     if (i > first && isPause(x[i] - x[i - 1], step * stretch, range)) rows.push(null);
     rows.push(i);
@@ -200,15 +186,16 @@ function trendTraces({ trend, labels, step }, range, coverage) {
   ];
 }
 
-/** The signal and the running error between two places. `complete` says no sample is left out. */
+/** The signal and the running error between two places. */
 function timeline({ detail, name, unit }, range, coverage, pixels) {
   const { axis, labels, surprises, alarms } = detail;
-  const { rows, complete } = visibleRows(detail, range, pixels), height = heights(detail, rows);
+  const shown = thin(detail, range, pixels);
+  const height = heights(detail, [...shown.rows, ...shown.cells.flatMap((cell) => (cell ? [cell.low, cell.high] : []))]);
   const data = [
-    ...(labels ? labelTraces(detail, rows) : numberTraces(detail, rows, coverage)),
+    ...(labels ? labelTraces(detail, shown) : numberTraces(detail, shown, coverage)),
     ...trendTraces(detail, range, coverage),
-    ...eventTraces("surprise", surprises, "diamond", (event) => `${number(event.surprise)} bits`, height),
-    ...eventTraces("alarm", alarms, "triangle-down", (event) => plain(event.evidence), height),
+    ...eventTraces("alarm", alarms, "triangle-down", ({ evidence }) => plain(evidence), range, height),
+    ...eventTraces("surprise", surprises, "diamond", ({ surprise }) => `${number(surprise)} bits`, range, height),
   ];
   const title = { date: "time (UTC)", elapsed: "elapsed time", sample: "sample" }[axis];
   const marks = ticks(range, axis, Math.ceil(pixels / 110));
@@ -221,7 +208,7 @@ function timeline({ detail, name, unit }, range, coverage, pixels) {
     yaxis4: ruler("", { domain: [0.97, 1], range: [-1, 1], visible: false }),
   });
   layout.legend.uirevision = name; // what the reader has hidden stays hidden on zooming
-  return { data, layout, complete };
+  return { data, layout, isComplete: shown.isComplete };
 }
 
 /** The misses on each side, for narrow intervals to wide ones, beside the share they should be. */

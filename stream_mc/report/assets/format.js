@@ -2,7 +2,8 @@
 
 const MINUTE = 60, HOUR = 3600, DAY = 86400;
 
-const count = (n) => n.toLocaleString("en");
+// Not toLocaleString, which is too slow for the thousands of numbers in a view.
+const count = (n) => String(n).replace(/\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
 const percent = (share) => (Number.isFinite(share) ? `${(100 * share).toFixed(1)}%` : "–");
 
 function number(value, digits = 3) {
@@ -10,7 +11,7 @@ function number(value, digits = 3) {
   const size = Math.abs(value);
   if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(Math.min(digits, 6) - 1);
   const whole = Math.floor(Math.log10(size || 1)) + 1;
-  return value.toLocaleString("en", { maximumSignificantDigits: Math.max(digits, whole) });
+  return count(Number(value.toPrecision(Math.max(digits, whole))));
 }
 
 /** Plotly reads tags and entities in its text, so users' text goes through this. */

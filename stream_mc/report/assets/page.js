@@ -106,22 +106,22 @@ function zoom(from = -Infinity, to = Infinity) {
   const span = Math.min(Math.max(to - from, 8 * step), end - start);
   from = Math.min(Math.max(from, start), end - span);
   view.range = [from, from + span];
-  const { data, layout, complete } = timeline(view.channel, view.range, report.coverage, find("#timeline").clientWidth);
+  const { data, layout, isComplete } = timeline(view.channel, view.range, report.coverage, find("#timeline").clientWidth);
   const kept = view.channel.categorical ? "least and most surprising" : "lowest and highest";
-  find("#resolution").textContent = complete
+  find("#resolution").textContent = isComplete
     ? "Every sample in view is drawn."
     : thinning > 1
       ? `The page holds the ${kept} of every ${count(thinning)} samples, and every sample around the surprises and the strongest alarms.`
-      : "Thinned to fit, with peaks kept.";
+      : "At this distance, the range of the samples is drawn.";
   return Plotly.react("timeline", data, layout, OPTIONS);
 }
 
 /** Zoom in on an event: a few heartbeats or 200 samples, or the outline where no more is held. */
 function visit(event) {
-  const { x, step, axis, radius, thinning, skipped, labels } = view.channel.detail;
+  const { x, step, axis, radius, thinning, sample, labels } = view.channel.detail;
   let samples = labels ? 40 : axis === "sample" ? 100 : Math.max(1.5 / step, 100);
   if (thinning > 1) {
-    const at = rank(x, event.x), isOutline = skipped.slice(Math.max(at - 3, 0), at + 3).some(Boolean);
+    const at = rank(x, event.x), isOutline = sample[at + 2] - sample[at - 2] > 4;
     samples = isOutline ? Math.max(samples, 20 * thinning) : Math.min(samples, radius - 1);
   }
   const reach = samples * step;
@@ -136,7 +136,11 @@ function move(shift, scale) {
 
 /** Show a channel. The zoom stays if it covers the same times as the one before. */
 async function show(channel) {
-  if (typeof channel.detail === "string") channel.detail = JSON.parse(await unpack(channel.detail));
+  if (typeof channel.detail === "string") {
+    const detail = JSON.parse(await unpack(channel.detail));
+    let sample = 0;
+    channel.detail = { ...detail, sample: detail.strides.map((stride) => (sample += stride)) };
+  }
   const before = view.channel?.detail, { x, axis } = channel.detail;
   const slack = (x.at(-1) - x[0]) / 1000;
   const isAligned = before?.axis === axis && [0, -1].every((i) => Math.abs(before.x.at(i) - x.at(i)) <= slack);
