@@ -165,7 +165,7 @@ class _Canvas:
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
         spread = max(high - low, abs(high) * 1e-9, 1e-300) if high > low else abs(high) or 1.0
         step = 10.0 ** math.floor(math.log10(spread / 2))
-        step *= 2 if spread > 10 * step else 1
+        step *= 2 if spread > 10 * step else 1 if spread > 5 * step else 0.5
         self._low = math.floor(low / step) * step
         self._high = max(math.ceil(high / step) * step, self._low + step)
         places = [0.0, 0.5, 1.0] if self.height > 7 else [0.0, 1.0]
