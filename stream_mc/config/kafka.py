@@ -1,7 +1,149 @@
-"""The `[kafka]` section."""
+"""The `[kafka]` section, with `[kafka.fields]` and `[kafka.client]`. See `docs/kafka.md`."""
 
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from stream_mc.clock import seconds
+from stream_mc.config.recording import unit_seconds
 from stream_mc.config.section import Section
+
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+
+
+class FieldSettings(Section, frozen=True):
+    """Where a JSON message holds what. A dot goes into an object, and "" turns a field off."""
+
+    key: str = ""
+    value: str = "value"
+    values: str = "values"
+    time: str = "time"
+    time_unit: str | None = None
+    """What 1 is in a numeric time. Left out, it is a second unless the time is far too large."""
+    inputs: str | tuple[str, ...] = "inputs"
+    """The object that holds the inputs, or a list of the fields that are inputs."""
+
+    def __post_init__(self) -> None:
+        if self.time_unit is not None:
+            unit_seconds(self.time_unit)
+
+
+class FromEnvironment(Section, frozen=True):
+    env: str
+
+    def read(self) -> str:
+        if self.env not in os.environ:
+            raise ValueError(f"[kafka.client] needs the environment variable {self.env}")
+        return os.environ[self.env]
+
+
+class ClientSettings(Section, frozen=True):
+    """TLS and SASL, under kafka-python's names."""
+
+    security_protocol: str = "PLAINTEXT"
+    ssl_cafile: str | FromEnvironment | None = None
+    ssl_certfile: str | FromEnvironment | None = None
+    ssl_keyfile: str | FromEnvironment | None = None
+    ssl_crlfile: str | FromEnvironment | None = None
+    ssl_password: str | FromEnvironment | None = None
+    ssl_check_hostname: bool = True
+    sasl_mechanism: str | None = None
+    sasl_plain_username: str | FromEnvironment | None = None
+    sasl_plain_password: str | FromEnvironment | None = None
+    sasl_kerberos_service_name: str | None = None
+    sasl_kerberos_domain_name: str | None = None
+
+    def __post_init__(self) -> None:
+        protocol = self.security_protocol.upper()
+        if protocol not in _PROTOCOLS:
+            raise ValueError(f"security_protocol must be one of {', '.join(_PROTOCOLS)}")
+        has_login = self.sasl_plain_username and self.sasl_plain_password
+        if "SASL" in protocol and not (has_login or self.sasl_mechanism in ("GSSAPI", "gssapi")):
+            raise ValueError("SASL needs sasl_plain_username and sasl_plain_password")
+        # The client would ignore these, and connect with less protection than was asked for.
+        if self.sasl_plain_password and "SASL" not in protocol:
+            raise ValueError('a SASL password needs security_protocol = "SASL_SSL"')
+        if (self.ssl_cafile or self.ssl_certfile) and "SSL" not in protocol:
+            raise ValueError('a certificate needs security_protocol = "SSL" or "SASL_SSL"')
+
+    def __repr__(self) -> str:
+        return "ClientSettings(...)"
+
+    def options(self) -> dict[str, Any]:
+        given = {
+            name: value.read() if isinstance(value, FromEnvironment) else value
+            for name, value in msgspec.structs.asdict(self).items()
+            if value is not None
+        }
+        for name in given:
+            if name.endswith("file"):
+                Path(given[name]).stat()  # the ssl module would not say which file is missing
+        mechanism = (self.sasl_mechanism or "PLAIN").upper()
+        return given | {
+            "security_protocol": self.security_protocol.upper(),
+            "sasl_mechanism": mechanism,
+        }
 
 
 class KafkaSettings(Section, frozen=True):
-    pass
+    brokers: str | tuple[str, ...] = ()
+    topic: str = "samples"
+    group: str = ""
+    output_topic: str = ""
+    state_topic: str = ""
+    dead_letter_topic: str = ""
+    """Left out, these four are named after the group or, failing that, the topic."""
+    one_stream: bool = False
+    """Every message belongs to the same stream, whatever its key."""
+    partitioner: Literal["murmur2", "crc32"] | None = None
+    """How producers place keys. Given one, a message on another partition is a dead letter."""
+    max_keys: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
+    """For each partition."""
+    on_change: Literal["stop", "relearn", "reset"] = "stop"
+    snapshot_interval: float | str = "5min"
+    timeout: float | str = "20s"
+    """How long a worker may be silent, or a transaction open, before Kafka gives up on it."""
+    metrics_port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
+    metrics_host: str = "127.0.0.1"
+    fields: FieldSettings = FieldSettings()
+    client: ClientSettings = ClientSettings()
+
+    def __post_init__(self) -> None:
+        seconds(self.snapshot_interval)
+        if not 1 <= seconds(self.timeout) <= 240:
+            raise ValueError(f"timeout must be from 1s to 4min, not {self.timeout}")
+        if self.one_stream and self.fields.key:
+            raise ValueError("one_stream and a key field exclude each other")
+        topics = [self.topic, self.output, self.state, self.dead_letters]
+        for name in topics:
+            if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+                raise ValueError(f"{name!r} cannot name a topic: use letters, digits, . _ and -")
+        if len(set(topics)) < len(topics):
+            raise ValueError(f"the four topics must differ, and are {', '.join(topics)}")
+
+    @property
+    def servers(self) -> list[str]:
+        text = self.brokers if isinstance(self.brokers, str) else ",".join(self.brokers)
+        if not (servers := text.replace(",", " ").split()):
+            raise ValueError("no broker is named: give --brokers HOST:PORT or STREAM_MC_BROKERS")
+        return servers
+
+    @property
+    def group_id(self) -> str:
+        return self.group or f"stream-mc.{self.topic}"
+
+    @property
+    def output(self) -> str:
+        return self.output_topic or f"{self.group or self.topic}.predictions"
+
+    @property
+    def state(self) -> str:
+        return self.state_topic or f"{self.group or self.topic}.state"
+
+    @property
+    def dead_letters(self) -> str:
+        return self.dead_letter_topic or f"{self.group or self.topic}.dead-letters"

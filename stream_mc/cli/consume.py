@@ -1,0 +1,63 @@
+"""`stream-mc consume`: run a Kafka prediction worker."""
+
+import signal
+import threading
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stream_mc.cli.options import FILE, configure, setting
+
+brokers_option = setting(
+    "--brokers",
+    "kafka.brokers",
+    "HOST:PORT",
+    "The brokers, with commas between them.",
+    envvar="STREAM_MC_BROKERS",
+    show_envvar=True,
+)
+
+
+@click.command()
+@click.option("--config", "config_path", type=FILE, help="Settings in TOML. Flags override them.")
+@brokers_option
+@setting("--topic", "kafka.topic", "NAME", "The input topic.  [default: samples]")
+@setting("--group", "kafka.group", "NAME", "Workers of one group share the partitions.")
+@setting("--output-topic", "kafka.output_topic", "NAME", "[default: TOPIC.predictions]")
+@setting("--key-field", "kafka.fields.key", "FIELD", "Take each key from this field.")
+@setting("--one-stream", "kafka.one_stream", None, "The topic is a single stream.", is_flag=True)
+@setting("--labels", "model.kind", None, "Predict labels, not numbers.", flag_value="classifier")
+@setting("--period", "model.period", "LENGTH", "The length of a cycle: samples, or such as 1d.")
+@setting("--step", "time.step", "LENGTH", "The time between samples, such as 5min or 360Hz.")
+@setting(
+    "--horizon", "forecast.horizon", "N", "Forecast N samples.", type=click.IntRange(1, 10_000)
+)
+@setting("--alarms", "alarms.enabled", None, "Score anomalies and raise alarms.", is_flag=True)
+@setting(
+    "--on-change",
+    "kafka.on_change",
+    None,
+    "What to do if the saved models no longer fit.  [default: stop]",
+    type=click.Choice(["stop", "relearn", "reset"], case_sensitive=False),
+)
+@setting("--metrics-port", "kafka.metrics_port", "PORT", "Serve Prometheus metrics.", type=int)
+@click.option("--print", "echo", is_flag=True, help="Also print each output message.")
+def command(config_path: Path | None, echo: bool, **flags: Any) -> None:
+    """Predict each key of a Kafka topic, exactly once. Start more workers to scale out."""
+    config = configure(config_path, flags)
+    stop = threading.Event()
+
+    def request_stop(number: int, frame: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    before = {sign: signal.signal(sign, request_stop) for sign in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        from stream_mc.kafka import worker
+
+        worker.run(config, stop, click.echo if echo else None)
+    finally:
+        for sign, handler in before.items():
+            signal.signal(sign, handler)

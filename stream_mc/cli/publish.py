@@ -1,0 +1,57 @@
+"""`stream-mc publish`: send a recording to Kafka."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stream_mc.cli.consume import brokers_option
+from stream_mc.cli.options import FILE, FILE_OR_STANDARD, configure, recording_options, setting
+from stream_mc.kafka.messages import MAX_SAMPLES
+
+
+@click.command()
+@click.argument("file", type=FILE_OR_STANDARD)
+@click.option("--config", "config_path", type=FILE, help="Settings in TOML. Flags override them.")
+@brokers_option
+@setting("--topic", "kafka.topic", "NAME", "The topic to send to.  [default: samples]")
+@click.option(
+    "--partitions",
+    type=click.IntRange(1, 10_000),
+    metavar="N",
+    help="For a topic that has to be created.  [default: 4]",
+)
+@click.option("--prefix", default="", metavar="TEXT", help="Put this before each key.")
+@click.option(
+    "--block",
+    type=click.IntRange(1, MAX_SAMPLES),
+    metavar="N",
+    help="Samples a message.  [default: a tenth of a second, or 500 flat out]",
+)
+@click.option("--speed", type=float, metavar="X", help="The pace.  [default: 1, real time]")
+@click.option("--flat-out", is_flag=True, help="Send as fast as Kafka takes it.")
+@setting("--step", "time.step", "LENGTH", "The time between samples, if the file does not say.")
+@setting("--labels", "model.kind", None, "Send labels, not numbers.", flag_value="classifier")
+@recording_options
+def command(
+    file: Path,
+    config_path: Path | None,
+    partitions: int | None,
+    prefix: str,
+    block: int | None,
+    speed: float | None,
+    flat_out: bool,
+    **flags: Any,
+) -> None:
+    """Send FILE to Kafka in blocks, with one key for each channel. - is live standard input."""
+    if speed is not None and (flat_out or not 0 < speed < math.inf):
+        raise click.UsageError("--speed must be above 0, and excludes --flat-out")
+    config = configure(config_path, flags)
+
+    from stream_mc.kafka.publisher import Publisher
+
+    publisher = Publisher(file, config, block, math.inf if flat_out else speed or 1, prefix)
+    publisher.run(partitions or (1 if config.kafka.one_stream else 4))
+    sent = f"{publisher.samples:,} samples in {publisher.messages:,} messages"
+    click.echo(f"Sent {sent} to {config.kafka.topic}.", err=True)

@@ -1,0 +1,1 @@
+"""Samples in from Kafka, and predictions out, exactly once. See `docs/kafka.md`."""

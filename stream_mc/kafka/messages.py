@@ -1,0 +1,163 @@
+"""Reading a message's bytes as samples. Whatever is wrong with one is a ValueError."""
+
+import json
+import math
+import reprlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from stream_mc.config.kafka import FieldSettings
+from stream_mc.config.recording import unit_seconds
+
+MAX_BYTES = 2**20
+MAX_SAMPLES = 10_000
+MAX_INPUTS = 64
+MAX_NAME = 256
+"""The bytes in a key, a label or the name of an input."""
+
+_ABSENT: Any = object()
+
+
+@dataclass(slots=True)
+class Message:
+    values: list[Any]
+    """Floats with NaN for a missing sample or, for a classifier, labels with None."""
+    times: list[float] | None = None
+    inputs: dict[str, list[Any]] | None = None
+    key: bytes | None = None
+    """From the key field, if there is one."""
+
+
+class Reader:
+    """
+    >>> read = Reader(FieldSettings(values="ecg.mV"), step=0.5, labels=False)
+    >>> read(b'{"ecg": {"mV": [1, null]}, "time": 7}')
+    Message(values=[1.0, nan], times=[7.0, 7.5], inputs=None, key=None)
+    """
+
+    def __init__(self, fields: FieldSettings, step: float | None, labels: bool) -> None:
+        self._fields, self._step = fields, step
+        self._unit = unit_seconds(fields.time_unit) if fields.time_unit else None
+        self._sample: Callable[[Any], Any] = _label if labels else _number
+
+    def __call__(self, payload: bytes | None) -> Message:
+        if payload and len(payload) > MAX_BYTES:
+            raise ValueError(f"the message is over {MAX_BYTES:,} bytes")
+        try:
+            body = None if payload is None else json.loads(payload)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"the message is not JSON ({error})") from None
+        if type(body) is not dict:
+            if self._fields.key:
+                raise ValueError(f"the message has no field {self._fields.key!r}")
+            return Message(self._samples(body))
+
+        value = _find(body, self._fields.value)
+        if value is _ABSENT or value is None:
+            block = _find(body, self._fields.values)
+            value = value if block is _ABSENT else block
+        if value is _ABSENT:
+            names = f"{self._fields.value!r} or {self._fields.values!r}"
+            raise ValueError(f"the message has no field {names}")
+        values = self._samples(value)
+        n = len(values)
+        return Message(values, self._times(body, n), self._inputs(body, n), self._key(body))
+
+    def _samples(self, given: Any) -> list[Any]:
+        if type(given) is not list:
+            return [self._sample(given)]
+        if not 0 < len(given) <= MAX_SAMPLES:
+            raise ValueError(f"a block holds 1 to {MAX_SAMPLES:,} samples, not {len(given):,}")
+        return list(map(self._sample, given))
+
+    def _times(self, body: dict[str, Any], n: int) -> list[float] | None:
+        given = _find(body, self._fields.time)
+        if given is _ABSENT or given is None:
+            return None
+        if type(given) is list:
+            if len(given) != n:
+                raise ValueError(f"the message has {len(given)} times for {n} samples")
+            return list(map(self._time, given))
+        first = self._time(given)
+        if n == 1:
+            return [first]
+        # Without a step, the other samples' times cannot be told from that of the first.
+        return [first + i * self._step for i in range(n)] if self._step else []
+
+    def _time(self, given: Any) -> float:
+        try:
+            time = _number(given)
+        except ValueError:
+            try:
+                moment = datetime.fromisoformat(given)
+            except (TypeError, ValueError):
+                shown = reprlib.repr(given)
+                raise ValueError(f"the time {shown} is neither a number nor ISO 8601") from None
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        if self._unit:
+            return time * self._unit
+        # In seconds, 1e11 is the year 5138. In milliseconds it is 1973.
+        return time / (1e9 if time > 1e17 else 1e6 if time > 1e14 else 1e3 if time > 1e11 else 1)
+
+    def _inputs(self, body: dict[str, Any], n: int) -> dict[str, list[Any]] | None:
+        where = self._fields.inputs
+        if isinstance(where, str):
+            given = _find(body, where)
+            if given is _ABSENT or given is None:
+                return None
+        else:
+            given = {name: found for name in where if (found := _find(body, name)) is not _ABSENT}
+        if type(given) is not dict or len(given) > MAX_INPUTS:
+            raise ValueError(f"{where!r} must be an object of at most {MAX_INPUTS} inputs")
+        inputs = {}
+        for name, value in given.items():
+            _short(name, "the name of an input")
+            try:
+                inputs[name] = self._samples(value) * (1 if type(value) is list else n)
+            except ValueError as error:
+                raise ValueError(f"in the input {name!r}, {error}") from None
+            if len(inputs[name]) != n:
+                raise ValueError(f"the input {name!r} has {len(value)} values for {n} samples")
+        return inputs or None
+
+    def _key(self, body: dict[str, Any]) -> bytes | None:
+        if not self._fields.key:
+            return None
+        key = _find(body, self._fields.key)
+        if type(key) not in (str, int) or key == "":
+            raise ValueError(f"the field {self._fields.key!r} must hold a text or a whole number")
+        return _short(str(key), "a key")
+
+
+def _find(body: dict[str, Any], path: str) -> Any:
+    """A name may itself have dots in it, so the whole path is tried first."""
+    found = body.get(path, _ABSENT) if path else _ABSENT
+    if found is _ABSENT and "." in path:
+        outer, _, rest = path.partition(".")
+        if type(inner := body.get(outer)) is dict:
+            return _find(inner, rest)
+    return found
+
+
+def _number(given: Any) -> float:
+    try:
+        number = math.nan if given is None else float(given)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{reprlib.repr(given)} is not a number") from None
+    return number if math.isfinite(number) else math.nan
+
+
+def _label(given: Any) -> Any:
+    if type(given) in (list, dict):
+        raise ValueError(f"{reprlib.repr(given)} is not a label")
+    _short(str(given), "a label")
+    return None if type(given) is float and not math.isfinite(given) else given
+
+
+def _short(text: str, what: str) -> bytes:
+    encoded = text.encode()  # half a surrogate pair is a UnicodeError, and so a ValueError
+    if len(encoded) > MAX_NAME:
+        raise ValueError(f"{what} is over {MAX_NAME} bytes")
+    return encoded

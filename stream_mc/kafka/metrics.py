@@ -1,0 +1,100 @@
+"""What a worker shows to Prometheus."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    ProcessCollector,
+    Summary,
+    start_http_server,
+)
+
+from stream_mc.kafka.logs import log
+from stream_mc.kafka.partition import Partition
+from stream_mc.stream import Predictions, Values
+from stream_mc.tally import Tally
+
+_COUNTERS = {
+    "messages": "Input messages committed.",
+    "samples": "Samples in them.",
+    "alarms": "Alarms raised.",
+    "dead_letters": "Messages sent to the dead-letter topic.",
+    "snapshot_bytes": "Bytes written to the state topic.",
+    "evicted_keys": "Keys whose model was dropped at max_keys.",
+    "misplaced_keys": "New keys that were not on their default partition.",
+    "reconnections": "Times the worker dropped its models and connected again.",
+    "scored_samples": "Samples that the two errors are summed over.",
+    "error": "Absolute error of the predictions, or wrong labels.",
+    "baseline_error": "The same for repeating the last value.",
+}
+_GAUGES = {
+    "lag": "Input offsets that are not answered yet.",
+    "keys": "Models held.",
+    "model_bytes": "Memory in their arrays.",
+}
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.is_served = False
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        ours: dict[str, Any] = {"namespace": "stream_mc", "registry": self._registry}
+        self._counters = {name: Counter(name, text, **ours) for name, text in _COUNTERS.items()}
+        self._gauges = {n: Gauge(n, text, ["partition"], **ours) for n, text in _GAUGES.items()}
+        self._shown: set[int] = set()
+        self.recovering = Gauge("recovering", "Partitions assigned and not live yet.", **ours)
+        self.recoveries = Summary("recovery_seconds", "Time to take a partition over.", **ours)
+
+    @contextmanager
+    def served(self, host: str, port: int | None) -> Iterator[None]:
+        if port is None:
+            yield
+            return
+        try:
+            server, _ = start_http_server(port, host, self._registry)
+        except OSError as error:
+            raise OSError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from error
+        self.is_served = True
+        log.info("serving metrics", host=host, port=server.server_port)
+        try:
+            yield
+        finally:
+            server.shutdown()
+            server.server_close()
+
+    def count(self, amounts: Mapping[str, float]) -> None:
+        for name, amount in amounts.items():
+            self._counters[name].inc(amount)
+
+    def score(self, runs: Iterable[tuple[Tally, Values, Predictions]]) -> None:
+        """Each key's tally lends its last value, and is added to once."""
+        by_key = defaultdict(list)
+        for run in runs:
+            by_key[id(run[0])].append(run)
+        totals = np.zeros(3)
+        for pieces in by_key.values():
+            tallies, values, made = zip(*pieces, strict=True)
+            batch = Tally(last=tallies[0].last)
+            batch.add(np.concatenate(values), Predictions.join(list(made)))
+            tallies[0].last = batch.last
+            added = batch.scored, batch.total_error, batch.total_baseline_error
+            totals += added if np.isfinite(added).all() else 0
+        self.count(dict(zip(("scored_samples", "error", "baseline_error"), totals, strict=True)))
+
+    def show(self, partitions: Mapping[int, Partition], lags: Mapping[int, int]) -> None:
+        for number in self._shown - partitions.keys():
+            for gauge in self._gauges.values():
+                gauge.remove(number)
+        self._shown = set(partitions)
+        for number, partition in partitions.items():
+            nbytes = sum(held.stream.nbytes for held in partition.models.values())
+            self._gauges["lag"].labels(number).set(lags[number])
+            self._gauges["keys"].labels(number).set(len(partition.models))
+            self._gauges["model_bytes"].labels(number).set(nbytes)

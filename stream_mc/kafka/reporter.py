@@ -1,0 +1,66 @@
+"""Telling the log and the metrics what a worker did. A flood of events is one line a second."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from stream_mc.kafka.logs import log
+from stream_mc.kafka.metrics import Metrics
+from stream_mc.kafka.partition import Partition
+
+STATUS_SECONDS = 60
+
+_WARNINGS = {
+    "evicted": "keys evicted at max_keys",
+    "misplaced": "keys may be split over partitions; set partitioner to refuse strays",
+}
+
+
+class Reporter:
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
+        self._counts: Counter[str] = Counter()
+        self._refused = 0
+        self._refusal: dict[str, object] = {}
+        self._warned = -math.inf
+        self._summed = time.monotonic()
+
+    def committed(self, counts: Counter[str], refusals: Sequence[tuple[int, int, str]]) -> None:
+        self._metrics.count(counts)
+        self._counts.update(counts)
+        if refusals:
+            self._refused += len(refusals)
+            self._refusal = dict(zip(("partition", "offset", "reason"), refusals[-1], strict=True))
+
+    def recovered(self, partition: Partition, seconds: float) -> None:
+        self._metrics.recoveries.observe(seconds)
+        found = {"offset": partition.position, "keys": len(partition.models)}
+        log.info("live", partition=partition.number, **found, seconds=round(seconds, 3))
+
+    def status(
+        self, live: Mapping[int, Partition], lags: Mapping[int, int], recovering: int
+    ) -> None:
+        self._metrics.recovering.set(recovering)
+        now = time.monotonic()
+        if now - self._warned >= 1:
+            self._warned = now
+            self.warn(live)
+            if self._metrics.is_served:
+                self._metrics.show(live, lags)
+        if now - self._summed >= STATUS_SECONDS:
+            keys = sum(len(partition.models) for partition in live.values())
+            log.info("status", **self._counts, keys=keys, lag=sum(lags.values()))
+            self._summed, self._counts = now, Counter()
+
+    def warn(self, live: Mapping[int, Partition]) -> None:
+        """Log what has gone wrong since the last call."""
+        if self._refused:
+            log.warning("dead letters", count=self._refused, **self._refusal)
+            self._refused = 0
+        for number, partition in live.items():
+            for what, count in partition.notable.items():
+                key = partition.examples[what].decode(errors="backslashreplace")
+                log.warning(_WARNINGS[what], partition=number, count=count, latest=key)
+                self._metrics.count({f"{what}_keys": count})
+            partition.notable.clear()

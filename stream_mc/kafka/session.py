@@ -1,0 +1,177 @@
+"""A worker between connecting and its next failure, which drops all that it had in memory."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from kafka import TopicPartition, errors
+from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+
+from stream_mc.clock import seconds
+from stream_mc.config import Config
+from stream_mc.kafka import connection, topics
+from stream_mc.kafka.logs import log
+from stream_mc.kafka.membership import Membership
+from stream_mc.kafka.metrics import Metrics
+from stream_mc.kafka.outbox import Outbox
+from stream_mc.kafka.partition import Partition, Record
+from stream_mc.kafka.recovery import Recovery
+from stream_mc.kafka.reporter import Reporter
+from stream_mc.kafka.state import Rules
+
+TRANSACTION_BYTES = 2**19
+"""A transaction ends once its input, and the forecasts for it, come to this."""
+BYTES_A_STEP = 20
+RECOVERY_SLICE = 0.2
+"""The seconds that a recovery gets between two batches of the live partitions."""
+
+
+class Session:
+    def __init__(
+        self, config: Config, name: str, metrics: Metrics, echo: Callable[[bytes], None] | None
+    ) -> None:
+        self._config, self._name, self._metrics, self._echo = config, name, metrics, echo
+        self._reporter = Reporter(metrics)
+        self._clients = ExitStack()
+        self._live: dict[int, Partition] = {}
+        self._recovering: dict[int, Iterator[None]] = {}
+        self._weight = 0
+
+    def open(self) -> None:
+        settings = self._config.kafka
+        timeout_ms = round(seconds(settings.timeout) * 1000)
+        admin = self._closing(connection.admin(settings))
+        self.topics = topics.prepare(admin, settings)
+        self._outbox = self._closing(Outbox(settings, self.topics, self._name))
+        self._outbox.open()
+        reader = self._closing(connection.consumer(settings, fetch_max_wait_ms=10))
+        self._consumer = self._closing(
+            connection.consumer(
+                settings,
+                group_id=settings.group_id,
+                partition_assignment_strategy=[StickyPartitionAssignor],
+                session_timeout_ms=timeout_ms,
+                heartbeat_interval_ms=min(timeout_ms // 6, 1000),
+            )
+        )
+        self._membership = Membership(self._consumer)
+        self._consumer.subscribe([settings.topic], listener=self._membership)
+        self._recovery = Recovery(self._config, self.topics, admin, self._consumer, reader)
+
+    def close(self) -> None:
+        self._reporter.warn(self._live)
+        self._clients.close()
+        self._metrics.show({}, {})
+
+    def step(self) -> None:
+        """Answer one poll's records, save what is due, and take recovery a little further."""
+        is_member = self._membership.current is not None
+        # The client forgets a join that ends between two polls, so those must follow at once.
+        polled = self._consumer.poll(500 if not is_member else 0 if self._recovering else 100)
+        if self._membership.changed:
+            self._follow_assignment()
+        if self._membership.current is None and not polled:
+            return
+        self._check_partition_count()
+        lags = {}
+        for number, partition in self._live.items():
+            source = self._source(number)
+            self._answer(partition, polled.get(source, []), self._consumer.position(source, 0))
+            lags[number] = max((self._consumer.highwater(source) or 0) - partition.position, 0)
+        self._commit()
+        for partition in self._live.values():
+            if self._save(partition, self.topics.snapshot_seconds):
+                break
+        self._reporter.status(self._live, lags, len(self._recovering))
+        self._recover()
+
+    def hand_over(self, patience: float) -> None:
+        """Save as much as time allows, so that the next owner has less to replay."""
+        deadline = time.monotonic() + patience
+        for partition in self._live.values() if self._membership.current else ():
+            while time.monotonic() < deadline and self._save(partition, 0):
+                pass
+
+    def _closing(self, client: Any) -> Any:
+        self._clients.callback(connection.close, client)
+        return client
+
+    def _source(self, number: int) -> Any:
+        return TopicPartition(self.topics.input.name, number)
+
+    def _follow_assignment(self) -> None:
+        membership = self._membership
+        kept = membership.owned - membership.fresh
+        self._live = {n: partition for n, partition in self._live.items() if n in kept}
+        self._recovering = {n: steps for n, steps in self._recovering.items() if n in kept}
+        self._recovering |= {n: self._take_over(n) for n in sorted(membership.fresh)}
+        log.info("assigned", partitions=sorted(membership.owned), new=sorted(membership.fresh))
+        membership.fresh, membership.changed = set(), False
+
+    def _check_partition_count(self) -> None:
+        numbers = self._consumer.partitions_for_topic(self.topics.input.name)
+        if len(numbers | self._membership.owned) != self.topics.input.partitions:
+            raise errors.StaleMetadata("the partitions of the input topic have changed")
+
+    def _answer(self, partition: Partition, records: Sequence[Record], end: int | None) -> None:
+        """`end` may lie past the last record, behind the markers of transactions."""
+        forecast = self._config.forecast.horizon * BYTES_A_STEP
+        start = 0
+        for stop, record in enumerate(records, 1):
+            self._weight += len(record.value or b"") + forecast
+            if self._weight >= TRANSACTION_BYTES:
+                self._add(partition, records[start:stop], record.offset + 1)
+                self._commit()
+                start = stop
+        end = max(end or 0, records[-1].offset + 1 if records else 0)
+        if end > partition.position:
+            self._add(partition, records[start:], end)
+
+    def _add(self, partition: Partition, records: Sequence[Record], position: int) -> None:
+        outcome = partition.answer(records, position)
+        self._outbox.add_outcome(partition.number, records, outcome)
+        self._outbox.add_position(partition)
+        if self._metrics.is_served:
+            self._metrics.score(outcome.runs)
+
+    def _save(self, partition: Partition, age: float) -> bool:
+        if writes := partition.checkpoint(age):
+            self._outbox.add_state(partition.number, writes)
+            self._outbox.add_position(partition)
+            self._commit()
+        return bool(writes)
+
+    def _commit(self) -> None:
+        if self._membership.current is None:
+            raise errors.CommitFailedError("the worker has left its group")
+        self._outbox.commit(self._membership.current)
+        self._reporter.committed(self._outbox.counts, self._outbox.refusals)
+        if self._echo and self._outbox.predictions:
+            self._echo(b"\n".join(self._outbox.predictions))
+        self._outbox.clear()
+        self._weight = 0
+
+    def _recover(self) -> None:
+        """One partition at a time, since they share a reader."""
+        deadline = time.monotonic() + RECOVERY_SLICE
+        while self._recovering and time.monotonic() < deadline:
+            number, steps = next(iter(self._recovering.items()))
+            try:
+                next(steps)
+            except StopIteration:
+                del self._recovering[number]
+
+    def _take_over(self, number: int) -> Iterator[None]:
+        began = time.monotonic()
+        partition = yield from self._recovery.run(number)
+        if partition.rules != (rules := Rules.of(self._config)):
+            while self._save(partition, 0):
+                yield
+            partition.change_rules(rules)
+        # The manifest must name these settings before anything is answered under them.
+        self._save(partition, self.topics.snapshot_seconds)
+        self._consumer.seek(self._source(number), partition.position)
+        self._consumer.resume(self._source(number))
+        self._live[number] = partition
+        self._reporter.recovered(partition, time.monotonic() - began)
