@@ -1,0 +1,36 @@
+"""The long form of the exactly-once test: faults in a chance order, on a broker of its own.
+
+.venv/bin/python scripts/kafka_faults.py [--faults 60] [--seed 0]
+"""
+
+import argparse
+import random
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from tests.kafka.cluster import Cluster
+from tests.kafka.faults import FAULTS, Trial
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=60)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    faults = [FAULTS[i % len(FAULTS)] for i in range(options.faults)]
+    random.Random(options.seed).shuffle(faults)
+
+    folder = tempfile.mkdtemp(prefix="stream-mc-faults-")
+    print(f"Logs are in {folder}, and stay there if the run fails.")
+    with Cluster(folder) as cluster:
+        checked = Trial(cluster, options.seed).run(faults)
+    shutil.rmtree(folder)
+    print(f"After {len(faults)} faults, {checked:,} messages came once, in order and as offline.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+"""Workers under faults while a feed runs, and the proof that the output is exactly once."""
+
+import random
+import signal
+import threading
+import time
+
+import numpy as np
+
+from stream_mc import MarkovAnomalyDetector, MarkovForecaster, example_ecg
+from tests.kafka.cluster import wait_until
+
+FAULTS = ("scale out", "kill", "freeze", "kill", "scale in", "restart the broker")
+PARTITIONS, KEYS = 4, 12
+
+SETTINGS = """
+[alarms]
+enabled = true
+[kafka]
+timeout = "5s"
+snapshot_interval = "1s"
+"""
+
+
+class Trial:
+    def __init__(self, cluster, seed=0):
+        self.cluster, self.chance = cluster, random.Random(seed)
+        self.topic = cluster.create(PARTITIONS)
+        self.sent = {f"bed-{i}": [] for i in range(KEYS)}
+        self._config = cluster.folder / "faults.toml"
+        self._config.write_text(SETTINGS)
+        self._running = []
+        self._done = threading.Event()
+        self._feeder = threading.Thread(target=self._feed, args=[seed], daemon=True)
+
+    def run(self, faults, say=print):
+        """Return how many messages were checked."""
+        self._feeder.start()
+        try:
+            for worker in [self._start(), self._start()]:
+                worker.wait_for("live")
+            for fault in faults:
+                say(fault)
+                getattr(self, fault.replace(" ", "_"))()
+                time.sleep(self.chance.uniform(0, 1.5))
+            assert self._feeder.is_alive()
+        finally:
+            self._done.set()
+            self._feeder.join()
+        wait_until(lambda: self.cluster.lag(self.topic) == 0, "all input is answered")
+        for worker in self._running:
+            worker.end()
+        return self._check()
+
+    def scale_out(self):
+        if len(self._running) < 3:
+            self._start().wait_for("live")
+
+    def scale_in(self):
+        if len(self._running) > 2:
+            self._take().end()
+
+    def kill(self):
+        self._interrupt(victim := self._take())
+        victim.kill()
+        self._start().wait_for("live")
+
+    def freeze(self):
+        """Stop a worker until others have its partitions, and then let it try to go on."""
+        self._interrupt(victim := self._take())
+        before = self._takeovers()
+        wait_until(lambda: self._takeovers() > before, "a frozen worker is replaced")
+        rejoined = len(victim.events("live")) + 1
+        victim.send_signal(signal.SIGCONT)
+        victim.wait_for("live", rejoined)
+        self._running.append(victim)
+
+    def restart_the_broker(self):
+        self.cluster.stop(kill=self.chance.random() < 0.5)
+        self.cluster.start()
+
+    def _interrupt(self, worker):
+        """Stop it at a chance moment, if possible while it has a transaction open."""
+        for _ in range(20):
+            worker.send_signal(signal.SIGSTOP)
+            time.sleep(0.15)
+            if self.cluster.has_open_transaction(worker):
+                return
+            worker.send_signal(signal.SIGCONT)
+            time.sleep(self.chance.uniform(0, 0.1))
+        worker.send_signal(signal.SIGSTOP)
+
+    def _takeovers(self):
+        return sum(len(worker.events("live")) for worker in self._running)
+
+    def _start(self):
+        self._running.append(self.cluster.worker(self.topic, "--config", self._config))
+        return self._running[-1]
+
+    def _take(self):
+        return self._running.pop(self.chance.randrange(len(self._running)))
+
+    def _feed(self, seed):
+        chance, ecg = random.Random(seed), example_ecg()
+        while not self._done.wait(0.03):
+            messages = []
+            for key, blocks in self.sent.items():
+                start, size = chance.randrange(len(ecg) - 36), chance.choice([1, 1, 5, 36])
+                blocks.append([None if chance.random() < 0.01 else y for y in ecg[start:][:size]])
+                messages.append((key, {"values": blocks[-1]}))
+            self.cluster.send(self.topic, messages)
+
+    def _check(self):
+        answered = self.cluster.predictions(self.topic)
+        sources = [(m["partition"], m["offset"]) for ms in answered.values() for m in ms]
+        ends = self.cluster.ends(self.topic)
+        assert sorted(sources) == sorted((p.partition, i) for p in ends for i in range(ends[p]))
+        for key, blocks in self.sent.items():
+            messages = answered[key]
+            assert [message["value"] for message in messages] == blocks
+            values = np.array([y for block in blocks for y in block], float)
+            run = MarkovForecaster().replay(values, quantiles=(0.05, 0.95))
+            watch = MarkovAnomalyDetector().replay(values)
+            offline = {
+                "prediction": run.point,
+                "lower": run.quantiles[:, 0],
+                "upper": run.quantiles[:, 1],
+                "surprise": run.surprise,
+                "score": watch.score,
+                "alarm": watch.alarm,
+            }
+            for name, expected in offline.items():
+                found = np.array([y for message in messages for y in message[name]], float)
+                np.testing.assert_array_equal(found, expected, f"the {name} of {key}")
+        return len(sources)

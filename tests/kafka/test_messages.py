@@ -1,0 +1,120 @@
+import json
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_mc.config.kafka import FieldSettings
+from stream_mc.kafka.messages import MAX_BYTES, MAX_SAMPLES, Message, Reader
+
+
+def read(body, step=None, labels=False, **fields):
+    payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+    return Reader(FieldSettings(**fields), step, labels)(payload)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"1.5",
+        b" 15e-1\r\n",
+        b'"1.5"',
+        b"[1.5]",
+        b'\xef\xbb\xbf{"value": 1.5}',
+        {"values": [1.5], "other": "ignored"},
+        {"value": None, "values": [1.5], "time": None, "inputs": None},
+    ],
+)
+def test_the_ways_to_write_one_sample(body):
+    assert read(body) == Message([1.5])
+
+
+@pytest.mark.parametrize("body", [None, b"null", b"NaN", b"-Infinity", b"1e999", {"value": None}])
+def test_missing_samples(body):
+    (value,) = read(body).values
+    assert math.isnan(value)
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        1_700_000_000,
+        1_700_000_000_000,
+        1_700_000_000_000_000,
+        1_700_000_000_000_000_000,
+        "1700000000",
+        "2023-11-14T22:13:20Z",
+        "2023-11-14 22:13:20",
+        "2023-11-14T23:13:20.000+01:00",
+    ],
+)
+def test_the_ways_to_write_a_time(time):
+    assert read({"value": 1, "time": time}).times == [1_700_000_000]
+
+
+def test_a_time_unit_and_the_times_of_a_block():
+    assert read({"value": 1, "time": 2500}, time_unit="ms").times == [2.5]
+    assert read({"values": [1, 2], "time": [4, 6]}).times == [4, 6]
+    assert read({"values": [1, 2], "time": 4}, step=3).times == [4, 7]
+    assert not read({"values": [1, 2], "time": 4}).times
+    assert read({"value": 1, "time": "noon"}, time="").times is None
+
+
+def test_nested_fields():
+    body = {"device": {"id": 7, "a.b": 3}, "data": {"mV": [1, 2], "at": [5, 6]}, "load": [8, 9]}
+    fields = {"key": "device.id", "values": "data.mV", "time": "data.at"}
+    assert read(body, **fields, inputs=("load", "device.a.b", "absent")) == Message(
+        [1, 2], [5, 6], {"load": [8, 9], "device.a.b": [3, 3]}, b"7"
+    )
+
+
+def test_labels():
+    assert read(b'["run", 3, null, NaN]', labels=True).values == ["run", 3, None, None]
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "reason"),
+    [
+        (b"", {}, "not JSON"),
+        (b"\xff\xfe\xfd", {}, "not JSON"),
+        (b"[" * 100_000, {}, "not JSON"),
+        (b"1" + b" " * MAX_BYTES, {}, "over 1,048,576 bytes"),
+        (b"9" * 400, {}, "not a number"),
+        ({"reading": 1}, {}, "no field 'value' or 'values'"),
+        ({"value": "warm"}, {}, "'warm' is not a number"),
+        ({"values": [[1]]}, {}, "not a number"),
+        ({"values": []}, {}, "1 to 10,000 samples"),
+        ({"values": [0] * (MAX_SAMPLES + 1)}, {}, "1 to 10,000 samples"),
+        ({"values": [1, 2], "time": [1]}, {}, "1 times for 2 samples"),
+        ({"value": 1, "time": "03/04/2024"}, {}, "ISO 8601"),
+        ({"value": 1, "inputs": [1]}, {}, "must be an object"),
+        ({"value": 1, "inputs": {"a": "on"}}, {}, "in the input 'a'"),
+        ({"value": 1, "inputs": {"a": [1, 2]}}, {}, "2 values for 1 samples"),
+        (1, {"key": "id"}, "no field 'id'"),
+        ({"value": 1}, {"key": "id"}, "'id' must hold"),
+        ({"value": 1, "id": "k" * 257}, {"key": "id"}, "over 256 bytes"),
+        ({"value": {}}, {"labels": True}, "not a label"),
+        ({"value": "\ud800"}, {"labels": True}, "surrogates"),
+    ],
+    ids=lambda item: item if isinstance(item, str) else "",
+)
+def test_refusals_name_the_cause(body, options, reason):
+    with pytest.raises(ValueError, match=reason):
+        read(body, **options)
+
+
+anything = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.just("a"), inner),
+)
+
+
+@given(st.dictionaries(st.sampled_from(["value", "values", "time", "inputs"]), anything))
+def test_any_json_is_read_whole_or_refused(body):
+    try:
+        message = read(body, step=1)
+    except ValueError:
+        return
+    for column in [message.times or message.values, *(message.inputs or {}).values()]:
+        assert [type(item) for item in column] == [float] * len(message.values)

@@ -1,0 +1,231 @@
+"""A partition without a broker: the state topic is a list, and a takeover is a function."""
+
+import json
+from collections import namedtuple
+
+import msgspec
+import numpy as np
+import pytest
+import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_mc import MarkovForecaster
+from stream_mc.config import read_config
+from stream_mc.kafka import partition as partitions
+from stream_mc.kafka import state
+from stream_mc.kafka.partition import Partition
+from stream_mc.kafka.placement import home
+from stream_mc.kafka.state import MismatchError, Rules, Shelf
+
+Record = namedtuple("Record", "offset key value")
+
+BINNED = {"model": {"kind": "binned", "low": 0, "high": 10, "inputs": {"x": [0, 10, 3]}}}
+MODELS = {
+    "default": {},
+    "binned": BINNED,
+    "labels": {"model": {"kind": "classifier", "features": ["x"]}},
+    "alarms": {"alarms.enabled": True},
+    "stepped": {"time.step": 1, "model.period": 4},
+}
+
+
+def records_of(messages):
+    return [
+        Record(i, k and k.encode(), json.dumps(v).encode()) for i, (k, v) in enumerate(messages)
+    ]
+
+
+def blank(flags, number=0, count=1, shelf=None):
+    return Partition(read_config(flags=flags), number, count, 0, shelf or Shelf())
+
+
+def answer(partition, records):
+    """For each record, its output message or the reason that it has none."""
+    outcome = partition.answer(records, records[-1].offset + 1 if records else partition.position)
+    encoded = {i: msgspec.json.encode(made) for i, (_, made) in outcome.answers.items()}
+    return [outcome.refusals.get(r.offset) or json.loads(encoded[r.offset]) for r in records]
+
+
+def take_over(flags, topic, records, committed):
+    shelf = Shelf()
+    for key, value in topic:
+        shelf.read(key, value)
+    partition = blank(flags, shelf=shelf)
+    list(partition.restore(shelf.take_manifest(partition.identity)))
+    partition.replay(records[partition.position : committed], committed)
+    return partition
+
+
+def save_all(partition):
+    return [write for writes in iter(lambda: partition.checkpoint(0), []) for write in writes]
+
+
+@st.composite
+def feeds(draw, keys="ab"):
+    """Blocks with missing samples, inputs, gaps and late times, and a few bad messages."""
+    sample = st.integers(0, 9) | st.sampled_from([None, 1e308, -1e-308, 2.5])
+    messages, time = [], 0
+    for _ in range(draw(st.integers(1, 30))):
+        body = {"values": draw(st.lists(sample, min_size=1, max_size=3))}
+        kind = draw(st.sampled_from(["plain", "plain", "timed", "timed", "inputs", "bad"]))
+        time += len(body["values"]) + draw(st.sampled_from([0, 0, 0, 0, -3, 50]))
+        if kind == "timed":
+            body["time"] = draw(st.sampled_from([time, [time] * len(body["values"])]))
+        elif kind == "inputs":
+            body["inputs"] = {draw(st.sampled_from("xy")): draw(sample)}
+        messages.append((draw(st.sampled_from(keys)), {} if kind == "bad" else body))
+    return records_of(messages)
+
+
+@pytest.mark.parametrize("flags", MODELS.values(), ids=MODELS)
+@given(feeds())
+def test_answers_do_not_depend_on_where_batches_end(flags, records):
+    singly = blank(flags)
+    assert answer(blank(flags), records) == [answer(singly, [record])[0] for record in records]
+
+
+@pytest.mark.parametrize("flags", MODELS.values(), ids=MODELS)
+@given(feeds(keys="aabcd"), st.data())
+def test_a_takeover_at_any_moment_changes_no_answer(flags, records, data):
+    """Keys are saved one at a time, and are evicted and come back in between."""
+    flags = flags | {"kafka.max_keys": 3}
+    partition, found = blank(flags), []
+    topic = partition.checkpoint(0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(partitions, "CHECKPOINT_BYTES", 1)
+        for record in records:
+            found += answer(partition, [record])
+            event = data.draw(st.sampled_from(["none", "save", "crash"]))
+            if event == "save":
+                topic += partition.checkpoint(0)
+            elif event == "crash":
+                partition = take_over(flags, topic, records, record.offset + 1)
+    assert found == answer(blank(flags), records)
+
+
+def test_an_answer_has_the_predictions_and_the_forecast_of_the_model(ecg):
+    (found,) = answer(blank({"forecast.horizon": 3}), records_of([("a", ecg[:200].tolist())]))
+    model = MarkovForecaster()
+    run = model.replay(ecg[:200], quantiles=(0.05, 0.95))
+    assert found["prediction"] == [None, *run.point[1:]]
+    assert found["upper"][1:] == run.quantiles[1:, 1].tolist()
+    assert found["forecast"]["prediction"] == model.forecast(3)
+    assert found["forecast"]["lower"] == model.forecast_quantiles(3, [0.05])[:, 0].tolist()
+    assert (found["key"], found["offset"], found["samples_seen"]) == ("a", 0, 200)
+    assert "score" not in found
+
+
+def test_times_make_gaps_flag_repeats_and_date_the_forecast():
+    times = [("a", {"value": 1, "time": time}) for time in (100, 110, 110, 150)]
+    partition = blank({"time.step": 10, "forecast.horizon": 2})
+    found = answer(partition, records_of(times))
+    assert [message["late"] for message in found] == [[False], [False], [True], [False]]
+    assert (found[-1]["samples_seen"], found[-1]["forecast"]["time"]) == (3, [160, 170])
+    assert partition.models[b"a"].stream.model.counters["missing"] == 3
+
+
+def test_an_alarm_comes_with_its_evidence():
+    values = np.random.default_rng(0).normal(size=3000)
+    values[2500] = 60
+    (found,) = answer(blank({"alarms.enabled": True}), records_of([("a", values.tolist())]))
+    assert found["alarm"][2500]
+    assert [bool(evidence) for evidence in found["evidence"]] == found["alarm"]
+
+
+def test_a_period_without_a_step_refuses_times():
+    timed = ("a", {"value": 1, "time": 5})
+    with pytest.raises(ValueError, match="period needs the time between samples: set step"):
+        answer(blank({"model.period": 24}), records_of([timed]))
+    untimed, refused = answer(blank({"model.period": 24}), records_of([("a", 1), timed]))
+    assert untimed["samples_seen"] == 1
+    assert "set step" in refused
+
+
+def test_keys():
+    records = records_of([(None, 1), ("k" * 257, 1), ("a", 1)])
+    keyless, long, _ = answer(blank({}), records)
+    assert "no key" in keyless
+    assert "over 256 bytes" in long
+    together = answer(blank({"kafka.one_stream": True}), records)
+    assert [message["samples_seen"] for message in together] == [1, 2, 3]
+
+
+def test_a_key_away_from_its_partition_is_refused_or_reported():
+    away = (home(b"a", 4) + 1) % 4
+    by_field = {"kafka.fields.key": "id"}
+    unkeyed = records_of([(None, {"id": "a", "value": 1})])
+    assert "must not be split" in answer(blank(by_field, away, 4), unkeyed)[0]
+    assert answer(blank(by_field, home(b"a", 4), 4), unkeyed)[0]["key"] == "a"
+
+    keyed = records_of([("a", 1), ("a", 2)])
+    assert "must not be split" in answer(blank({"kafka.partitioner": "murmur2"}, away, 4), keyed)[0]
+    trusting = blank({}, away, 4)
+    assert answer(trusting, keyed)[1]["samples_seen"] == 2
+    assert trusting.notable == {"misplaced": 1}
+
+
+def test_a_flood_of_keys_is_bounded_in_memory_and_in_the_state_topic():
+    partition, topic = blank(BINNED | {"kafka.max_keys": 5}), []
+    for record in records_of((f"k{i}", 1) for i in range(40)):
+        answer(partition, [record])
+        topic += save_all(partition)
+    assert (len(partition.models), partition.notable["evicted"]) == (5, 35)
+    kept = {key for key, value in dict(topic).items() if value}
+    assert kept == {b"manifest/0", *(b"model/k%d/0" % i for i in range(35, 40))}
+
+
+def test_only_changed_keys_are_saved_and_only_when_due(monkeypatch):
+    records = records_of([("a", 1), ("b", 1), ("b", 2), ("b", 3)])
+    partition = blank(BINNED)
+    answer(partition, records[:2])
+    save_all(partition)
+    answer(partition, records[2:])
+    assert partition.checkpoint(age=60) == []
+    monkeypatch.setattr(partitions, "BACKLOG", 2)
+    monkeypatch.setattr(partitions, "BACKLOG_A_KEY", 0)
+    assert [key for key, _ in partition.checkpoint(age=60)] == [b"model/b/0", b"manifest/0"]
+
+
+def test_a_blob_that_shrinks_leaves_no_chunk_behind(monkeypatch):
+    records = records_of([("a", 1), ("a", 2), ("a", 3)])
+    partition, topic = blank(BINNED), []
+    for size, record in zip((100, 400), records, strict=False):
+        monkeypatch.setattr(state, "CHUNK_BYTES", size)
+        answer(partition, [record])
+        topic += save_all(partition)
+    assert answer(take_over(BINNED, topic, records, 2), records[2:])[0]["samples_seen"] == 3
+
+
+def test_answered_input_is_replayed_under_the_rules_that_it_was_answered_under():
+    records = records_of([("a", {"value": 1}), ("a", {"mV": 2}), ("a", {"mV": 3})])
+    before = blank({})
+    topic = before.checkpoint(0)
+    answer(before, records[:2])
+    flags = {"kafka.fields.value": "mV", "alarms.enabled": True}
+    after = take_over(flags, topic, records, 2)
+    topic += save_all(after)
+    after.change_rules(Rules.of(read_config(flags=flags)))
+    topic += after.checkpoint(60)
+    (found,) = answer(after, records[2:])
+    assert (found["samples_seen"], len(found["score"])) == (2, 1)
+    assert answer(take_over(flags, topic, records, 2), records[2:]) == [found]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ({b"model/a/0": None}, "the model of 'a'.*records are missing"),
+        ({b"manifest/0": b"junk"}, "manifest is damaged"),
+        ({b"manifest/0": zstandard.compress(b'{"version": 2}')}, "format version is 2"),
+    ],
+)
+def test_damaged_or_newer_state_is_never_taken_for_empty(damage, cause):
+    partition, records = blank(BINNED), records_of([("a", 1)])
+    answer(partition, records)
+    with pytest.raises(MismatchError, match=cause):
+        take_over(BINNED, [*save_all(partition), *damage.items()], records, 1)
+
+
+def test_a_default_written_out_is_no_change():
+    assert blank({"model.max_size": 4}).identity == blank({}).identity
