@@ -1,0 +1,74 @@
+"""The facts about any saved model, as plain data."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from stream_mc.estimators.binned import BinnedMarkovForecaster, Transitions
+from stream_mc.estimators.classifier import MarkovClassifier
+from stream_mc.estimators.regressor import MarkovRegressor
+from stream_mc.reduction.frozen import FrozenForecaster
+from stream_mc.stream import Stream
+
+COMMONEST = 5
+
+
+def describe(saved: Any) -> dict[str, Any]:
+    """Describe a model, a `Stream`, or a dict of name to `Stream`."""
+    if isinstance(saved, dict):
+        return {"streams": {name: describe(stream) for name, stream in saved.items()}}
+    if isinstance(saved, Stream):
+        clock = saved.clock
+        time = {
+            "step_seconds": clock.step,
+            "latest_seconds": None if clock.origin is None else clock.latest,
+            "left_out_by_gaps": clock.missed,
+            "late": clock.late,
+            "irregular": clock.irregular,
+        }
+        alarms = {"detector": describe(saved.detector)} if saved.detector else {}
+        recorded = {"unit": saved.unit, "rate_hz": saved.rate, "clock": time}
+        return describe(saved.model) | recorded | alarms
+    return {
+        "kind": type(saved).__name__,
+        "algorithm": saved.ALGORITHM,
+        "memory_bytes": saved.nbytes,
+        "settings": saved.snapshot().fields.get("settings", {}),
+        "counters": getattr(saved, "counters", None) or {"samples": saved.n_samples},
+    } | _contents(saved)
+
+
+def _contents(model: Any) -> dict[str, Any]:
+    if isinstance(model, MarkovRegressor):
+        if model.key is None:
+            return {"forecaster": describe(model.forecaster)}
+        return {"models": {repr(key): describe(inner) for key, inner in model.models.items()}}
+    if isinstance(model, BinnedMarkovForecaster):
+        return {"chain": _chain(model.transitions(), model.order, model.centres.tolist())}
+    if isinstance(model, MarkovClassifier):
+        return {"chain": _chain(model.transitions(1), 1, list(map(str, model.labels)))}
+    return {"states": model.n_states} if isinstance(model, FrozenForecaster) else {}
+
+
+def _chain(counted: Transitions, order: int, alphabet: list[Any]) -> dict[str, Any] | None:
+    """Entropies are those of the counts, with each context weighted by its visits."""
+    total = counted.count.sum()
+    if not total:
+        return None
+    by_context, by_symbol = (np.bincount(i, counted.count) for i in (counted.row, counted.symbol))
+
+    def bits(counts: Any) -> float:
+        return float(special.entr(counts / total).sum() / math.log(2))
+
+    commonest = np.argsort(-by_symbol, kind="stable")[: min(COMMONEST, np.count_nonzero(by_symbol))]
+    return {
+        "order": order,
+        "contexts": len(counted.vectors),
+        "transitions": len(counted.count),
+        "entropy_bits": bits(by_symbol),
+        "entropy_rate_bits": max(bits(counted.count) - bits(by_context), 0.0),
+        "commonest": [alphabet[symbol] for symbol in commonest],
+        "their_shares": (by_symbol[commonest] / total).tolist(),
+    }
