@@ -24,7 +24,8 @@ def fixed_order_bits(symbols: Sequence[Hashable], order: int, prior: float) -> f
     """Counts plus a prior, over the symbols seen so far."""
     contexts: Counter[Hashable] = Counter()
     cells: Counter[Hashable] = Counter()
-    seen, bits = set(), []
+    seen: set[Hashable] = set()
+    bits = []
     for t, symbol in enumerate(symbols):
         context = tuple(symbols[max(t - order, 0) : t])
         if symbol in seen:
