@@ -14,6 +14,8 @@ class Wfdb(Source):
     def __init__(self, path: Path) -> None:
         import wfdb
 
+        if not path.with_suffix(".hea").exists():
+            raise ValueError("a WFDB header must end in .hea, in small letters; rename it")
         self._record = str(path.absolute().with_suffix(""))
         header = wfdb.rdheader(self._record, rd_segments=True)
         parts = [part for part in getattr(header, "segments", [header]) if part is not None]

@@ -172,8 +172,10 @@ def _record(line: str) -> dict[str, str]:
         elif name:
             yield name, "" if value is None else json.dumps(value).removesuffix(".0")
 
+    line = line.strip(", \t")
+    line = line[:-1].rstrip(", ") + "}" if line.endswith("}") else line  # a comma left at the end
     try:
-        return dict(fields(json.loads(line.rstrip(", ")), "")) if line.lstrip()[:1] == "{" else {}
+        return dict(fields(json.loads(line), "")) if line.startswith("{") else {}
     except (ValueError, RecursionError):
         return {}
 

@@ -60,7 +60,7 @@ ODDITIES = {
     "line break in a note": 'temp,note\n20.5,"a\nb"\n-3.25,c\n1021,d\n19.75,"e, f"\n',
     "stray quote": 'temp,note\n20.5,"a\n-3.25,c\n1021,d\n19.75,e\n',
     "json lines": "".join(f'{{"ok": true, "air": {{"temp": {v}}}}}\n' for v in VALUES),
-    "mixed json": '{"v": 20.5}\n\n{"v": "-3.25"}\n{"w": "x", "v": 1021},\n{"v": 19.75}\n{"v',
+    "mixed json": '{"v": 20.5}\n\n{"v": "-3.25"}\n{"w": "x", "v": 1021},\n{"v": 19.75,}\n{"v',
 }
 
 
