@@ -1,20 +1,20 @@
 """Scores and alarms for a stream that stops behaving as it did."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from river.base import AnomalyDetector
 
 from stream_mc import validation
-from stream_mc.arrays import Flags, Floats
+from stream_mc.arrays import Flags, Floats, Ints, Records
 from stream_mc.estimators.base import MAX_SKIP, Features
 from stream_mc.estimators.table import Table
-from stream_mc.kernels import measures, ranges, rarity, watch
+from stream_mc.kernels import detector, evidence, measures, ranges, rarity
 from stream_mc.storage import Saveable, Snapshot, expect
 
-_EVIDENCE = np.array([*watch.EVIDENCE, None], object)  # so that watch.NOTHING gives None
+_EVIDENCE = np.array([*evidence.NAMES, None], object)  # so that detector.NOTHING gives None
 _COUNTERS = ("samples", "missing", "alarms")
 
 
@@ -63,45 +63,46 @@ class MarkovAnomalyDetector(AnomalyDetector, Saveable):
         self._table = Table(rarity.ROW, validation.size_in_bytes(max_size))
         self.max_size = float(max_size)
 
-        self._state = np.zeros(1, watch.WATCH)
+        self._state = np.zeros(1, detector.WATCH)
         self._state["sensitivity"] = self.sensitivity
         self._state["length"] = ranges.FIRST_LENGTH
-        self._state["scale"] = watch.SMALLEST
-        self._state["calm"] = watch.EPISODE_END
-        self._state["grace"] = watch.MAX_GRACE
-        self._state["raised"] = watch.NOTHING
-        self._past = np.zeros(measures.WINDOW, measures.MOMENT)
+        self._state["scale"] = evidence.SMALLEST
+        self._state["grace"] = detector.MAX_GRACE
+        self._state["raised"] = detector.NOTHING
+        self._past = np.zeros((measures.WINDOW, measures.PARTS))
         self._ranges = np.zeros(measures.MEASURES, ranges.RANGE)
         self._ranges["lows"], self._ranges["highs"] = np.inf, -np.inf
 
     def score_one(self, x: Features) -> float:
         """The score that `x` would get as the next sample. The detector does not change."""
-        return watch.score(*self._arrays, self._value(x))
+        return detector.score(*self._arrays, self._value(x))
 
     def learn_one(self, x: Features) -> None:
         """Take the next sample. `alarm` then says whether it started an episode."""
-        self.replay([self._value(x)])
+        value = self._value(x)
+        while not detector.learn(*self._arrays, value):
+            self._table.make_room(measures.TABLES, self._usefulness)
 
     @property
     def alarm(self) -> str | None:
         """The evidence, if the last sample that was learned raised an alarm, or else None."""
-        evidence: str | None = _EVIDENCE[self._state["raised"][0]]
-        return evidence
+        name: str | None = _EVIDENCE[self._state["raised"][0]]
+        return name
 
     def replay(self, y: ArrayLike) -> Alarms:
         """Score, then learn, each sample: bit for bit what the one-by-one loop gives."""
         values = validation.samples(y)
         score, raised = np.empty(len(values)), np.empty(len(values), np.int64)
         t = 0
-        while (t := t + watch.replay(*self._arrays, values[t:], score[t:], raised[t:])) < len(
-            values
-        ):
+        while True:
+            t += detector.replay(*self._arrays, values[t:], score[t:], raised[t:])
+            if t == len(values):
+                return Alarms(score, raised != detector.NOTHING, _EVIDENCE[raised])
             self._table.make_room(measures.TABLES, self._usefulness)
-        return Alarms(score, raised != watch.NOTHING, _EVIDENCE[raised])
 
     def skip(self, n: int) -> None:
         """Pass `n` missing samples in bounded time. An alarm for them falls on the next sample."""
-        watch.skip(self._state, self._ranges, validation.whole_number("n", n, 0, MAX_SKIP))
+        detector.skip(self._state, self._ranges, validation.whole_number("n", n, 0, MAX_SKIP))
 
     @property
     def n_samples(self) -> int:
@@ -127,21 +128,19 @@ class MarkovAnomalyDetector(AnomalyDetector, Saveable):
 
     @classmethod
     def _from_snapshot(cls, snapshot: Snapshot) -> Self:
-        detector = cls(**snapshot.fields["settings"])
-        detector._state = snapshot.array("state", watch.WATCH, 1)
-        detector._past = snapshot.array("past", measures.MOMENT, measures.WINDOW)
-        detector._ranges = snapshot.array("ranges", ranges.RANGE, measures.MEASURES)
-        detector._table.restore(snapshot)
-        state = detector._state[0]
+        model = cls(**snapshot.fields["settings"])
+        model._state = snapshot.array("state", detector.WATCH, 1)
+        model._past = snapshot.array("past", np.float64, measures.WINDOW, measures.PARTS)
+        model._ranges = snapshot.array("ranges", ranges.RANGE, measures.MEASURES)
+        model._table.restore(snapshot)
+        state = model._state[0]
         expect(0 <= state["block"] < ranges.BLOCKS, "its block is out of range")
-        expect(watch.NOTHING <= state["raised"] < measures.MEASURES, "its alarm is unknown")
-        expect(state["sensitivity"] == detector.sensitivity, "it has two sensitivities")
-        return detector
+        expect(detector.NOTHING <= state["raised"] < measures.MEASURES, "its alarm is unknown")
+        expect(state["sensitivity"] == model.sensitivity, "it has two sensitivities")
+        return model
 
     @property
-    def _arrays(
-        self,
-    ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
+    def _arrays(self) -> tuple[Records, Floats, Records, Ints, Records]:
         return self._state, self._past, self._ranges, self._table.index, self._table.rows
 
     def _value(self, x: Features) -> float:

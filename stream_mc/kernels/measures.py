@@ -1,84 +1,100 @@
 """What the anomaly detector measures at each sample. Nothing here writes to a model.
 
-`past` is a ring of the last WINDOW moments. Means are sums of shorter means from that ring, not
-running totals, so they gather no rounding and a wild sample leaves them when it leaves the ring.
+`watch` is the detector's state, and `past` a ring of its last WINDOW moments. A long mean is the
+mean of four shorter ones from that ring. Unlike a running total it gathers no rounding, and a
+wild sample leaves no trace in it.
 """
 
 import numpy as np
 
-from stream_mc.arrays import Ints, Record, Records
+from stream_mc.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels import rarity
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.scale import octaves
 from stream_mc.kernels.stack import scratch
 
 WINDOW = 64
-WILD = 16.0
-SHAPE_BINS = 1.5
-STATE_BINS = 1.5
-STATE_MUL = 1.0
-LASTING_SPAN = 128
+WILD = 32.0
+"""A sample is wild if it is this many times the usual range away from that range."""
+UNIT = 3.0
+"""Bins are equal within this many scales of zero, and grow with the distance beyond it."""
+SHAPE_BINS, STATE_BINS = 4.0, 3.0
+"""How many bins a UNIT has, in each of the two regression vectors."""
 
-MEASURES = 12
-VALUE, KINK, JUMP, MEAN_4, MEAN_16, MEAN_64, NOISE, SHAPE, STATE, LASTING, REPEATS, GAP = range(12)
-TABLES = 2
+MEASURES, TABLES = 12, 2
+VALUE, MEDIAN, KINK, JUMP, MEAN_4, MEAN_16, MEAN_64, NOISE = range(8)
+SHAPE, STATE, REPEATS, GAP = range(8, MEASURES)
 
-MOMENT = np.dtype(
-    [
-        ("measures", "f8", (MEASURES,)),
-        ("tame", "f8"),  # the sample, or the one before it in place of a glitch
-        ("roughness", "f8", (3,)),  # the size of the kink, and its means over 4 and 16 samples
-        ("rarities", "f8", (2 * TABLES,)),  # of each vector, in bits, then their means over 4
-        ("keys", "i8", (TABLES,)),
-    ]
-)
-_VECTORS = np.dtype([("changes", "f8", (3,)), ("state", "f8", (2,))])
+# The parts of a moment that only serve later ones. TAME is the sample, with glitches bridged.
+TAME, NOISE_1, NOISE_4, NOISE_16, SHAPE_1, SHAPE_4, STATE_1, STATE_4 = range(MEASURES, MEASURES + 8)
+PARTS = STATE_4 + 1
+
+SAMPLE = np.dtype([("moment", "f8", (PARTS,)), ("keys", "i8", (TABLES,))])
+_VECTORS = np.dtype([("changes", "f8", (3,)), ("levels", "f8", (2,))])
 
 
 @step
-def ago(watch: Record, past: Records, lag: int) -> Record:
-    return past[(watch.learned - lag) & (WINDOW - 1)]
+def ago(watch: Record, past: Floats, lag: int, part: int) -> float:
+    value: float = past[(watch.learned - lag) & (WINDOW - 1), part]
+    return value
 
 
 @step
-def _mean(a: float, b: float, c: float, d: float) -> float:
-    return ((a + b) + (c + d)) * 0.25
+def _mean_of_four(watch: Record, past: Floats, now: Floats, part: int, spacing: int) -> float:
+    newer: float = now[part] + ago(watch, past, spacing, part)
+    older = ago(watch, past, 2 * spacing, part) + ago(watch, past, 3 * spacing, part)
+    return 0.25 * (newer + older)
 
 
 @step
-def _is_wild(usual: Record, y: float) -> bool:
-    reach = WILD * (usual.high - usual.low)
-    wild: bool = reach > 0 and not usual.low - reach <= y <= usual.high + reach
+def _is_wild(ranges: Records, y: float) -> bool:
+    """The median's range is blind to lone glitches, and the mean's to those that were bridged."""
+    wild = False
+    for which in (MEDIAN, MEAN_4):
+        low, high = ranges[which].low, ranges[which].high
+        reach = WILD * (high - low)
+        wild |= reach > 0 and not low - reach <= y <= high + reach
     return wild
 
 
 @step
-def _tame(watch: Record, past: Records, usual: Record, y: float) -> float:
-    """Bridge a wild sample that stands alone or repeats itself, as error codes do."""
-    last = ago(watch, past, 1)
-    before = last.measures[VALUE]
-    is_glitch = _is_wild(usual, y) and (y == before or not _is_wild(usual, before))
-    return last.tame if is_glitch else y
+def _read(watch: Record, past: Floats, ranges: Records, y: float, now: Floats) -> None:
+    """A glitch is a wild sample that follows a sound one, or repeats as an error code does."""
+    last, before = ago(watch, past, 1, VALUE), ago(watch, past, 2, VALUE)
+    is_glitch = _is_wild(ranges, y) and (y == last or not _is_wild(ranges, last))
+    now[TAME] = ago(watch, past, 1, TAME) if is_glitch else y
+    now[VALUE] = y
+    now[MEDIAN] = max(min(last, before), min(max(last, before), y))
+    now[REPEATS] = watch.repeats + 1 if y == last else 0
+    now[GAP] = watch.gap
 
 
 @step
-def _levels(watch: Record, past: Records, now: Record) -> None:
-    m = now.measures
-    a, b, c = ago(watch, past, 1), ago(watch, past, 2), ago(watch, past, 3)
-    m[KINK] = (now.tame - a.tame) - (a.tame - b.tame)
-    m[JUMP] = now.tame - a.measures[MEAN_64]
-    m[MEAN_4] = _mean(now.tame, a.tame, b.tame, c.tame)
-    rough = now.roughness
-    rough[0] = abs(m[KINK])
-    rough[1] = _mean(rough[0], a.roughness[0], b.roughness[0], c.roughness[0])
+def _smooth(watch: Record, past: Floats, now: Floats) -> None:
+    last = ago(watch, past, 1, TAME)
+    now[KINK] = (now[TAME] - last) - (last - ago(watch, past, 2, TAME))
+    now[JUMP] = now[TAME] - ago(watch, past, 1, MEAN_64)
+    now[MEAN_4] = _mean_of_four(watch, past, now, TAME, 1)
+    now[MEAN_16] = _mean_of_four(watch, past, now, MEAN_4, 4)
+    now[MEAN_64] = _mean_of_four(watch, past, now, MEAN_16, 16)
+    now[NOISE_1] = abs(now[KINK])
+    now[NOISE_4] = _mean_of_four(watch, past, now, NOISE_1, 1)
+    now[NOISE_16] = _mean_of_four(watch, past, now, NOISE_4, 4)
+    now[NOISE] = _mean_of_four(watch, past, now, NOISE_16, 16)
 
-    a, b, c = ago(watch, past, 4), ago(watch, past, 8), ago(watch, past, 12)
-    m[MEAN_16] = _mean(m[MEAN_4], a.measures[MEAN_4], b.measures[MEAN_4], c.measures[MEAN_4])
-    rough[2] = _mean(rough[1], a.roughness[1], b.roughness[1], c.roughness[1])
 
-    a, b, c = ago(watch, past, 16), ago(watch, past, 32), ago(watch, past, 48)
-    m[MEAN_64] = _mean(m[MEAN_16], a.measures[MEAN_16], b.measures[MEAN_16], c.measures[MEAN_16])
-    m[NOISE] = _mean(rough[2], a.roughness[2], b.roughness[2], c.roughness[2])
+@step
+def _place(watch: Record, past: Floats, now: Floats, changes: Floats, levels: Floats) -> None:
+    """The regression vectors: three changes that span the window, and two levels."""
+    unit = UNIT * watch.scale
+    newer = now[TAME]
+    for axis, lag in enumerate((WINDOW // 4, WINDOW // 2, WINDOW)):
+        older = ago(watch, past, lag, TAME)
+        changes[axis] = rarity.position((newer - older) / unit, SHAPE_BINS)
+        newer = older
+    mean_32 = 0.5 * (now[MEAN_16] + ago(watch, past, 16, MEAN_16))
+    levels[0] = rarity.position((now[TAME] - watch.centre) / unit, STATE_BINS)
+    levels[1] = rarity.position((mean_32 - watch.centre) / unit, STATE_BINS)
 
 
 @step
@@ -88,45 +104,25 @@ def most_bits(watch: Record) -> float:
 
 
 @step
-def _rarities(watch: Record, past: Records, index: Ints, rows: Records, now: Record) -> None:
-    m, vectors = now.measures, scratch(_VECTORS)
-    a, b, c = ago(watch, past, 16), ago(watch, past, 32), ago(watch, past, 64)
-    vectors.changes[0] = rarity.position((now.tame - a.tame) / watch.scale, SHAPE_BINS)
-    vectors.changes[1] = rarity.position((a.tame - b.tame) / watch.scale, SHAPE_BINS)
-    vectors.changes[2] = rarity.position((b.tame - c.tame) / watch.scale, SHAPE_BINS)
-    mean_32 = 0.5 * (m[MEAN_16] + a.measures[MEAN_16])
-    vectors.state[0] = rarity.position(
-        (now.tame - watch.centre) / watch.scale / STATE_MUL, STATE_BINS
-    )
-    vectors.state[1] = rarity.position(
-        (mean_32 - watch.centre) / watch.scale / STATE_MUL, STATE_BINS
-    )
-
-    for table in range(TABLES):
-        vector = vectors.changes[:] if table == 0 else vectors.state[:]
-        seen = rarity.familiarity(index, rows, table, vector, watch.learned)
-        now.keys[table] = rarity.key_of(table, vector)
-        now.rarities[table] = max(most_bits(watch) - octaves(1 + seen), 0.0)
-
-        one, four = table, TABLES + table
-        a, b, c = ago(watch, past, 1), ago(watch, past, 2), ago(watch, past, 3)
-        r = now.rarities
-        r[four] = _mean(r[one], a.rarities[one], b.rarities[one], c.rarities[one])
-        a, b, c = ago(watch, past, 4), ago(watch, past, 8), ago(watch, past, 12)
-        m[SHAPE + table] = _mean(r[four], a.rarities[four], b.rarities[four], c.rarities[four])
-
-    lasting = ago(watch, past, 1).measures[LASTING]
-    m[LASTING] = lasting + (now.rarities[0] - lasting) / LASTING_SPAN
+def _bits(watch: Record, index: Ints, rows: Records, table: int, vector: Floats) -> float:
+    seen = rarity.familiarity(index, rows, table, vector, watch.learned)
+    return max(most_bits(watch) - octaves(1 + seen), 0.0)
 
 
 @step
 def measure(
-    watch: Record, past: Records, ranges: Records, index: Ints, rows: Records, y: float, now: Record
+    watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, y: float, out: Record
 ) -> None:
-    """Fill the moment `now` for the sample `y`."""
-    now.measures[VALUE] = y
-    now.measures[REPEATS] = watch.repeats + 1 if y == ago(watch, past, 1).measures[VALUE] else 0
-    now.measures[GAP] = watch.gap
-    now.tame = _tame(watch, past, ranges[MEAN_4], y)
-    _levels(watch, past, now)
-    _rarities(watch, past, index, rows, now)
+    """Fill `out`, a SAMPLE, with the moment of `y` and the keys of its two vectors."""
+    now, vectors = out.moment, scratch(_VECTORS)
+    _read(watch, past, ranges, y, now)
+    _smooth(watch, past, now)
+    _place(watch, past, now, vectors.changes, vectors.levels)
+    out.keys[0] = rarity.key_of(SHAPE, vectors.changes)
+    now[SHAPE_1] = _bits(watch, index, rows, SHAPE, vectors.changes)
+    now[SHAPE_4] = _mean_of_four(watch, past, now, SHAPE_1, 1)
+    now[SHAPE] = _mean_of_four(watch, past, now, SHAPE_4, 4)
+    out.keys[1] = rarity.key_of(STATE, vectors.levels)
+    now[STATE_1] = _bits(watch, index, rows, STATE, vectors.levels)
+    now[STATE_4] = _mean_of_four(watch, past, now, STATE_1, 1)
+    now[STATE] = _mean_of_four(watch, past, now, STATE_4, 4)

@@ -1,7 +1,7 @@
 """The usual range of a measure, from its extremes in each block of the past.
 
-Blocks start short. Whenever they are all in use they merge in pairs, until they have their full
-length; from then on the oldest is dropped. So nothing is remembered for ever, however large.
+When all blocks are in use, they merge in pairs if the stream is old enough for longer ones, and
+otherwise the oldest is dropped. So nothing is remembered for ever, however large it was.
 """
 
 import math
@@ -13,14 +13,23 @@ from stream_mc.kernels.compiler import step
 
 BLOCKS = 32
 FIRST_LENGTH = 16
-FULL_LENGTH = 1024
-MEMORY = BLOCKS * FULL_LENGTH
-STRETCH = 1.0
-"""What fewer than three blocks hold moves an edge by at most this many widths of the range."""
+LEAST_MEMORY, MOST_MEMORY = 4096, 32_768
+REMEMBERED_SHARE = 0.25
+"""Blocks merge while they span less than this share of the stream, within the two limits."""
+STRETCH = 0.5
+"""What fewer than three blocks hold moves an edge by at most this many widths."""
 
 RANGE = np.dtype(
-    [("low", "f8"), ("high", "f8"), ("lows", "f8", (BLOCKS,)), ("highs", "f8", (BLOCKS,))]
+    [
+        ("low", "f8"),
+        ("high", "f8"),
+        ("width", "f8"),  # before any stretching
+        ("lows", "f8", (BLOCKS,)),  # of each block, oldest first
+        ("highs", "f8", (BLOCKS,)),
+    ]
 )
+CALENDAR = [("block", "i8"), ("length", "i8"), ("filled", "i8")]
+"""The fields that `advance` keeps: the current block has `filled` of its `length` samples."""
 
 
 @step
@@ -30,10 +39,10 @@ def include(usual: Record, block: int, value: float) -> None:
 
 
 @step
-def _first_and_third(values: Floats, last: int, sign: float) -> tuple[float, float]:
-    """The largest and third largest of `sign * values`, up to the block `last`."""
+def _first_and_third(values: Floats, sign: float) -> tuple[float, float]:
+    """The values that come first and third when `sign * values` is sorted downwards."""
     first = second = third = -math.inf
-    for block in range(last + 1):
+    for block in range(BLOCKS):
         value = sign * values[block]
         third = max(third, min(second, value))
         second = max(second, min(first, value))
@@ -42,15 +51,15 @@ def _first_and_third(values: Floats, last: int, sign: float) -> tuple[float, flo
 
 
 @step
-def refresh(usual: Record, block: int, trusting: bool) -> None:
-    """Set `low` and `high`. Unless `trusting`, it takes three blocks to make anything usual."""
-    lowest, low = _first_and_third(usual.lows, block, -1.0)
-    highest, high = _first_and_third(usual.highs, block, 1.0)
+def refresh(usual: Record, trusting: bool) -> None:
+    """Set the edges. Unless `trusting`, it takes three blocks to make anything usual."""
+    lowest, low = _first_and_third(usual.lows, -1.0)
+    highest, high = _first_and_third(usual.highs, 1.0)
     if trusting:
-        usual.low, usual.high = lowest, highest
-    else:
-        reach = STRETCH * (high - low)
-        usual.low, usual.high = max(lowest, low - reach), min(highest, high + reach)
+        low, high = lowest, highest
+    usual.width = high - low
+    usual.low = max(lowest, low - STRETCH * usual.width)
+    usual.high = min(highest, high + STRETCH * usual.width)
 
 
 @step
@@ -65,13 +74,14 @@ def _make_way(usual: Record, merging: bool) -> None:
 
 
 @step
-def advance(calendar: Record, ranges: Records) -> None:
-    """Count one sample into `calendar.block`, which has `filled` of its `length` samples."""
+def advance(calendar: Record, ranges: Records, age: int) -> None:
+    """Count one more sample into the current block, of a stream that is `age` samples old."""
     if calendar.filled == calendar.length:
         calendar.filled = 0
         calendar.block += 1
     if calendar.block == BLOCKS:
-        merging = calendar.length < FULL_LENGTH
+        memory = min(max(REMEMBERED_SHARE * age, LEAST_MEMORY), MOST_MEMORY)
+        merging = BLOCKS * calendar.length < memory
         for usual in ranges:
             _make_way(usual, merging)
         calendar.block = BLOCKS // 2 if merging else BLOCKS - 1
