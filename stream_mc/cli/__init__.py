@@ -1,6 +1,7 @@
 """The `stream-mc` command. Each subcommand is the `command` of the module with its name."""
 
 import logging
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -43,7 +44,7 @@ class _Commands(click.Group):
 
 class _SayOnce(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(record.getMessage(), err=True)
+        print(record.getMessage(), file=sys.stderr)  # a progress bar may have replaced it
         self.setLevel(logging.CRITICAL)
 
 

@@ -1,7 +1,11 @@
 """Named inputs as the matrices that kernels take: a row a sample, NaN where one is absent."""
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
+from decimal import Decimal
 from itertools import islice
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +14,7 @@ from stream_mc.arrays import Floats
 from stream_mc.estimators.base import Columns, Features
 
 NO_INPUTS = np.zeros((0, 0))
+_NUMBERS = (float, int, Real, np.bool_, Decimal)
 
 
 def from_features(names: Sequence[Hashable], xs: Iterable[Features] | None, limit: int) -> Floats:
@@ -31,10 +36,7 @@ def from_columns(names: Sequence[Hashable], x: Columns, n: int) -> Floats:
     present = named_columns(x)
     for i, name in enumerate(names):
         if name in present:
-            column = validation.samples(present[name], f"the input {name!r}")
-            if len(column) != n:
-                raise ValueError(f"the input {name!r} has {len(column)} values, but y has {n}")
-            matrix[:, i] = column
+            matrix[:, i] = _column(name, present[name], n)
     return matrix
 
 
@@ -43,3 +45,31 @@ def named_columns(x: Columns) -> Features:
     if names is None and not hasattr(x, "keys"):
         raise ValueError(f"x must map names to arrays or be a data frame, not {type(x).__name__}")
     return {name: x[name] for name in (x.keys() if names is None else names)}
+
+
+def numeric_features(x: Features) -> dict[Hashable, float]:
+    """The features that are finite numbers."""
+    if not hasattr(x, "items"):
+        raise ValueError(f"x must map names to numbers, not {x!r}")
+    return {
+        name: float(value)
+        for name, value in x.items()
+        if isinstance(value, _NUMBERS) and math.isfinite(value)
+    }
+
+
+def numeric_columns(x: Columns, n: int) -> dict[Hashable, Floats]:
+    """Each column, with NaN wherever `numeric_features` would leave it out."""
+    columns = {}
+    for name, values in named_columns(x).items():
+        if isinstance(values, list | tuple) or np.asarray(values).dtype.kind not in "biuf":
+            values = [value if isinstance(value, _NUMBERS) else None for value in values]
+        columns[name] = _column(name, values, n)
+    return columns
+
+
+def _column(name: Hashable, values: Any, n: int) -> Floats:
+    column = validation.samples(values, f"the input {name!r}")
+    if len(column) != n:
+        raise ValueError(f"the input {name!r} has {len(column)} values, but y has {n}")
+    return column

@@ -23,6 +23,10 @@ def aligned_zeros(length: int, dtype: np.dtype[Any]) -> Records:
     return memory[start : start + size].view(dtype)
 
 
+def _rows_within(max_bytes: float, layout: np.dtype[Any]) -> int:
+    return int(max_bytes // (layout.itemsize + index.BYTES_PER_ROW)) - 1
+
+
 class Table:
     """A model's `rows` and the `index` that finds them, within `max_bytes`.
 
@@ -34,7 +38,7 @@ class Table:
     rows: Records
 
     def __init__(self, layout: np.dtype[Any], max_bytes: float) -> None:
-        self.max_rows = int(max_bytes // (layout.itemsize + index.BYTES_PER_ROW))
+        self.max_rows = _rows_within(max_bytes, layout)
         self.evicted = 0
         self._fill(np.zeros(0, np.int64), np.zeros(0, layout), FIRST_ROWS)
 
@@ -66,10 +70,17 @@ class Table:
             self._fill(self.keys, self.used, max(2 * len(self.rows), len(self) + needed))
             return
         worth = self._worth(usefulness())
-        last = min(max(needed, int(EVICTED_SHARE * len(self))), len(self) - 1)
+        kept = min(int((1 - EVICTED_SHARE) * self.max_rows), self.max_rows - needed)
+        last = min(len(self) - kept, len(self) - 1)
         keep = worth > np.partition(worth, last)[last]
         self.evicted += len(self) - int(keep.sum())
         self._fill(self._kept_keys(keep), self.used[keep], self.max_rows)
+
+    def limit(self, max_bytes: float, usefulness: Callable[[], Floats]) -> None:
+        """Change the size limit, and shrink to it."""
+        self.max_rows = _rows_within(max_bytes, self.rows.dtype)
+        if len(self.rows) > self.max_rows:
+            self.make_room(0, usefulness)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """What `restore` needs. The index is not saved, since the keys rebuild it."""

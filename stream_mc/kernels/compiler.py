@@ -34,7 +34,10 @@ def kernel(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """Compile a part of a kernel. It is inlined there, and Python must not call it."""
+    """Compile a part of a kernel. It is inlined there, and Python must not call it.
+
+    It should return no record: numba copies one byte by byte, which takes minutes to compile.
+    """
     return cast(
         Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
     )
@@ -68,3 +71,11 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = _Files(self._cache_path, self._impl.filename_base, _SOURCES)
+
+
+def pinned(compiled: Function, *example: Any) -> Function:
+    """A kernel's code for arguments of exactly the example's types, which no call then checks.
+
+    Working out the types is most of what a call costs.
+    """
+    return cast(Function, cast(Any, compiled).compile(tuple(map(numba.typeof, example))))

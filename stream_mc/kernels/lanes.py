@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 Lanes: TypeAlias = Any
-"""Supports + - * / and abs, lane by lane. A scalar operand stands for itself in every lane."""
+"""Supports + - *, lane by lane. A scalar operand stands for itself in every lane."""
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
 
@@ -82,6 +82,17 @@ def total(_: Any, lanes: Any) -> Any:
     return lanes.dtype(lanes), generate
 
 
+@_intrinsic
+def narrow(_: Any, lanes: Any) -> Any:
+    """float64 lanes, rounded to float32."""
+    narrowed = _LanesType(types.float32, lanes.width)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.fptrunc(arguments[0], context.get_value_type(narrowed))
+
+    return narrowed(lanes), generate
+
+
 def _lane_by_lane(emit: Callable[..., Any]) -> Callable[..., Any]:
     """An intrinsic of two operands, of which one may be a scalar."""
 
@@ -107,10 +118,6 @@ def _lane_by_lane(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 maximum = _lane_by_lane(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 minimum = _lane_by_lane(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
-where_positive = _lane_by_lane(
-    lambda b, x, y: b.select(b.fcmp_ordered(">", x, x.type(None)), y, y.type(None))
-)
-"""The second operand where the first is above zero, and zero elsewhere."""
 
 
 def _define(operators: list[Any], emit: Callable[..., Any]) -> None:
@@ -128,4 +135,3 @@ def _define(operators: list[Any], emit: Callable[..., Any]) -> None:
 _define([operator.add, operator.iadd], ir.IRBuilder.fadd)
 _define([operator.sub, operator.isub], ir.IRBuilder.fsub)
 _define([operator.mul, operator.imul], ir.IRBuilder.fmul)
-_define([operator.truediv], ir.IRBuilder.fdiv)

@@ -20,3 +20,10 @@ def octaves(value: float) -> float:
 def bend(value: float) -> float:
     """Like asinh: the value itself from -1 to 1, then one more for each doubling."""
     return math.copysign(octaves(1 + abs(value)), value)
+
+
+@step
+def clip(value: float, limit: float) -> float:
+    """The value, kept within ±limit. NaN gives -limit, so an index made from this is safe."""
+    value = value if value > -limit else -limit
+    return value if value < limit else limit

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -14,8 +15,20 @@ def scratch(_: Any, layout: Any) -> Record:
     record = layout.dtype
 
     def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
-        memory = cgutils.alloca_once(builder, context.get_data_type(record))
+        with builder.goto_entry_block():
+            memory = builder.alloca(context.get_data_type(record))
         memory.align = 64
         return memory
 
     return record(layout), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def copy(_: Any, target: Any, source: Any) -> Any:
+    """Overwrite one record with another. Assignment goes byte by byte, and compiles for minutes."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        cgutils.raw_memcpy(builder, *arguments, cgutils.intp_t(1), target.size)
+        return context.get_dummy_value()
+
+    return (types.none(target, source), generate) if target == source else None

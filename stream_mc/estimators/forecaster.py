@@ -1,0 +1,265 @@
+"""The default forecaster."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+
+from stream_mc import validation
+from stream_mc.arrays import Floats
+from stream_mc.estimators.base import MAX_HORIZON, Columns, Features, StreamForecaster
+from stream_mc.estimators.inputs import NO_INPUTS, numeric_columns, numeric_features
+from stream_mc.estimators.table import Table, aligned_zeros
+from stream_mc.kernels.compiler import pinned
+from stream_mc.kernels.forecaster import errors, inputs, linear, predictor, season, tables
+from stream_mc.kernels.forecaster import model as kernels
+from stream_mc.kernels.forecaster.features import FEATURES
+from stream_mc.kernels.forecaster.layout import PREDICTION, STATE, Model
+from stream_mc.kernels.forecaster.track import TRACK
+from stream_mc.storage import Snapshot, expect
+
+MAX_NAMED_INPUTS = inputs.MAX_INPUTS - 1
+
+
+class MarkovForecaster(StreamForecaster):
+    """Predicts a real-valued signal, with no range, bins or scaling to choose.
+
+    A linear model makes a first guess, and sparse count tables correct it for the kind of moment
+    the signal is in. Every numeric feature of `x` is used as far as it helps.
+
+    Parameters
+    ----------
+    period
+        The length of a cycle in samples, such as 24 for the days of hourly data.
+    max_size
+        The memory limit in MiB. At the limit, rare rows that were not seen lately are dropped.
+
+    Examples
+    --------
+    >>> model = MarkovForecaster()
+    >>> for y in [1, 2, 5, 3] * 100:
+    ...     model.learn_one(y)
+    >>> model.forecast(4)
+    [1.0, 2.0, 5.0, 3.0]
+    """
+
+    def __init__(self, period: int | None = None, max_size: float = 4) -> None:
+        if period is not None:
+            period = validation.whole_number("period", period, 2, season.MAX_PERIOD)
+        validation.size_in_bytes(max_size)
+        self.period, self.max_size = period, float(max_size)
+
+        state = aligned_zeros(1, STATE)
+        state["period"] = period or 1
+        state["predictor"]["linear"]["covariance"] = linear.PRIOR_VARIANCE * np.eye(FEATURES)
+        state["predictor"]["weights"][0, : tables.TABLES] = predictor.FIRST_WEIGHT
+        state["errors"]["counts"][0, 0] = errors.FIRST_COUNTS
+        state["errors"]["total"][0, 0] = errors.FIRST_COUNTS.sum()
+        self._table = Table(tables.ROW, validation.size_in_bytes(max_size))
+        self._model = Model(
+            state,
+            self._table.index,
+            self._table.rows,
+            np.zeros(0, inputs.INPUT),
+            np.zeros(0, TRACK),
+            np.zeros(min(period or 0, season.MAX_SLOTS), season.SLOT),
+            aligned_zeros(1, PREDICTION),
+        )
+        self._places: dict[Hashable, int] = {}  # of the named inputs, in name order
+        self._next: float | None = None  # the next prediction, where `learn_one` left it ready
+        if period:
+            self._insert_input(0)
+        self._share_memory()
+
+    def learn_one(self, y: float | None, x: Features | None = None) -> None:
+        value = y if type(y) is float else validation.sample(y)
+        given = NO_INPUTS
+        if x:
+            features = numeric_features(x)
+            self._admit(features)
+            given = self._matrix([features])
+        self._next = _pinned("learn")(self._model, value, given, self._next is not None)
+        if math.isnan(self._next):
+            self._keep_room()
+
+    def forecast(self, horizon: int, xs: Iterable[Features] | None = None) -> list[float]:
+        if horizon == 1 and self._next is not None:
+            return [self._next]
+        return super().forecast(horizon, xs)
+
+    @property
+    def inputs(self) -> dict[Hashable, float]:
+        """The inputs seen so far, each with its weight: near 1 if it helps, near 0 if not."""
+        return {name: float(self._model.inputs["weight"][i]) for name, i in self._places.items()}
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """`unseen` counts new regression vectors, and `borrowed` those that had neighbours."""
+        state = self._model.state[0]
+        return {
+            "samples": self.n_samples,
+            "missing": int(state["missing"]),
+            "unseen": int(state["predictor"]["unseen"]),
+            "borrowed": int(state["predictor"]["borrowed"]),
+            "rows": len(self._table),
+            "evicted": self._table.evicted,
+        }
+
+    @property
+    def n_samples(self) -> int:
+        return int(self._model.state["track"]["samples"][0])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self._model)
+
+    def snapshot(self) -> Snapshot:
+        for name in self._places:
+            if not isinstance(name, str | int):
+                raise ValueError(f"cannot save the input {name!r}: a name must be a str or an int")
+        return self._snapshot(
+            fields={"settings": self._get_params(), "inputs": list(self._places)},
+            arrays={name: getattr(self._model, name) for name in _SAVED} | self._table.arrays(),
+        )
+
+    @classmethod
+    def _from_snapshot(cls, snapshot: Snapshot) -> Self:
+        model = cls(**snapshot.fields["settings"])
+        model._admit(dict.fromkeys(snapshot.fields["inputs"], 0.0))
+        for name in _SAVED:
+            array = getattr(model._model, name)
+            array[:] = snapshot.array(name, array.dtype, len(array))
+        state = model._model.state[0]
+        counts = [state[name] for name in ("missing", "gap", "trials")] + [model.n_samples]
+        expect(all(0 <= count < 2**61 for count in counts), "a counter is out of range")
+        expect(state["period"] == (model.period or 1), "its period is inconsistent")
+        model._table.restore(snapshot)
+        model._keep_room()
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_model": self._model._replace(index=None, rows=None, next=None)}  # type: ignore[arg-type]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        own = {name: getattr(self._model, name).copy() for name in _SAVED}
+        self._model = self._model._replace(**own, next=aligned_zeros(1, PREDICTION))
+        self._keep_room()
+
+    def _forecast(
+        self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
+    ) -> None:
+        given = NO_INPUTS
+        if xs is not None and self._places:
+            given = self._matrix([numeric_features(x or {}) for x in islice(xs, len(point))])
+        _pinned("forecast")(self._model, given, levels, point, bounds)
+
+    def _replay(
+        self, y: Floats, x: Columns, levels: Floats, point: Floats, bounds: Floats, chance: Floats
+    ) -> None:
+        columns = {} if x is None else numeric_columns(x, len(y))
+        # An input is admitted at its first value, as in the loop, since it takes room from rows.
+        arrivals = {
+            name: int(known.argmax())
+            for name, column in columns.items()
+            if name not in self._places and (known := np.isfinite(column)).any()
+        }
+        self._check_room_for(len(arrivals))
+        t = 0
+        for stop in sorted({*arrivals.values(), len(y)}):
+            given = NO_INPUTS
+            if columns:
+                given = np.full((stop, len(self._places)), np.nan)
+                for name in columns.keys() & self._places:
+                    given[t:, self._places[name]] = columns[name][t:stop]
+            while t < stop:
+                results = point[t:], bounds[t:], chance[t:]
+                t += _pinned("replay")(self._model, y[t:stop], given[t:], levels, *results)
+                self._keep_room()
+            self._admit({name: 0.0 for name, first in arrivals.items() if first == stop})
+
+    def _skip(self, n: int) -> None:
+        """Only the end of a very long gap is forecast through, at its right place in the season."""
+        jumped = max(n - MAX_HORIZON, 0)
+        self.replay(np.full(min(n, 1), np.nan))
+        state = self._model.state
+        state["missing"] = (state["missing"] + jumped) % (
+            2**60 // state["period"] * state["period"]
+        )
+        state["gap"] = np.minimum(state["gap"] + jumped * (self.n_samples > 0), 2**60)
+        self.replay(np.full(max(n - jumped - 1, 0), np.nan))
+
+    def _matrix(self, lines: list[dict[Hashable, float]]) -> Floats:
+        values = [[line.get(name, math.nan) for name in self._places] for line in lines]
+        return np.array(values, np.float64).reshape(len(lines), len(self._places))
+
+    def _admit(self, features: dict[Hashable, float]) -> None:
+        """Start a model for each of the features that is new."""
+        new = features.keys() - self._places
+        if not new:
+            return
+        self._check_room_for(len(new))
+        names = sorted([*self._places, *new], key=lambda name: (str(name), repr(name)))
+        self._places = {name: place for place, name in enumerate(names)}
+        for place in sorted(self._places[name] for name in new):
+            self._insert_input(place)
+        self._share_memory()
+
+    def _check_room_for(self, more_inputs: int) -> None:
+        count = len(self._places) + more_inputs
+        if count > MAX_NAMED_INPUTS:
+            raise ValueError(f"a model takes at most {MAX_NAMED_INPUTS} inputs, not {count}")
+        size = self._fixed_size + more_inputs * (inputs.INPUT.itemsize + TRACK.itemsize)
+        if size > 0.9 * self.max_size * validation.MIB:
+            raise ValueError(
+                f"{count} inputs need a max_size of at least {size / 0.8 / validation.MIB:.2f}, "
+                f"not {self.max_size:g}"
+            )
+
+    def _insert_input(self, place: int) -> None:
+        models = np.insert(self._model.inputs, place, np.zeros(1, inputs.INPUT))
+        models["covariance"] = np.insert(models["covariance"], place, 0, axis=1)[:, :-1]
+        models["covariance"][place, place] = inputs.WEIGHT_VARIANCE
+        models["linear"]["covariance"][place] = inputs.INPUT_VARIANCE * np.eye(FEATURES)
+        tracks = np.insert(self._model.input_tracks, place, np.zeros(1, TRACK))
+        self._model = self._model._replace(inputs=models, input_tracks=tracks)
+
+    @property
+    def _fixed_size(self) -> int:
+        return self.nbytes - self._model.index.nbytes - self._model.rows.nbytes
+
+    def _share_memory(self) -> None:
+        """Give the rows what the other arrays leave of `max_size`."""
+        self._table.limit(self.max_size * validation.MIB - self._fixed_size, self._usefulness)
+        self._keep_room()
+
+    def _keep_room(self) -> None:
+        """Leave room for the next sample, so that no eviction comes between it and its forecast."""
+        table, self._next = self._table, None
+        if len(table) + tables.TABLES > len(table.rows):
+            table.make_room(tables.TABLES, self._usefulness)
+        if self._model.rows is not table.rows:
+            self._model = self._model._replace(index=table.index, rows=table.rows)
+
+    def _usefulness(self) -> Floats:
+        """A row's count over its age."""
+        rows, now = self._table.used, self._model.state["predictor"]["lessons"].astype(np.uint32)
+        worth: Floats = rows["count"] / (now - rows["visited"] + 1.0)
+        return worth
+
+
+_SAVED = ("state", "inputs", "input_tracks", "profile")
+
+
+@cache
+def _pinned(name: str) -> Callable[..., Any]:
+    model, line, matrix = MarkovForecaster()._model, np.zeros(1), NO_INPUTS
+    examples: dict[str, tuple[Any, ...]] = {
+        "learn": (0.0, matrix, True),
+        "replay": (line, matrix, line, line, matrix, line),
+        "forecast": (matrix, line, line, matrix),
+    }
+    return pinned(getattr(kernels, name), model, *examples[name])

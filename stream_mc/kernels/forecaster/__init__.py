@@ -1,0 +1,1 @@
+"""The default forecaster. `docs/method.md` explains it, and `model.py` joins the parts."""

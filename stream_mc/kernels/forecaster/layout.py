@@ -1,0 +1,67 @@
+"""The arrays of the default forecaster."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_mc.arrays import Ints, Records
+from stream_mc.kernels.forecaster.errors import ERROR_TABLE, HORIZONS
+from stream_mc.kernels.forecaster.features import FEATURES, READINGS
+from stream_mc.kernels.forecaster.inputs import EFFECT, MAX_INPUTS
+from stream_mc.kernels.forecaster.linear import LINEAR_MODEL
+from stream_mc.kernels.forecaster.tables import TABLES, VISIT
+from stream_mc.kernels.forecaster.track import TRACK
+
+REPEAT_CLASSES = 4
+
+PREDICTOR = np.dtype(
+    [
+        ("linear", LINEAR_MODEL),
+        ("weights", "f8", (TABLES + 1,)),
+        ("merit", "f8", (REPEAT_CLASSES,)),  # lately, the gain over repeating the last value
+        ("recent", "f8"),
+        ("lessons", "i8"),
+        ("unseen", "i8"),
+        ("borrowed", "i8"),
+    ]
+)
+STATE = np.dtype(
+    [
+        ("predictor", PREDICTOR),
+        ("track", TRACK),
+        ("errors", ERROR_TABLE, (HORIZONS,)),
+        ("trials", "i8"),
+        ("next_trial", "i8"),
+        ("period", "i8"),
+        ("missing", "i8"),
+        ("gap", "i8"),  # samples missing since the last one
+        ("gap_spread", "f8"),  # the spread of the first of them
+    ]
+)
+PREDICTION = np.dtype(
+    [
+        ("features", "f8", (FEATURES,)),
+        ("readings", "f8", (READINGS,)),
+        ("visits", VISIT, (TABLES,)),
+        ("base", "f8"),  # the move without the tables, in units
+        ("move", "f8"),  # in units
+        ("centre", "f8"),  # from here on, in the signal's own terms
+        ("spread", "f8"),
+        ("point", "f8"),
+        ("effects", EFFECT, (MAX_INPUTS,)),
+    ]
+)
+
+
+class Model(NamedTuple):
+    state: Records
+    """One STATE."""
+    index: Ints
+    rows: Records
+    inputs: Records
+    """An INPUT for each name in order, and then one for the season."""
+    input_tracks: Records
+    profile: Records
+    """The season's slots. Empty without a period."""
+    next: Records
+    """One PREDICTION: working memory, which `learn` leaves ready for the next sample."""

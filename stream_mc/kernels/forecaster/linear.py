@@ -1,0 +1,56 @@
+"""Recursive least squares, weighted so that it minimises the absolute error."""
+
+import math
+
+import numpy as np
+
+from stream_mc.arrays import Floats, Record
+from stream_mc.kernels.compiler import step
+from stream_mc.kernels.forecaster.features import FEATURES
+from stream_mc.kernels.lanes import Lanes, load, store, total
+
+PRIOR_VARIANCE = 0.2
+DRIFT = 1e-7
+"""The variance that each weight gains a sample. Unlike a forgetting factor it cannot wind up."""
+NOISE_FLOOR = 0.3
+
+LINEAR_MODEL = np.dtype(
+    [
+        ("covariance", "f8", (FEATURES, FEATURES)),
+        ("weights", "f8", (FEATURES,)),
+        ("gain", "f8", (FEATURES,)),  # working memory of `learn`
+    ]
+)
+
+
+@step
+def predict(model: Record, features: Floats) -> float:
+    move: float = total(load(model.weights, FEATURES) * load(features, FEATURES))
+    return move
+
+
+@step
+def learn(model: Record, features: Floats, error: float, noise: float, turn: int) -> Lanes:
+    """Correct the weights for an error of variance `noise`, and return the way they moved."""
+    covariance = model.covariance
+    even = load(covariance[0], FEATURES) * features[0]
+    odd = load(covariance[1], FEATURES) * features[1]
+    for i in range(2, FEATURES, 2):
+        even += load(covariance[i], FEATURES) * features[i]
+        odd += load(covariance[i + 1], FEATURES) * features[i + 1]
+    direction = even + odd
+    precision = 1 / (noise + abs(total(direction * load(features, FEATURES))))
+    store(model.weights, load(model.weights, FEATURES) + direction * (error * precision))
+    gain = direction * math.sqrt(precision)  # subtracting gain * gain keeps the matrix symmetric
+    store(model.gain, gain)
+    for i in range(FEATURES):
+        store(covariance[i], load(covariance[i], FEATURES) - gain * model.gain[i])
+    i = turn % FEATURES
+    covariance[i, i] += FEATURES * DRIFT * (covariance[i, i] < PRIOR_VARIANCE)
+    return direction
+
+
+@step
+def noise_of(error: float, unit: float) -> float:
+    """The weighting that turns squared errors in units into absolute errors in scales."""
+    return (abs(error) + NOISE_FLOOR) / unit

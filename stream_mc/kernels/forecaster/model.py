@@ -1,0 +1,209 @@
+"""The stream: taking samples, passing gaps, and running ahead."""
+
+import math
+
+import numpy as np
+
+from stream_mc.arrays import Floats, Record, Records
+from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.forecaster import errors, predictor, season
+from stream_mc.kernels.forecaster.errors import HORIZONS
+from stream_mc.kernels.forecaster.inputs import MAX_INPUTS, receive
+from stream_mc.kernels.forecaster.layout import PREDICTION, Model
+from stream_mc.kernels.forecaster.tables import TABLES
+from stream_mc.kernels.forecaster.track import (
+    LARGEST,
+    OUTLIER,
+    TRACK,
+    advance,
+    is_still,
+    mend,
+    observe,
+)
+from stream_mc.kernels.index import room
+from stream_mc.kernels.scale import clip
+from stream_mc.kernels.stack import copy, scratch
+
+FIRST_WAIT, LAST_WAIT = 8, 128
+SAMPLES_PER_WAIT = 256
+"""Trial forecasts come every FIRST_WAIT samples or so, and more rarely as the model ages."""
+
+_AHEAD = np.dtype(
+    [("prediction", PREDICTION), ("track", TRACK), ("input_tracks", TRACK, (MAX_INPUTS,))]
+)
+_LADDER = np.dtype([("quantiles", "f8", (HORIZONS,))])
+
+
+@step
+def _now(state: Record) -> int:
+    """The number of the coming sample, counted from 0."""
+    now: int = state.track.samples + state.missing
+    return now
+
+
+@step
+def _receive_all(model: Model, tracks: Records, x: Floats, t: int, now: int) -> None:
+    """Give the inputs line `t` of `x`, and the season its value at the time `now`."""
+    named, period = len(tracks) - (len(model.profile) > 0), model.state[0].period
+    for i in range(named):
+        receive(tracks[i], x[t, i] if t < len(x) else math.nan)
+    if len(model.profile):
+        receive(tracks[named], season.usual(model.profile, period, now % period))
+
+
+@step
+def _spread_at(track: Record, spread: float, horizon: int) -> float:
+    """What errors at a horizon are measured in. The present matters less the further it is."""
+    share = 1 / math.sqrt(horizon)
+    blended: float = share * spread + (1 - share) * track.scale
+    return blended
+
+
+@step
+def _set_out(model: Model, ahead: Record) -> None:
+    copy(ahead.track, model.state[0].track)
+    for i in range(len(model.inputs)):
+        copy(ahead.input_tracks[i], model.input_tracks[i])
+
+
+@step
+def _step_ahead(model: Model, ahead: Record, x: Floats, t: int) -> None:
+    """Predict one step further, and feed that back into the copy of the past."""
+    tracks = ahead.input_tracks[: len(model.inputs)]
+    _receive_all(model, tracks, x, t, _now(model.state[0]) + t)
+    predictor.predict(model, ahead.track, tracks, ahead.prediction)
+    advance(ahead.track, ahead.prediction.centre, 0.0)
+
+
+@step
+def _make_trial(model: Model, no_inputs: Floats) -> None:
+    """Forecast ahead, to learn how wrong that turns out. Twice as far is half as frequent."""
+    state, ahead = model.state[0], scratch(_AHEAD)
+    state.trials += 1
+    wait = min(max(state.track.samples // SAMPLES_PER_WAIT, FIRST_WAIT), LAST_WAIT)
+    jitter = (state.trials * state.trials * 2654435761 >> 16) % wait  # or a cycle could hide
+    state.next_trial = state.track.samples + wait // 2 + jitter
+    _set_out(model, ahead)
+    made, spread = ahead.prediction, 0.0
+    for horizon in range(1, min(2 * (state.trials & -state.trials), 1 << HORIZONS - 1) + 1):
+        _step_ahead(model, ahead, no_inputs, horizon - 1)
+        if horizon == 1:
+            spread = made.spread
+        elif horizon & horizon - 1 == 0:
+            table = state.errors[errors.table_for(horizon)]
+            if table.due < _now(state):
+                table.due, table.centre = _now(state) + horizon - 1, made.centre
+                table.spread = _spread_at(state.track, spread, horizon)
+
+
+@step
+def _judge_trials(state: Record, y: float) -> None:
+    now = _now(state)
+    for k in range(1, HORIZONS):
+        table = state.errors[k]
+        if table.due == now:
+            errors.count(table, (y - table.centre) / table.spread)
+    errors.measure_changes(state.errors, now, y, state.track.scale)
+
+
+@kernel
+def _take(model: Model, y: float, no_inputs: Floats) -> float:
+    """Take the sample that `model.next` predicted, and return the probability of its bin."""
+    state, made = model.state[0], model.next[0]
+    track, is_first = state.track, state.track.samples == 0
+    if not state.gap:
+        state.gap_spread = made.spread
+    if not math.isfinite(y):
+        state.missing += 1
+        if not is_first:
+            state.gap += 1
+            advance(track, made.centre, 0.0)
+        return math.nan
+
+    y, error = clip(y, LARGEST), 0.0
+    miss = y - made.centre
+    standardised = miss / _spread_at(track, state.gap_spread, state.gap + 1) if miss else 0.0
+    chance = errors.chance(state.errors[errors.table_for(state.gap + 1)], standardised)
+    if state.gap:
+        mend(track, state.gap, miss)
+    elif not is_still(track):
+        errors.count(state.errors[0], standardised)
+        error = predictor.learn(model, made, y)
+    if track.scale:
+        _judge_trials(state, y)
+    if len(model.profile):
+        limit = OUTLIER * track.scale * max(track.level_size, 1.0)
+        season.learn(model.profile, state.period, _now(state) % state.period, y, limit)
+    state.gap = 0
+    observe(track, y, error)
+    if track.scale and track.samples >= state.next_trial:
+        _make_trial(model, no_inputs)
+    return math.nan if is_first else chance
+
+
+@step
+def _bound(state: Record, quantiles: Floats, centre: float, spread: float, horizon: int) -> float:
+    offset = errors.between(quantiles, horizon) * _spread_at(state.track, spread, horizon)
+    return clip(centre + offset, LARGEST)
+
+
+@kernel
+def learn(model: Model, y: float, x: Floats, is_ready: bool) -> float:
+    """Take one sample. Return the next prediction, or NaN if it cannot be made yet.
+
+    `is_ready` says that the last call returned one, and that nothing has happened since.
+    """
+    state = model.state[0]
+    if not is_ready:
+        _receive_all(model, model.input_tracks, x, 0, _now(state))
+        predictor.predict(model, state.track, model.input_tracks, model.next[0])
+    _take(model, y, x[:0])
+    if len(model.inputs) or room(model.index) < TABLES:
+        return math.nan
+    predictor.predict(model, state.track, model.input_tracks, model.next[0])
+    point: float = model.next[0].point
+    return point
+
+
+@kernel
+def replay(
+    model: Model,
+    y: Floats,
+    x: Floats,
+    levels: Floats,
+    point: Floats,
+    bounds: Floats,
+    chance: Floats,
+) -> int:
+    """Predict and take samples until room runs out, and return how many were taken."""
+    state, made, quantiles = model.state[0], model.next[0], scratch(_LADDER).quantiles
+    for t in range(len(y)):
+        if room(model.index) < TABLES:
+            return t
+        _receive_all(model, model.input_tracks, x, t, _now(state))
+        predictor.predict(model, state.track, model.input_tracks, made)
+        point[t] = made.point if state.track.samples else math.nan
+        spread = state.gap_spread if state.gap else made.spread
+        for i in range(len(levels)):
+            errors.ladder(state.errors, levels[i], state.gap + 1, quantiles)
+            bound = _bound(state, quantiles, made.centre, spread, state.gap + 1)
+            bounds[t, i] = bound if state.track.samples else math.nan
+        chance[t] = _take(model, y[t], x[:0])
+    return len(y)
+
+
+@kernel
+def forecast(model: Model, x: Floats, levels: Floats, point: Floats, bounds: Floats) -> None:
+    state, ahead, quantiles = model.state[0], scratch(_AHEAD), scratch(_LADDER).quantiles
+    _set_out(model, ahead)
+    made, spread = ahead.prediction, state.gap_spread
+    for t in range(len(point)):
+        _step_ahead(model, ahead, x, t)
+        point[t] = made.point
+        bounds[t, :] = made.centre
+        if state.gap + t == 0:
+            spread = made.spread
+    for i in range(len(levels)):
+        errors.ladder(state.errors, levels[i], state.gap + len(point), quantiles)
+        for t in range(len(point)):
+            bounds[t, i] = _bound(state, quantiles, bounds[t, i], spread, state.gap + t + 1)

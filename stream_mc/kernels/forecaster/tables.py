@@ -1,0 +1,151 @@
+"""The count tables. Each regression vector that has occurred has a row, which corrects the
+linear model for that kind of moment. An unseen vector borrows from its neighbours."""
+
+import math
+
+import numpy as np
+
+from stream_mc.arrays import Floats, Ints, Record, Records
+from stream_mc.kernels.compiler import step
+from stream_mc.kernels.forecaster.features import FEATURES, LEVEL, LINEAR, SINCE_PEAK
+from stream_mc.kernels.index import ABSENT, find, find_or_add
+from stream_mc.kernels.lanes import Lanes, load, store, total
+from stream_mc.kernels.scale import bend, clip
+from stream_mc.kernels.stack import copy
+
+_ = -1
+AXES = np.array(
+    [
+        (0, 1, _, _, _),
+        (0, 1, 2, 4, _),
+        (22, 19, LINEAR, _, _),
+        (16, 20, 22, 25, LEVEL),
+        (LEVEL, SINCE_PEAK, LINEAR, _, _),
+        (LEVEL, 0, LINEAR, 20, SINCE_PEAK),
+        (17, 18, 25, SINCE_PEAK, _),
+    ]
+)
+FINENESS = np.array([1.65, 0.85, 1.2, 0.56, 2.35, 1.2, 1.1])
+TABLES = len(AXES)
+MAX_AXES = AXES.shape[1]
+AXIS_BITS = 8
+FARTHEST_BIN = 100.0
+
+BANDWIDTH = 1.6
+NEIGHBOUR_COUNT = 4.0
+PRIOR_COUNT = 1.5
+MAX_COUNT = 20000.0
+SLOPE_RATE = 2.0
+RATE_DELAY = 1.5
+OWN_SHARE = 0.6
+ERROR_LIMIT = 3.0
+TRUST_RATE = 0.17
+SPREAD_MEMORY = 128.0
+SPREAD_PRIOR = 3.0
+
+ROW = np.dtype(
+    [
+        ("slopes", "f4", (FEATURES,)),
+        ("count", "f4"),
+        ("trust", "f4"),  # added to the table's weight in the mix
+        ("spread", "f4"),  # the mean absolute error of forecasts made here, in units
+        ("visited", "u4"),  # the number of the last sample it counted, modulo 2**32
+    ]
+)
+VISIT = np.dtype([("borrowed", ROW), ("key", "i8"), ("row", "i8"), ("move", "f8")])
+"""One table's part in one prediction."""
+
+
+@step
+def _position(readings: Floats, table: int, axis: int) -> float:
+    """Where a reading lies along a table's axis, in bins."""
+    return clip(FINENESS[table] * bend(readings[AXES[table, axis]]), FARTHEST_BIN)
+
+
+@step
+def _key(readings: Floats, table: int) -> int:
+    key = table << (AXIS_BITS * MAX_AXES)
+    for axis in range(MAX_AXES):
+        if AXES[table, axis] >= 0:
+            key += int(_position(readings, table, axis) + FARTHEST_BIN + 1.5) << (AXIS_BITS * axis)
+    return key
+
+
+@step
+def _borrow(
+    index: Ints, rows: Records, readings: Floats, table: int, key: int, spread: float, row: Record
+) -> None:
+    """Make up a row from those one bin away, with Epanechnikov weights on their distances."""
+    squared = 0.0
+    for axis in range(MAX_AXES):
+        if AXES[table, axis] >= 0:
+            position = _position(readings, table, axis)
+            squared += (position - math.floor(position + 0.5)) ** 2
+    row.slopes[:] = 0
+    slopes, weights, spreads = load(row.slopes, FEATURES), PRIOR_COUNT, PRIOR_COUNT * spread
+    for axis in range(MAX_AXES):
+        if AXES[table, axis] >= 0:
+            position = _position(readings, table, axis)
+            offset = position - math.floor(position + 0.5)
+            for side in (-1, 1):
+                closeness = 1 - (squared - 2 * side * offset + 1) / (BANDWIDTH * BANDWIDTH)
+                near = find(index, key + (side << (AXIS_BITS * axis))) if closeness > 0 else ABSENT
+                if near != ABSENT:
+                    weight = closeness * min(rows[near].count, NEIGHBOUR_COUNT)
+                    slopes += load(rows[near].slopes, FEATURES) * weight
+                    spreads += rows[near].spread * weight
+                    weights += weight
+    store(row.slopes, slopes * (1 / weights))
+    row.count, row.trust, row.spread, row.visited = 0, 0, spreads / weights, weights > PRIOR_COUNT
+
+
+@step
+def locate(index: Ints, readings: Floats, visits: Records) -> None:
+    """Look up every table before reading any, so that the cache misses overlap."""
+    for table in range(TABLES):
+        visits[table].key = _key(readings, table)
+    for table in range(TABLES):
+        visits[table].row = find(index, visits[table].key)
+
+
+@step
+def consult(
+    index: Ints,
+    rows: Records,
+    readings: Floats,
+    features: Lanes,
+    table: int,
+    spread: float,
+    visit: Record,
+) -> tuple[float, float]:
+    """Set the visit's move, and return its row's trust and spread. `spread` is the usual one."""
+    if visit.row == ABSENT:
+        _borrow(index, rows, readings, table, visit.key, spread, visit.borrowed)
+    row = visit.borrowed if visit.row == ABSENT else rows[visit.row]
+    visit.move = total(load(row.slopes, FEATURES) * features)
+    return row.trust, row.spread
+
+
+@step
+def learn(
+    index: Ints,
+    rows: Records,
+    visit: Record,
+    direction: Lanes,
+    left: float,
+    error: float,
+    nudge: float,
+    now: int,
+) -> None:
+    """Count a visit. `left` is what the tables had to explain, and `error` what they did not."""
+    if visit.row == ABSENT:
+        visit.row = find_or_add(index, visit.key)
+        copy(rows[visit.row], visit.borrowed)
+    row = rows[visit.row]
+    row.count, row.visited = min(row.count + 1, MAX_COUNT), now
+    rate = SLOPE_RATE / math.sqrt(row.count + RATE_DELAY)
+    blame = clip(OWN_SHARE * (left - visit.move) + (1 - OWN_SHARE) * error, ERROR_LIMIT)
+    store(row.slopes, load(row.slopes, FEATURES) + direction * (blame * rate))
+    row.trust += TRUST_RATE * rate * nudge * visit.move
+    size = min(abs(error), 4 * ERROR_LIMIT)
+    row.spread += (size - row.spread) / min(row.count + SPREAD_PRIOR, SPREAD_MEMORY)
