@@ -42,10 +42,8 @@ class Layout:
 
 def split(line: str, separator: str) -> Row:
     line = " ".join(line.split()) if separator == " " else line
-    cells = next(
-        csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), []
-    )
-    return [cell.strip().strip("'") for cell in cells]
+    rows = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
+    return [cell.strip().strip("'") for cell in next(rows, [])]
 
 
 def find_layout(lines: list[str], separators: str, labels: bool) -> Layout | None:
@@ -133,9 +131,8 @@ def _first_row(rows: dict[int, Row], kinds: list[Kind]) -> int | None:
                 break
         elif 0 < len(above) < 30 and set(found) == {Kind.WORD} and not re.search(r"\d", row[0]):
             # Lines such as `Rate,250` are no rows if names follow and their words never return.
-            if any(later[0] in above.values() for j, later in rows.items() if j > i) or i == max(
-                rows
-            ):
+            later = {row[0] for j, row in rows.items() if j > i}
+            if not later or later.intersection(above.values()):
                 break
             above.clear()
     return min(above, default=None)

@@ -35,7 +35,7 @@ def open_text(path: Path, settings: RecordingSettings, labels: bool) -> Source:
     lines = Lines(path, settings.encoding)
     pieces, text, layout = iter(lines), "", None
     for head, text in _heads(pieces, lines.is_live):
-        if text.count("\0") > len(text) / 10:
+        if text.count("\0") > len(text) / 10 + 64 * lines.is_live:  # a serial port starts with some
             raise ValueError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
         if re.match(r'\s*(\[\s*[\[{\n]|\{\s*\n\s*")', text):
             raise ValueError("it is one JSON document; write an object a line, as jq -c '.[]' does")

@@ -169,6 +169,17 @@ def test_a_saved_model_goes_on_bit_for_bit():
     assert_array_equal(replay("second.csv --load bare.npz")[0].prediction, expected)
 
 
+def test_a_frozen_model_replays():
+    replay(f"a.csv {BINNED} --save m.npz")
+    assert CliRunner().invoke(main, ["reduce", "m.npz", "--output", "f.npz"]).exit_code == 0
+    expected = stream_mc.load("f.npz").replay(Y).point
+    assert_array_equal(replay("a.csv --load f.npz --save g.npz")[0].prediction, expected)
+    write("b.csv", pump=["p"] * 300, y=Y)
+    replay("b.csv --key pump --load f.npz --save g.npz")
+    write("b.csv", pump=["q"] * 300, y=Y)
+    assert replay("b.csv --key pump --load g.npz")[0].prediction[1:].notna().all()
+
+
 @pytest.mark.parametrize(
     ("columns", "cause"),
     [
@@ -361,7 +372,7 @@ def start(flags):
 
 def test_live_lines_are_answered_one_by_one_until_ctrl_c():
     with start(f"{BINNED} --save m.npz") as run:
-        run.stdin.write(b"Sensor ready at 9600 baud\n1.5\r")
+        run.stdin.write(b"\0\0\0\0\0\nReady at 9600 baud\n1.5\r")
         assert run.stdout.readline().startswith(b"index,value")
         assert run.stdout.readline().startswith(b"0,1.5,")
         for line, answer in [(b"\n\xfe1,\n", b"1,,"), (b"0.25\n", b"2,0.25,")]:
