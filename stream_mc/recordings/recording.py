@@ -92,6 +92,8 @@ class Recording:
             given = [*map(columns.find, listed(settings.inputs)), *sorted(self._ahead)]
             self._inputs = {i: columns.channels[i].name for i in given}
             self._inputs |= {columns.find(name): name for name in needs}
+            self.implied_inputs = [name for i, name in self._inputs.items() if i not in given]
+            """Those that are read, and lagged, only because the model needs them."""
             wanted = listed(settings.columns)
             named = {columns.find(name) for name in wanted if name.lower() != "all"}
             self._time = columns.find_time({*named, *self._key, *self._inputs})

@@ -104,7 +104,7 @@ class Replay:
 
     def run(self, write: Callable[[Rows], None]) -> None:
         """Predict everything, or until `stop`. All that was learned has then been written."""
-        started = paced_from = time.monotonic()
+        started = time.monotonic()
         horizon = self.config.forecast.horizon
         most = BLOCK_SAMPLES if horizon == 1 else math.ceil(FORECAST_STEPS / horizon)
         unread = {recording: recording.blocks() for recording in self.recordings}
@@ -122,13 +122,13 @@ class Replay:
                         del unread[recording]
                     for feed, block in zip(self._feeds[recording], blocks, strict=False):
                         feed.hold(block)
-                is_first = not self.samples
-                elapsed = 0.0 if is_first else time.monotonic() - paced_from
-                until = elapsed * self._speed if self._speed else math.inf
-                feeds = [feed for r in active for feed in self._feeds[r]]
-                made = together([partial(feed.advance, until, most) for feed in feeds])
-                if is_first:  # which had to wait for the kernels to load
-                    paced_from = time.monotonic()
+                feeds, now = [feed for r in active for feed in self._feeds[r]], time.monotonic()
+                if self.samples:
+                    until = (now - started) * self._speed if self._speed else math.inf
+                    made = together([partial(feed.advance, until, most) for feed in feeds])
+                else:  # the first samples wait for the kernels to load, which is not timed
+                    made = together([partial(feed.advance, math.inf, 1) for feed in feeds])
+                    started += time.monotonic() - now
                 self.seconds = time.monotonic() - started
                 for rows in filter(None, made):
                     write(rows)

@@ -80,6 +80,11 @@ class Streams:
         """The stream of a channel, given its full name and then any shorter one."""
         config = replace(self._config, time=TimeSettings(step))
         stream = self._resume(names, config) if self._saved else self._new(recording, config)
+        if self._saved and recording.implied_inputs:
+            raise ValueError(
+                f"the model in {self._load} has the input {recording.implied_inputs[0]!r}; "
+                "name it with --input or --known-ahead, as when it was learned"
+            )
         undeclared = set(recording.input_names) - set(self.needs)
         takes_any = type(stream.model).__name__ == "MarkovForecaster" or (
             self.labels and not self._saved

@@ -233,6 +233,14 @@ def test_inputs_reach_the_model():
     assert "does not declare the input 'u'" in refusal(f"a.csv --input u {BINNED}")
 
 
+def test_a_saved_model_asks_how_its_inputs_are_timed():
+    write("a.csv", u=Y[::-1], y=Y)
+    replay("a.csv --known-ahead u --save m.npz")
+    assert "has the input 'u'; name it" in refusal("a.csv --load m.npz")
+    expected = stream_mc.load("m.npz").replay(Y, {"u": Y[::-1]}).point
+    assert_array_equal(replay("a.csv --load m.npz --known-ahead u")[0].prediction, expected)
+
+
 def test_a_horizon_adds_forecasts_with_their_times():
     write("a.csv", time=minutes(range(40)), y=Y[:40])
     out, (summary,) = replay(f"a.csv {BINNED} --horizon 3 --step 60")
