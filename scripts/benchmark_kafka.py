@@ -76,7 +76,7 @@ def bare_rate(cluster, topic, count):
 
 
 def rate(cluster, scale):
-    count = round(100_000 * scale)
+    count = round(60_000 * scale)
     for keys, is_timed in [(100, False), (100, True), (2000, False)]:
         topic, messages = cluster.create(), []
         for i in range(count):

@@ -101,8 +101,8 @@ class KafkaSettings(Section, frozen=True):
     """Every message belongs to the same stream, whatever its key."""
     partitioner: Literal["murmur2", "crc32"] | None = None
     """How producers place keys. Given one, a message on another partition is a dead letter."""
-    max_keys: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
-    """For each partition."""
+    max_keys: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    """For each partition. Left out, the partitions share 10,000."""
     on_change: Literal["stop", "relearn", "reset"] = "stop"
     snapshot_interval: float | str = "5min"
     timeout: float | str = "20s"
@@ -131,6 +131,9 @@ class KafkaSettings(Section, frozen=True):
         if not (servers := text.replace(",", " ").split()):
             raise ValueError("no broker is named: give --brokers HOST:PORT or STREAM_MC_BROKERS")
         return servers
+
+    def keys_a_partition(self, partitions: int) -> int:
+        return self.max_keys or max(10_000 // partitions, 100)
 
     @property
     def group_id(self) -> str:

@@ -7,12 +7,15 @@ that gives each the answer that it would get alone.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from stream_mc.clock import Clock
 from stream_mc.config.stream import ForecastSettings
+from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.kafka.messages import Message
 from stream_mc.stream import Predictions, Stream, Values
 
@@ -67,37 +70,37 @@ class Predictor:
             if message.inputs:
                 if start < i:
                     self._process(stream, messages[start:i])
-                self._process(stream, [message])
+                if not _refusal(stream, message):
+                    self._process(stream, [message])
                 start = i + 1
         if start < len(messages):
             self._process(stream, messages[start:])
 
-    def answer(self, stream: Stream, messages: Sequence[Message]) -> Iterator[Answered]:
+    def answer(self, stream: Stream, messages: Sequence[Message]) -> Iterator[Answered | str]:
+        """In order: runs of answers, and the reason for each message that the model refuses."""
         if len(messages) == 1 or self._horizon > 1:
             for message in messages:
-                yield self._answer_run(stream, [message], [])
+                yield self._answer_alone(stream, message)
             return
         clock = replace(stream.clock)  # runs ahead of the stream's own, to find gaps
         run: list[Message] = []
         due: list[list[float] | None] = []
         for message in messages:
             upcoming = clock.upcoming(1) if run and _is_dated(run[-1], clock.step) else None
-            if message.times:
-                is_alone = bool(clock.place(np.array(message.times)) or message.inputs)
-            else:
-                clock.count(len(message.values))
-                is_alone = bool(message.inputs)
-            if is_alone:
+            if message.inputs or _breaks(clock, message):
                 if run:
                     yield self._answer_run(stream, run, due)
-                yield self._answer_run(stream, [message], [])
-                run, due = [], []
+                yield self._answer_alone(stream, message)
+                clock, run, due = replace(stream.clock), [], []
             else:
                 if run:
                     due.append(None if upcoming is None else upcoming.tolist())
                 run.append(message)
         if run:
             yield self._answer_run(stream, run, due)
+
+    def _answer_alone(self, stream: Stream, message: Message) -> Answered | str:
+        return _refusal(stream, message) or self._answer_run(stream, [message], [])
 
     def _process(self, stream: Stream, run: Sequence[Message]) -> tuple[Values, Predictions]:
         """Only a message that is alone may have inputs."""
@@ -154,3 +157,27 @@ class Predictor:
 def _is_dated(message: Message, step: float | None) -> bool:
     """Whether the clock can tell the time of what follows this message."""
     return bool(step or (message.times and not math.isnan(message.times[-1])))
+
+
+def _breaks(clock: Clock, message: Message) -> bool:
+    """Advance over a message, and tell whether it has a gap or a late sample."""
+    if message.times:
+        return bool(clock.place(np.array(message.times)))
+    clock.count(len(message.values))
+    return False
+
+
+def _refusal(stream: Stream, message: Message) -> str | None:
+    """Whether the model lacks room for new inputs. A blank one is asked, so nothing changes."""
+    if message.inputs and isinstance(model := stream.model, MarkovForecaster):
+        return _lack_of_room(model.period, model.max_size, len({*message.inputs, *model.inputs}))
+    return None
+
+
+@cache
+def _lack_of_room(period: int | None, max_size: float, inputs: int) -> str | None:
+    try:
+        MarkovForecaster(period, max_size).learn_one(0.0, dict.fromkeys(range(inputs), 0.0))
+    except ValueError as error:
+        return str(error)
+    return None

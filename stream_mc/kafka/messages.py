@@ -13,7 +13,7 @@ from stream_mc.config.recording import unit_seconds
 
 MAX_BYTES = 2**20
 MAX_SAMPLES = 10_000
-MAX_INPUTS = 64
+MAX_INPUTS = 63
 MAX_NAME = 256
 """The bytes in a key, a label or the name of an input."""
 

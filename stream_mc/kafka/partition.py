@@ -67,7 +67,7 @@ class Partition:
         self._listed = position
         """The position of the latest manifest."""
         self._listed_at = -math.inf
-        self._adopt(Rules.of(config))
+        self._adopt(Rules.of(config, count))
 
     def restore(self, manifest: Manifest) -> Iterator[None]:
         """Load what the shelf has read, yielding after each key. `position` is then to be read."""
@@ -107,6 +107,9 @@ class Partition:
             sources, key = iter(batch), batch[0][1]
             name = key.decode(errors="backslashreplace")
             for run in self._predictor.answer(held.stream, [message for _, _, message in batch]):
+                if isinstance(run, str):
+                    outcome.refusals[next(sources)[0]] = run
+                    continue
                 outcome.runs.append((held.tally, run.values, run.made))
                 for answer, (offset, _, _) in zip(run.answers, sources, strict=False):
                     answer.key, answer.partition, answer.offset = name, self.number, offset

@@ -55,7 +55,7 @@ class Publisher:
         self._usual_step = recording.usual_step
         self._origin: float | None = None
         self._counts: Keyed[tuple[int, str], list[int]]
-        self._counts = Keyed(lambda: [0], config.kafka.max_keys * len(self._steps))
+        self._counts = Keyed(lambda: [0], config.recording.max_keys * len(self._steps))
 
     def run(self, partitions: int) -> None:
         """`partitions` is for a topic that has to be created."""

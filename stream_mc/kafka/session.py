@@ -37,6 +37,7 @@ class Session:
         self._live: dict[int, Partition] = {}
         self._recovering: dict[int, Iterator[None]] = {}
         self._weight = 0
+        self._is_saving = False
 
     def open(self) -> None:
         settings = self._config.kafka
@@ -45,12 +46,14 @@ class Session:
         self.topics = topics.prepare(admin, settings)
         self._outbox = self._closing(Outbox(settings, self.topics, self._name))
         self._outbox.open()
-        reader = self._closing(connection.consumer(settings, fetch_max_wait_ms=10))
+        in_bulk = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": 2**22}
+        reader = self._closing(connection.consumer(settings, **in_bulk))
         self._consumer = self._closing(
             connection.consumer(
                 settings,
                 group_id=settings.group_id,
                 partition_assignment_strategy=[StickyPartitionAssignor],
+                max_poll_records=min(5000, 50_000 // self._config.forecast.horizon),
                 session_timeout_ms=timeout_ms,
                 heartbeat_interval_ms=min(timeout_ms // 6, 1000),
             )
@@ -66,9 +69,9 @@ class Session:
 
     def step(self) -> None:
         """Answer one poll's records, save what is due, and take recovery a little further."""
-        is_member = self._membership.current is not None
+        wait_ms = 0 if self._recovering or self._is_saving else 100
         # The client forgets a join that ends between two polls, so those must follow at once.
-        polled = self._consumer.poll(500 if not is_member else 0 if self._recovering else 100)
+        polled = self._consumer.poll(wait_ms if self._membership.current else 500)
         if self._membership.changed:
             self._follow_assignment()
         if self._membership.current is None and not polled:
@@ -80,9 +83,7 @@ class Session:
             self._answer(partition, polled.get(source, []), self._consumer.position(source, 0))
             lags[number] = max((self._consumer.highwater(source) or 0) - partition.position, 0)
         self._commit()
-        for partition in self._live.values():
-            if self._save(partition, self.topics.snapshot_seconds):
-                break
+        self._is_saving = self._save_next()
         self._reporter.status(self._live, lags, len(self._recovering))
         self._recover()
 
@@ -142,6 +143,14 @@ class Session:
             self._commit()
         return bool(writes)
 
+    def _save_next(self) -> bool:
+        """One transaction of snapshots, if any are due. Partitions take turns."""
+        for number, partition in self._live.items():
+            if self._save(partition, self.topics.snapshot_seconds):
+                self._live[number] = self._live.pop(number)
+                return True
+        return False
+
     def _commit(self) -> None:
         if self._membership.current is None:
             raise errors.CommitFailedError("the worker has left its group")
@@ -165,7 +174,7 @@ class Session:
     def _take_over(self, number: int) -> Iterator[None]:
         began = time.monotonic()
         partition = yield from self._recovery.run(number)
-        if partition.rules != (rules := Rules.of(self._config)):
+        if partition.rules != (rules := Rules.of(self._config, self.topics.input.partitions)):
             while self._save(partition, 0):
                 yield
             partition.change_rules(rules)

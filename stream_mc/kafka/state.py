@@ -43,9 +43,9 @@ class Rules(msgspec.Struct, frozen=True):
     alarms: AlarmSettings
 
     @classmethod
-    def of(cls, config: Config) -> "Rules":
-        kafka = config.kafka
-        return cls(kafka.fields, kafka.one_stream, kafka.partitioner, kafka.max_keys, config.alarms)
+    def of(cls, config: Config, partitions: int) -> "Rules":
+        kafka, max_keys = config.kafka, config.kafka.keys_a_partition(partitions)
+        return cls(kafka.fields, kafka.one_stream, kafka.partitioner, max_keys, config.alarms)
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):

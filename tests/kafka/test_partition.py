@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from stream_mc import MarkovForecaster
 from stream_mc.config import read_config
+from stream_mc.estimators.forecaster import MAX_NAMED_INPUTS
 from stream_mc.kafka import partition as partitions
 from stream_mc.kafka import state
 from stream_mc.kafka.partition import Partition
@@ -142,6 +143,19 @@ def test_a_period_without_a_step_refuses_times():
     assert "set step" in refused
 
 
+def test_more_inputs_than_the_model_takes_are_refused_and_change_nothing():
+    many = [("a", {"value": i, "time": i, "inputs": {f"x{i}": 1}}) for i in range(70)]
+    records = records_of([*many, ("a", {"value": 1, "time": 70})])
+    partition = blank(flags := MODELS["stepped"])
+    topic = partition.checkpoint(0)
+    found = answer(partition, records[:-1])
+    assert f"at most {MAX_NAMED_INPUTS} inputs" in found[-1]
+    (last,) = answer(partition, records[-1:])
+    assert last["samples_seen"] == MAX_NAMED_INPUTS + 1
+    assert partition.models[b"a"].stream.model.counters["missing"] == 70 - MAX_NAMED_INPUTS
+    assert answer(take_over(flags, topic, records, 70), records[-1:]) == [last]
+
+
 def test_keys():
     records = records_of([(None, 1), ("k" * 257, 1), ("a", 1)])
     keyless, long, _ = answer(blank({}), records)
@@ -205,7 +219,7 @@ def test_answered_input_is_replayed_under_the_rules_that_it_was_answered_under()
     flags = {"kafka.fields.value": "mV", "alarms.enabled": True}
     after = take_over(flags, topic, records, 2)
     topic += save_all(after)
-    after.change_rules(Rules.of(read_config(flags=flags)))
+    after.change_rules(Rules.of(read_config(flags=flags), 1))
     topic += after.checkpoint(60)
     (found,) = answer(after, records[2:])
     assert (found["samples_seen"], len(found["score"])) == (2, 1)
@@ -225,6 +239,10 @@ def test_damaged_or_newer_state_is_never_taken_for_empty(damage, cause):
     answer(partition, records)
     with pytest.raises(MismatchError, match=cause):
         take_over(BINNED, [*save_all(partition), *damage.items()], records, 1)
+
+
+def test_partitions_share_the_default_number_of_keys():
+    assert [blank({}, 0, count).models.max_keys for count in (1, 4, 500)] == [10_000, 2500, 100]
 
 
 def test_a_default_written_out_is_no_change():
