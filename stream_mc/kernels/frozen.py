@@ -180,6 +180,7 @@ def _multiply(belief: Floats, matrix: Floats, out: Floats) -> None:
 def _clip(frozen: Record, steps: Floats, noise: float, distribution: Floats) -> bool:
     """Turn a projection's prediction into probabilities. Say whether it was clearly negative."""
     negative = False
+    noise = noise if frozen.known else 0.0  # in a gap, small probabilities are the tails
     for symbol in range(frozen.bins):
         negative |= distribution[symbol] < -FLOOR
         distribution[symbol] = max(distribution[symbol] - noise, 0.0) + FLOOR / frozen.bins
@@ -223,7 +224,7 @@ def replay_projected(
         symbol = symbol_of(frozen, y[t]) if math.isfinite(y[t]) else UNKNOWN
         _multiply(belief, outlook, distribution)
         expected = symbol != UNKNOWN and distribution[symbol] > 0
-        frozen.negative += _clip(frozen, steps, noise, distribution)
+        frozen.negative += _clip(frozen, steps, noise, distribution) and symbol != UNKNOWN
         point[t], chance[t] = _report(state, distribution, symbol, levels, bounds[t])
         if symbol == UNKNOWN:
             if _pass_missing(frozen):

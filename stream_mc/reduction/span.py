@@ -23,11 +23,9 @@ def spanning_rows(start: Floats, operators: Operators) -> Iterator[tuple[Word, F
     n = operators.n_states
     basis = start[None] / np.linalg.norm(start)
     waiting: deque[tuple[Word, Floats]] = deque([((), basis[0])])
-    while waiting:
+    yield waiting[0]
+    while waiting and len(basis) < n:
         word, row = waiting.popleft()
-        yield word, row
-        if len(basis) == n:
-            continue
         symbols, rows = operators.branches(row)
         rest = rows - rows @ basis.T @ basis
         if np.linalg.norm(rest) <= TOLERANCE:
@@ -39,6 +37,7 @@ def spanning_rows(start: Floats, operators: Operators) -> Iterator[tuple[Word, F
         basis = np.vstack([basis, directions.T[:new]])
         for i in np.sort(chosen[:new]):
             waiting.append(((*word, int(symbols[i])), rows[i] / np.linalg.norm(rows[i])))
+            yield waiting[-1]
 
 
 def orthonormal_span(start: Floats, operators: Operators, limit: int | None = None) -> Floats:
