@@ -101,6 +101,7 @@ class Digest:
             self.outline.by = "surprise"
             self._count_labels(batch[~np.isnan(batch["error"])])
         else:
+            batch["surprise"] = _misses(batch)
             self._count_widths(batch)
         self.outline.add(batch, budget.rows)
         self.trend.add(batch, budget.stretches)
@@ -119,3 +120,15 @@ class Digest:
         columns = rows["value"], rows["point"], rows["value"][rows["error"] == 0]
         for counts, labels in zip(self.by_label, columns, strict=True):
             counts += np.bincount(labels[~np.isnan(labels)].astype(int), minlength=len(counts))
+
+
+def _misses(rows: Records) -> Floats:
+    """Each error over half its interval, or over the median error if that is more.
+
+    This ranks numbers in place of their surprise in bits, which is the same for a wild sample as
+    for any other in a bin that has never been used.
+    """
+    errors = rows["error"][~np.isnan(rows["error"])]
+    usual = np.median(errors) if len(errors) else 0.0
+    with np.errstate(all="ignore"):
+        return np.asarray(rows["error"] / np.fmax((rows["upper"] - rows["lower"]) / 2, usual))

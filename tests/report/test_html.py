@@ -66,7 +66,7 @@ def test_thinning_keeps_peaks_gaps_and_every_sample_around_an_event(small):
     values, made = numbers(60_000)
     values[[12_345, 43_210]] = 9, -9
     values[30_000:31_000] = np.nan
-    made.surprise[2001] = 99  # just past the end of a batch
+    made.point[2001] = 50  # just past the end of a batch
     raise_alarms(made, [30_500, 50_000])
     _, detail = only(reported(values, made))
     held = dict(zip(samples(detail).tolist(), detail["value"], strict=True))
@@ -75,6 +75,15 @@ def test_thinning_keeps_peaks_gaps_and_every_sample_around_an_event(small):
     assert detail["surprises"][0]["sample"] == 2001
     assert [alarm["sample"] for alarm in detail["alarms"]] == [30_500, 50_000]
     assert {0, 59_999, *range(1981, 2022), *range(49_980, 50_021)} <= held.keys()
+
+
+def test_a_wild_sample_is_the_most_surprising_though_its_bits_are_not():
+    values, made = numbers(2000)
+    values[[500, 1500]] += 5, -50
+    made.lower[1] = made.upper[1] = made.point[1]  # as a model's first interval may be
+    first, second, *_ = only(reported(values, made))[1]["surprises"]
+    assert (first["sample"], second["sample"]) == (1500, 500)
+    assert first["surprise"] == pytest.approx(50 / 0.1645, rel=0.01)
 
 
 def test_the_size_of_the_blocks_does_not_matter(small):

@@ -52,7 +52,7 @@ def centre(browser, selector):
 
 def test_the_overview_keeps_a_peak_and_zooming_shows_every_sample(visit):
     values, made = numbers(30_000)
-    values[12_345], made.surprise[12_345] = 9, 99
+    values[12_345] = 9
     browser = visit(reported(values, made, rate=100, unit="mV"))
     assert texts(browser, ".card b")[0] == f"{abs(values - made.point)[1:].mean():.3g} mV"
     overview = trace(browser, "signal")["y"]
@@ -73,7 +73,7 @@ def test_the_overview_keeps_a_peak_and_zooming_shows_every_sample(visit):
 def test_no_line_is_drawn_across_samples_that_the_page_lacks(visit, monkeypatch):
     monkeypatch.setattr(html, "ROWS", 2000)
     values, made = numbers(100_000)
-    values[50_000], made.surprise[50_000] = 9, 99
+    values[50_000] = 9
     browser = visit(reported(values, made))
     browser.click("#surprises tbody tr")
     assert texts(browser, "#resolution") == ["Every sample in view is drawn."]

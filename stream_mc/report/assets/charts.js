@@ -195,7 +195,7 @@ function timeline({ detail, name, unit }, range, coverage, pixels) {
     ...(labels ? labelTraces(detail, shown) : numberTraces(detail, shown, coverage)),
     ...trendTraces(detail, range, coverage),
     ...eventTraces("alarm", alarms, "triangle-down", ({ evidence }) => plain(evidence), range, height),
-    ...eventTraces("surprise", surprises, "diamond", ({ surprise }) => `${number(surprise)} bits`, range, height),
+    ...eventTraces("surprise", surprises, "diamond", ({ surprise }) => surpriseText(surprise, labels), range, height),
   ];
   const title = { date: "time (UTC)", elapsed: "elapsed time", sample: "sample" }[axis];
   const marks = ticks(range, axis, Math.ceil(pixels / 110));

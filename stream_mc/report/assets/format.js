@@ -14,6 +14,11 @@ function number(value, digits = 3) {
   return count(Number(value.toPrecision(Math.max(digits, whole))));
 }
 
+/** A label's surprise is in bits, and a number's in multiples of the error that was expected. */
+function surpriseText(surprise, isLabel) {
+  return `${surprise === null ? "∞" : number(surprise)}${isLabel ? " bits" : "×"}`;
+}
+
 /** Plotly reads tags and entities in its text, so users' text goes through this. */
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 

@@ -70,7 +70,7 @@ function fillCards(channel) {
   find("#name").replaceChildren(channel.name, note(rate >= 1 ? ` ${number(rate, 5)} Hz` : "", "span"));
 }
 
-function fillEvents({ detail, alarms, dated }) {
+function fillEvents({ detail, alarms, dated, categorical }) {
   const step = detail.axis === "sample" ? 1e-3 : detail.step;
   const when = { Time: ({ time }) => (time === null ? "–" : place(time, dated ? "date" : "elapsed", step)) };
   const isTimed = [...detail.surprises, ...detail.alarms].some(({ time }) => time !== null);
@@ -80,8 +80,11 @@ function fillEvents({ detail, alarms, dated }) {
     ...where,
     Value: ({ value }) => cell(value),
     Prediction: ({ point }) => cell(point),
-    Bits: ({ surprise }) => surprise?.toFixed(1) ?? "∞",
+    Surprise: ({ surprise }) => surpriseText(surprise, categorical),
   }, visit);
+  find("#surprises .note").textContent = categorical
+    ? "The labels that the model thought least likely. Choose one to see it."
+    : "The errors that most exceed what the interval allowed. Choose one to see it.";
   fillTable("#alarms", detail.alarms, { ...where, Evidence: ({ evidence }) => evidence }, visit);
   const listed = detail.alarms.length;
   const some = listed < alarms ? `${count(listed)} of the ${count(alarms)} are shown, spread over the recording. ` : "";

@@ -1,0 +1,86 @@
+"""`stream-mc demo`: each model on the bundled ECG."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from stream_mc.report.comparison import Comparison
+
+_ENDINGS = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
+
+
+@click.command()
+@click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw the paper's figures 2 to 5 in this picture, such as demo.png, .svg or .pdf.",
+)
+def command(plot: Path | None) -> None:
+    """Replay the bundled ECG through each model and compare them."""
+    if plot and plot.suffix.lower() not in _ENDINGS:
+        raise ValueError(f"{plot}: the name of a plot must end in one of {', '.join(_ENDINGS)}")
+
+    from rich.console import Console
+
+    from stream_mc.example import ECG_HEADER, ECG_RATE, example_ecg
+    from stream_mc.report.comparison import BINS, ORDER, Comparison
+
+    console, ecg = Console(highlight=False), example_ecg()
+    console.width = min(console.width, 80)
+    console.print(
+        f"[bold]Five minutes of ECG:[/] {len(ecg):,} samples at {ECG_RATE} Hz, from MIT-BIH record "
+        "208 (Moody and Mark, PhysioNet). Every model starts knowing nothing, and predicts "
+        "each sample before it learns it.\n"
+    )
+    comparison = Comparison.on(ecg)
+    console.print(_table(comparison))
+    console.print(
+        f"\nThe chain is Garajayewa and Hofreiter's, with {BINS} bins and order {ORDER}. Their "
+        f"neighbours help at the {comparison.unseen.sum()} samples whose context is unseen. "
+        "MarkovForecaster, the default model, needs no range and no bins.\n"
+    )
+    if plot:
+        from stream_mc.report import figure
+
+        figure.save(comparison, ECG_RATE, plot)
+        click.echo(f"Wrote {plot}\n", err=True)
+    console.print("[bold]Next:[/] predict your own recording, or explore this one in a browser.")
+    program = "stream-mc" if shutil.which("stream-mc") else sys.argv[0]
+    click.echo(f"  {shlex.join([program, 'replay', str(ECG_HEADER), '--report', 'ecg.html'])}")
+
+
+def _table(comparison: Comparison) -> Table:
+    from rich import box
+    from rich.table import Column, Table
+
+    headings = [
+        "error\nmV",
+        "against\nlast value",
+        "MAD\nbins",
+        "MAD when\nunseen",
+        "samples\na second",
+    ]
+    columns = [Column(heading, justify="right", overflow="fold") for heading in headings]
+    table = Table(Column(overflow="fold"), *columns, box=box.SIMPLE_HEAD, show_edge=False)
+    baseline = comparison.last_value.error.mean()
+    best = min(comparison.runs, key=lambda run: run.error.mean())
+    for run in comparison.runs:
+        table.add_row(
+            run.name,
+            f"{run.error.mean():.4f}",
+            f"{run.error.mean() / baseline:.2f}×",
+            f"{run.deviation.mean():.3f}",
+            f"{run.deviation[comparison.unseen].mean():.2f}",
+            f"{run.samples_a_second / 1e6:.2f} M" if run.samples_a_second else "",
+            style="bold green" if run is best else None,
+        )
+    return table

@@ -1,0 +1,84 @@
+"""The paper's experiment on any signal, with repeating the last value and the default model."""
+
+import time
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+import stream_mc
+from stream_mc.arrays import Flags, Floats
+from stream_mc.estimators.base import StreamForecaster
+from stream_mc.estimators.bins import Bins
+
+BINS, ORDER = 34, 2
+"""The paper's settings."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """One predictor's pass over the signal. Each array starts at the second sample."""
+
+    name: str
+    point: Floats
+    error: Floats
+    """In the signal's unit."""
+    deviation: Floats
+    """In bins. Its mean is the paper's MAD, equation 8."""
+    samples_a_second: float | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each array starts at the second sample, the first that can be predicted."""
+
+    signal: Floats
+    bins: Bins
+    unseen: Flags
+    """The samples whose regression vector had not occurred before."""
+    last_value: Run
+    bare_chain: Run
+    smoothed_chain: Run
+    forecaster: Run
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        return self.last_value, self.bare_chain, self.smoothed_chain, self.forecaster
+
+    @classmethod
+    def on(cls, y: Floats) -> Self:
+        """Replay a signal that has no missing sample, with the bins spread over its range."""
+        bins = Bins.checked(y.min(), y.max(), BINS)
+        symbols = bins.symbols(y)
+
+        def scored(name: str, point: Floats, symbol: Floats, speed: float | None = None) -> Run:
+            return Run(name, point, abs(y[1:] - point), abs(symbols[1:] - symbol), speed)
+
+        def chain(name: str, bandwidth: float | None) -> Run:
+            model = stream_mc.BinnedMarkovForecaster(bins.low, bins.high, BINS, ORDER, bandwidth)
+            point, speed = _replay(model, y)
+            return scored(name, point, np.interp(point, bins.centres, range(BINS)), speed)
+
+        def real_valued(name: str, point: Floats, speed: float | None = None) -> Run:
+            return scored(name, point, bins.symbols(point).astype(np.float64), speed)
+
+        vectors = sliding_window_view(symbols[:-1], ORDER)
+        unseen = np.zeros(len(y), np.bool_)
+        unseen[ORDER + np.unique(vectors, axis=0, return_index=True)[1]] = True
+        return cls(
+            y[1:],
+            bins,
+            unseen[1:],
+            real_valued("Repeat the last value", y[:-1]),
+            chain("Chain, no neighbours", None),
+            chain("Chain with neighbours", 3.0),
+            real_valued("MarkovForecaster", *_replay(stream_mc.MarkovForecaster(), y)),
+        )
+
+
+def _replay(model: StreamForecaster, y: Floats) -> tuple[Floats, float]:
+    model.clone().replay(y[:5000])  # so that loading the kernels is not timed
+    start = time.perf_counter()
+    point = model.replay(y).point
+    return point[1:], len(y) / (time.perf_counter() - start)
