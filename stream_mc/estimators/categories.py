@@ -77,8 +77,8 @@ def feature_code(value: Any) -> int:
     """A hash of a value's text that is the same in every process. 3, 3.0 and "3" are one value."""
     if is_missing(value):
         return UNKNOWN
-    if isinstance(value, float | np.floating) and value.is_integer():
-        value = int(value)
+    if isinstance(value, float | np.floating):
+        value = int(value) if value.is_integer() else float(value)
     return zlib.crc32(str(value).encode(errors="surrogatepass"))
 
 

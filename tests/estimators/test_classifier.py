@@ -184,6 +184,13 @@ def test_a_feature_is_known_by_its_text_and_holds_when_absent():
         assert model.predict_one(x) == 2
 
 
+def test_a_single_precision_feature_is_the_same_alone_and_in_a_column():
+    dial = np.random.default_rng(0).choice([0.1, 0.2], 50).astype(np.float32)
+    model = MarkovClassifier("dial")
+    model.replay(dial > 0.15, {"dial": dial})
+    assert [model.predict_one({"dial": np.float32(v)}) for v in (0.1, 0.2)] == [False, True]
+
+
 @pytest.mark.parametrize("missing", [None, math.nan, np.float32("nan"), -math.inf, pd.NA, pd.NaT])
 def test_a_cycle_keeps_its_phase_through_missing_labels(missing):
     model = MarkovClassifier()
