@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from river.base import Regressor
 from river.conf import Interval
 
-import stream_mc
 from stream_mc import kinds, validation
 from stream_mc.estimators import categories
 from stream_mc.estimators.base import Columns, Features, Replay, StreamForecaster
+from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.estimators.inputs import named_columns
 from stream_mc.keyed import DEFAULT_MAX_KEYS, Keyed
 from stream_mc.storage import Saveable, Snapshot, expect
@@ -54,7 +54,7 @@ class MarkovRegressor(Regressor, Saveable):
         max_keys: int = DEFAULT_MAX_KEYS,
         coverage: float = 0.9,
     ) -> None:
-        self.forecaster = stream_mc.MarkovForecaster() if forecaster is None else forecaster
+        self.forecaster = MarkovForecaster() if forecaster is None else forecaster
         if not isinstance(self.forecaster, StreamForecaster):
             raise ValueError(f"forecaster must be one of stream_mc's, not {forecaster!r}")
         if not isinstance(key, str | None):
