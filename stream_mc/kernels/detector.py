@@ -49,6 +49,7 @@ WATCH = np.dtype(
         *CALENDAR,
         ("centre", "f8"),
         ("scale", "f8"),
+        ("rebinned", "i8"),  # after a leap of those two, the age from which rarity counts again
         ("gap", "i8"),  # missing samples since the last one
         ("repeats", "i8"),  # how many times the last sample has repeated
         ("calm", "i8"),  # samples without evidence, up to EPISODE_END
@@ -113,9 +114,12 @@ def _follow(watch: Record, ranges: Records, now: Floats) -> None:
     level, deviation = now[TAME], abs(now[TAME] - now[MEAN_64])
     if watch.learned >= FIRST_JUDGED:
         low, high = ranges[MEAN_4].low, ranges[MEAN_4].high
-        level, watch.centre = min(max(level, low), high), min(max(watch.centre, low), high)
         widest = ranges[JUMP].high - ranges[JUMP].low
-        deviation, watch.scale = min(deviation, widest), min(watch.scale, widest)
+        level, deviation = min(max(level, low), high), min(deviation, widest)
+        centre, scale = min(max(watch.centre, low), high), min(watch.scale, widest)
+        if abs(centre - watch.centre) > scale or scale < 0.5 * watch.scale:
+            watch.rebinned = watch.learned + TRUSTING
+        watch.centre, watch.scale = centre, scale
     rate = 1 / min(watch.learned + 1, SLOW)
     watch.centre += rate * (level - watch.centre)
     least = ROUNDING * abs(watch.centre) + SMALLEST

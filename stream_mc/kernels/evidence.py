@@ -16,6 +16,9 @@ MUTE = 2 * WINDOW
 MARGIN = 0.15
 """As a share of the range's width."""
 LEAST_BITS = 0.2
+"""Added to the margin of a rarity, whose range on a clean signal has next to no width."""
+QUIETER = 0.25
+"""Noise cannot fall below zero, so a fall by this share of its usual low is enough."""
 SHORTEST_STUCK, SHORTEST_GAP = 32.0, 128.0
 ROUNDING, SMALLEST = 1e-12, 1e-300
 
@@ -36,22 +39,26 @@ NAMES, _YOUTH = zip(
     ("missing", 0.0),  # GAP
     strict=True,
 )
+MOST_WIDENING = 5.0
+"""A measure whose margin would be widened more than this is too young to judge."""
 
 
 @step
 def _excess(watch: Record, ranges: Records, which: int, value: float) -> float:
-    usual = ranges[which]
+    usual, age = ranges[which], watch.learned - SETTLED
+    widening = 1 + _YOUTH[which] / age
+    if widening > MOST_WIDENING or (which >= SHAPE and watch.learned < watch.rebinned):
+        return 0.0
     beyond, margin = value - usual.high, MARGIN * usual.width
     if which >= SHAPE:
         margin += LEAST_BITS
     else:
         if value < usual.low:
             beyond = usual.low - value
-            if which == NOISE:  # it cannot fall below zero, so halving must be enough
-                margin = min(margin, 0.5 * usual.low)
+            if which == NOISE:
+                margin = min(margin, QUIETER * usual.low)
         margin += ROUNDING * max(abs(ranges[MEAN_4].low), abs(ranges[MEAN_4].high)) + SMALLEST
-    age = watch.learned - SETTLED
-    excess: float = watch.sensitivity * beyond / (margin * (1 + _YOUTH[which] / age))
+    excess: float = watch.sensitivity * beyond / (margin * widening)
     return excess
 
 

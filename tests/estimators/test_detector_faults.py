@@ -1,0 +1,211 @@
+"""What the detector catches and what it lets pass, with its default settings."""
+
+import numpy as np
+import pytest
+
+from stream_mc import MarkovAnomalyDetector, example_ecg
+
+N, AT = 12_000, 6000
+T = np.arange(N)
+PERIOD = 97.3
+
+
+def noise(n=N, seed=0):
+    return np.random.default_rng(seed).normal(size=n)
+
+
+def wave(phase=T / PERIOD):
+    return np.sin(2 * np.pi * phase) + 0.03 * noise()
+
+
+def heartbeat(n=N):
+    """One normal beat of the bundled ECG, 0.7 to 0.8 s apart, under fresh noise."""
+    beat = example_ecg()[BEAT]
+    beat = beat - np.linspace(beat[0], beat[-1], len(beat))
+    rests = np.random.default_rng(0).integers(50, 90, n // len(beat))
+    return np.concatenate([np.pad(beat, (0, rest)) for rest in rests])[:n] + 0.01 * noise(n)
+
+
+BEAT = slice(270, 470)
+SIGNALS = {"noise": noise, "wave": wave, "heartbeat": heartbeat}
+
+
+@pytest.fixture(params=SIGNALS)
+def y(request):
+    return SIGNALS[request.param]()
+
+
+def alarms(y, start=0, stop=None):
+    """Each alarm's evidence, by how long after `start` it came."""
+    run = MarkovAnomalyDetector().replay(y[:stop])
+    return {int(t): run.evidence[start + t] for t in np.flatnonzero(run.alarm[start:])}
+
+
+def caught(y, within):
+    """The evidence of the one alarm that a fault at AT raises."""
+    ((delay, evidence),) = alarms(y, AT, AT + 1000).items()
+    assert delay < within
+    return evidence
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_spike(y, sign):
+    y[AT] += sign * 1.5 * np.ptp(y)
+    assert caught(y, within=1) == "extreme"
+
+
+def test_a_spike_that_stays_within_the_range():
+    y = wave()
+    y[AT] = -y[AT]
+    assert caught(y, within=1) == "jump"
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_level_shift_smaller_than_the_noise_range(sign):
+    assert caught(noise() + sign * 1.5 * (T >= AT), within=64) == "level"
+
+
+def test_a_level_shift_is_accepted_and_the_watch_goes_on(y):
+    size = np.ptp(y)
+    y[AT:] += 100 * size
+    y[AT + 2000] += 1.5 * size
+    assert caught(y, within=1) == "extreme"
+    assert MarkovAnomalyDetector().replay(y).score[AT + 1000 : AT + 2000].max() < 0.5
+    assert 2000 in alarms(y, AT)
+
+
+def test_more_noise(y):
+    y[AT:] += np.diff(y, 2).std() * noise(N - AT, 1)
+    assert caught(y, within=64) in ("noise", "jump", "extreme")
+
+
+def test_less_noise():
+    assert caught(noise() * np.where(T < AT, 1, 0.4), within=64) == "noise"
+
+
+def test_a_fading_signal(y):
+    y[AT:] *= 0.3
+    assert caught(y, within=300)
+
+
+@pytest.mark.parametrize("pace", [0.8, 1.25])
+def test_a_new_rhythm(pace):
+    phase = np.where(T < AT, T, AT + pace * (T - AT)) / PERIOD
+    assert caught(wave(phase), within=2 * PERIOD) == "shape"
+
+
+def test_a_new_shape():
+    sine = np.sin(2 * np.pi * (T - AT) / PERIOD)
+    y = np.where(T < AT, sine, 2 / np.pi * np.arcsin(sine)) + 0.03 * noise()
+    assert caught(y, within=2 * PERIOD) == "shape"
+
+
+def test_a_stuck_sensor_each_time_and_for_as_long_as_it_lasts(y):
+    y[AT : AT + 2000], y[AT + 3000 :] = y[AT], y[AT + 3000]
+    assert list(alarms(y, AT, AT + 2000).values()) == ["stuck"]
+    assert list(alarms(y, AT + 3000).values()) == ["stuck"]
+    assert caught(y, within=40)
+    assert MarkovAnomalyDetector().replay(y).score[AT + 3100 :].min() > 0.5
+
+
+@pytest.mark.parametrize("missing", [np.nan, np.inf])
+def test_a_long_run_of_missing_samples(y, missing):
+    y[AT : AT + 2000] = missing
+    assert alarms(y, AT, AT + 2500) == {127: "missing"}
+
+
+@pytest.mark.parametrize("at", [30_000, 60_000, 90_000])
+def test_faults_in_the_bundled_ecg(ecg, at):
+    ahead = ecg[at : at + 1000]
+    for fault, evidence in [
+        (np.full(1000, ecg[at - 1]), "stuck"),
+        (np.full(1000, np.nan), "missing"),
+        (ahead + 10, "extreme"),
+        (ahead + 0.1 * noise(1000), "noise"),
+    ]:
+        assert list(alarms(np.r_[ecg[:at], fault], at).values()) == [evidence]
+
+
+def test_a_reversed_lead():
+    y = heartbeat()
+    y[AT:] *= -1
+    assert caught(y, within=360)
+
+
+def test_quiet_on_noise():
+    assert len(alarms(noise(300_000))) <= 8
+
+
+def test_quiet_on_a_regular_heartbeat():
+    assert len(alarms(heartbeat(100_000))) <= 2
+
+
+@pytest.mark.parametrize(
+    "steady", [0 * T, 0 * T + 3.3, np.sin(T / 14), T % 7, 1e9 + T % 2, T * np.nan]
+)
+def test_quiet_on_a_steady_signal(steady):
+    assert alarms(steady) == {}
+
+
+@pytest.mark.parametrize("lost", [1, 20, 100])
+def test_quiet_after_a_lost_packet(y, lost):
+    y[AT : AT + lost] = np.nan
+    assert alarms(y, AT, AT + 1000) == {}
+
+
+def test_frequent_losses_neither_alarm_nor_blind(y):
+    y[np.random.default_rng(1).random(N) < 0.1] = np.nan
+    assert len(alarms(y)) <= 3
+    y[AT:] += 0.3 * np.nanmax(np.abs(y))
+    y[AT:] += np.nanstd(np.diff(y, 2)) * noise(N - AT, 1)
+    assert caught(y, within=128)
+
+
+def test_quiet_while_it_warms_up(y):
+    assert all(alarms(y[start:], stop=1000) == {} for start in range(0, 500, 50))
+    y[[20, 150, 250]] = 1e6, np.nan, -1e9
+    assert alarms(y, stop=288) == {}
+
+
+def test_what_recurs_becomes_usual():
+    y = noise() + 30 * (T % 500 == 0) * (T > 2000)
+    spikes = [t for t in alarms(y) if t % 500 == 0]
+    assert spikes == [2500, 3000, 3500]
+
+
+GLITCHES = {
+    "once": 3000,
+    "first": 0,
+    "in the warm-up": 100,
+    "a run": slice(3000, 3500),
+    "recurring": slice(1500, 5500, 333),
+    "from the start": slice(0, 5800, 53),
+}
+
+
+@pytest.mark.parametrize("code", [1e300, -1.7e308, -9999])
+@pytest.mark.parametrize("where", GLITCHES)
+def test_a_glitch_hides_no_later_fault(y, where, code):
+    y[AT:] += 0.6 * np.ptp(y)
+    y[GLITCHES[where]] = code
+    assert min(alarms(y, AT)) < 64
+    if where in ("once", "a run"):
+        assert alarms(y, 3000, 4000) == {0: "extreme"}
+
+
+def test_a_burst_of_garbage_hides_no_later_fault(y):
+    y[AT:] += np.ptp(y)
+    y[3000:3050] = 1e200 * noise(50)
+    assert alarms(y, 3000, 4000) == {0: "extreme"}
+    assert caught(y, within=64)
+
+
+@pytest.mark.parametrize("gain", [1e-6, 1e6])
+def test_new_units_are_accepted(gain):
+    y = noise(16_000)
+    y[15_000] = 10
+    y[AT:] *= gain
+    found = alarms(y, AT)
+    assert min(found) < 64
+    assert found[15_000 - AT] == "extreme"
+    assert len(found) <= 3
