@@ -222,8 +222,6 @@ class MarkovForecaster(StreamForecaster):
     def _insert_input(self, place: int) -> None:
         models = np.insert(self._model.inputs, place, np.zeros(1, inputs.INPUT))
         models["covariance"] = np.insert(models["covariance"], place, 0, axis=1)[:, :-1]
-        models["covariance"][place, place] = inputs.WEIGHT_VARIANCE
-        models["linear"]["covariance"][place] = inputs.INPUT_VARIANCE * np.eye(FEATURES)
         tracks = np.insert(self._model.input_tracks, place, np.zeros(1, TRACK))
         self._model = self._model._replace(inputs=models, input_tracks=tracks)
 

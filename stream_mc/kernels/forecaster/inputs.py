@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Record, Records
+from stream_mc.arrays import Record, Records
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.forecaster import linear
-from stream_mc.kernels.forecaster.features import FEATURES, LEVEL
+from stream_mc.kernels.forecaster.features import FEATURES
 from stream_mc.kernels.forecaster.track import (
     CHANGES,
     LARGEST,
@@ -15,7 +15,6 @@ from stream_mc.kernels.forecaster.track import (
     changes,
     is_still,
     last,
-    level,
     observe,
 )
 from stream_mc.kernels.lanes import load, maximum, minimum, store
@@ -23,20 +22,27 @@ from stream_mc.kernels.scale import clip
 from stream_mc.kernels.stack import scratch
 
 MAX_INPUTS = 64
-INPUT_LIMIT = 64.0
-WEIGHT_VARIANCE = 0.02
-WEIGHT_DRIFT = 1e-6
-INPUT_VARIANCE = 1.0
+INPUT_LIMIT = 16.0
+INPUT_VARIANCE = 0.2
+LEVEL_GAIN = 0.5
+RATIO_SLACK = 2.0
+WEIGHT_VARIANCE = 0.1
+WEIGHT_DRIFT = 1e-5
+YOUNG_DRIFT = 10.0
+OTHERS_SHARE = 0.3
+TABLE_SHARE = 1.0
 
 INPUT = np.dtype(
     [
         ("linear", linear.LINEAR_MODEL),
         ("covariance", "f8", (MAX_INPUTS,)),  # of this input's weight with each other's
         ("weight", "f8"),
+        ("ratio", "f8"),  # the signal's scale over the input's, held so that slopes stay true
+        ("age", "f8"),
     ]
 )
 EFFECT = np.dtype([("features", "f8", (FEATURES,)), ("move", "f8")])
-"""One input's part in one prediction."""
+"""One input's part in one prediction: how far its model departs from the guess without it."""
 _GAINS = np.dtype([("gain", "f8", (MAX_INPUTS,))])
 
 
@@ -50,45 +56,77 @@ def receive(track: Record, value: float) -> None:
 
 
 @step
-def predict(model: Record, track: Record, own: Floats, unit: float, effect: Record) -> float:
-    """The input's weighted move, from its own changes and level beside the signal's."""
+def _describe(track: Record, per_scale: float, effect: Record, start: int) -> None:
+    """A track's last changes, with its level in place of the oldest."""
+    scaled = minimum(maximum(changes(track) * per_scale, -INPUT_LIMIT), INPUT_LIMIT)
+    store(effect.features[start:], scaled)
+    distance = (last(track) - track.mean) / track.scale
+    effect.features[start + CHANGES - 1] = clip(distance * per_scale * LEVEL_GAIN, INPUT_LIMIT)
+
+
+@step
+def predict(
+    model: Record, track: Record, signal: Record, unit: float, guess: float, effect: Record
+) -> float:
+    """The input's weighted correction of `guess`, in units."""
     effect.move = 0.0
-    if is_still(track):
-        return 0.0
-    features = effect.features
-    store(features, load(own, CHANGES))
-    store(
-        features[CHANGES:], minimum(maximum(changes(track) * (1 / unit), -INPUT_LIMIT), INPUT_LIMIT)
-    )
-    features[CHANGES - 1] = own[LEVEL]
-    features[FEATURES - 1] = clip(level(track) / unit, INPUT_LIMIT)
-    effect.move = linear.predict(model.linear, features)
+    if model.ratio and not is_still(track):
+        _describe(signal, 1 / unit, effect, 0)
+        _describe(track, model.ratio * track.scale / (signal.scale * unit), effect, CHANGES)
+        effect.move = linear.predict(model.linear, effect.features) - guess
     move: float = model.weight * effect.move
     return move
 
 
 @step
-def learn(
-    inputs: Records, tracks: Records, effects: Records, error: float, unit: float, turn: int
-) -> None:
-    """Each input's model learns what the others left. Least squares then weighs them all.
+def _keep_ratio(model: Record, ratio: float) -> None:
+    """Start the input's model again, from what it knows, once the scales have drifted apart."""
+    if model.ratio / RATIO_SLACK < ratio < model.ratio * RATIO_SLACK:
+        return
+    kept = min(model.ratio / ratio, RATIO_SLACK * RATIO_SLACK) if ratio else 0.0
+    slopes = model.linear.weights[CHANGES:]
+    store(slopes, load(slopes, CHANGES) * kept)
+    model.linear.covariance[:] = 0.0
+    for i in range(FEATURES):
+        model.linear.covariance[i, i] = INPUT_VARIANCE
+    model.ratio, model.age = ratio, 0.0
 
-    The sums run in order over the inputs, so one that has not yet appeared changes no bit.
+
+@step
+def learn(inputs: Records, tracks: Records, signal: Record, made: Record, error: float, turn: int) -> None:
+    """Each input's model learns what the others left of the move."""
+    unit, usual = made.unit, signal.error_size
+    for i in range(len(inputs)):
+        model, effect = inputs[i], made.effects[i]
+        if is_still(tracks[i]):
+            continue
+        if model.ratio:
+            others = made.base - made.guess - model.weight * effect.move
+            missed = error + TABLE_SHARE * (made.move - made.base) + OTHERS_SHARE * others + (model.weight - 1) * effect.move
+            linear.learn(model.linear, effect.features, missed, linear.noise_of(missed, unit, usual), turn)
+            model.age += 1
+            drift = WEIGHT_DRIFT + YOUNG_DRIFT / (model.age * model.age)
+            model.covariance[i] = min(model.covariance[i] + drift, WEIGHT_VARIANCE)
+        _keep_ratio(model, min(signal.scale / tracks[i].scale, LARGEST))
+    _weigh(inputs, made.effects, error, linear.noise_of(error, unit, usual))
+
+
+@step
+def _weigh(inputs: Records, effects: Records, error: float, noise: float) -> None:
+    """Least squares on the inputs' effects.
+
+    The sums run in name order, and an input that is still adds exactly zero to them.
     """
     n, gain = len(inputs), scratch(_GAINS).gain
     gain[:n] = 0.0
     for i in range(n):
-        model, effect = inputs[i], effects[i]
-        if not is_still(tracks[i]):
-            missed = error + (model.weight - 1) * effect.move
-            linear.learn(model.linear, effect.features, missed, linear.noise_of(missed, unit), turn)
-            model.covariance[i] += WEIGHT_DRIFT * (model.covariance[i] < WEIGHT_VARIANCE)
-            for j in range(n):
-                gain[j] += model.covariance[j] * effect.move
+        covariance = inputs[i].covariance
+        for j in range(n):
+            gain[j] += covariance[j] * effects[i].move
     explained = 0.0
     for i in range(n):
         explained += gain[i] * effects[i].move
-    root = math.sqrt(1 / (linear.noise_of(error, unit) + abs(explained)))
+    root = math.sqrt(1 / (noise + abs(explained)))
     for i in range(n):
         gain[i] *= root
     for i in range(n):

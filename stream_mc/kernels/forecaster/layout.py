@@ -43,6 +43,8 @@ PREDICTION = np.dtype(
         ("features", "f8", (FEATURES,)),
         ("readings", "f8", (READINGS,)),
         ("visits", VISIT, (TABLES,)),
+        ("unit", "f8"),  # in scales
+        ("guess", "f8"),  # the linear model's move, in units
         ("base", "f8"),  # the move without the tables, in units
         ("move", "f8"),  # in units
         ("centre", "f8"),  # from here on, in the signal's own terms

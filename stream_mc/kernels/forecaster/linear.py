@@ -9,10 +9,12 @@ from stream_mc.kernels.compiler import step
 from stream_mc.kernels.forecaster.features import FEATURES
 from stream_mc.kernels.lanes import Lanes, load, store, total
 
-PRIOR_VARIANCE = 0.2
-DRIFT = 1e-7
+PRIOR_VARIANCE = 0.1
+DRIFT = 1e-8
 """The variance that each weight gains a sample. Unlike a forgetting factor it cannot wind up."""
-NOISE_FLOOR = 0.3
+NOISE_FLOOR = 0.7
+PRECISION = 0.001
+NOISY = 0.4
 
 LINEAR_MODEL = np.dtype(
     [
@@ -51,6 +53,10 @@ def learn(model: Record, features: Floats, error: float, noise: float, turn: int
 
 
 @step
-def noise_of(error: float, unit: float) -> float:
-    """The weighting that turns squared errors in units into absolute errors in scales."""
-    return (abs(error) + NOISE_FLOOR) / unit
+def noise_of(error: float, unit: float, usual: float) -> float:
+    """The variance that turns squared errors in units into absolute errors in scales.
+
+    It shrinks with the `usual` error, so that the prior gives way on a precise signal.
+    """
+    usual = min(usual + PRECISION, NOISY)
+    return (abs(error) + NOISE_FLOOR * usual) * usual / unit

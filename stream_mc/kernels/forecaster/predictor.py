@@ -47,13 +47,13 @@ def predict(model: Model, track: Record, input_tracks: Records, out: Record) -> 
         out.centre, out.point, out.spread = last(track), last(track), 0.0
         return
     read(track, out.readings)
-    unit = out.readings[UNIT]
+    unit = out.unit = out.readings[UNIT]
     features = in_units(load(out.readings, FEATURES), unit)
     store(out.features, features)
-    out.base = linear.predict(predictor.linear, out.features)
+    out.base = out.guess = linear.predict(predictor.linear, out.features)
     for i in range(len(inputs)):
         out.base += input_models.predict(
-            inputs[i], input_tracks[i], out.features, unit, out.effects[i]
+            inputs[i], input_tracks[i], track, unit, out.guess, out.effects[i]
         )
     out.readings[LINEAR] = out.base * unit
 
@@ -86,7 +86,7 @@ def learn(model: Model, made: Record, y: float) -> float:
         model.index,
         model.rows,
     )
-    unit = made.readings[UNIT]
+    unit = made.unit
     move = clip((y - last(track)) / (unit * track.scale), OUTLIER * OUTLIER)
     error = move - made.move
     predictor.lessons += 1
@@ -96,10 +96,11 @@ def learn(model: Model, made: Record, y: float) -> float:
 
     if len(model.inputs):
         input_models.learn(
-            model.inputs, model.input_tracks, made.effects, error, unit, predictor.lessons
+            model.inputs, model.input_tracks, track, made, error, predictor.lessons
         )
-    noise = linear.noise_of(error, unit)
-    white = linear.learn(predictor.linear, made.features, error, noise, predictor.lessons)
+    unaided = error + made.base - made.guess
+    noise = linear.noise_of(unaided, unit, track.error_size)
+    white = linear.learn(predictor.linear, made.features, unaided, noise, predictor.lessons)
     plain = load(made.features, FEATURES)
     direction = narrow(
         white * (WHITE_SHARE / (abs(total(white * plain)) + WHITE_FLOOR))
