@@ -54,6 +54,7 @@ class MarkovForecaster(StreamForecaster):
 
         state = aligned_zeros(1, STATE)
         state["period"] = period or 1
+        state["predictor"]["caution"] = 1
         state["predictor"]["linear"]["covariance"] = linear.PRIOR_VARIANCE * np.eye(FEATURES)
         state["predictor"]["weights"][0, : tables.TABLES] = predictor.FIRST_WEIGHT
         state["errors"]["counts"][0, 0] = errors.FIRST_COUNTS

@@ -1,4 +1,8 @@
-"""Count tables of standardised errors, one for each of the horizons 1, 2, 4, 8 and so on."""
+"""Count tables of standardised errors, one for each of the horizons 1, 2, 4, 8 and so on.
+
+The one-step table counts every sample. The others count trial forecasts, and these are rare at
+long horizons, so each leans on the table before it for the errors' size and for their shape.
+"""
 
 import math
 
@@ -12,8 +16,15 @@ HORIZONS = 14
 BINS = 63
 BINS_PER_OCTAVE = 4
 HALVE_AT = 4096
-BORROWED_COUNT = 8.0
+BORROWED_COUNT = 40.0
+"""The weight, in trials, of the shape of the table before."""
+GUESS_COUNT = 10.0
 """The weight of a guess: that errors grow with the horizon as the signal's own changes do."""
+FADING_SKILL = 0.2
+"""With each doubling of the horizon, that guess comes this much closer to the change itself."""
+SIZE_MEMORY = 32.0
+SIZE_LIMIT = 8.0
+LEAST_SIZE = 0.05
 FIRST_MEASURED = 3
 CHANGE_MEMORY = 256.0
 
@@ -24,6 +35,8 @@ ERROR_TABLE = np.dtype(
         ("due", "i8"),  # the time, value and spread of a trial forecast that awaits its sample
         ("centre", "f8"),
         ("spread", "f8"),
+        ("size", "f8"),  # the mean absolute error of recent trials, in spreads
+        ("trials", "f8"),
         ("anchor", "f8"),  # the signal when this horizon last came round
         ("change", "f8"),  # the mean absolute change over this horizon, in scales
         ("changes", "f8"),
@@ -108,13 +121,44 @@ def _growth(shorter: Record, longer: Record) -> float:
 
 
 @step
+def _grown(tables: Records, k: int, size: float) -> float:
+    """The mean absolute error at table `k`, in spreads, given that at the table before it."""
+    table = tables[k]
+    guess = _growth(tables[k - 1], table) * size
+    if table.changes > 2:
+        guess += FADING_SKILL * (table.change - guess)
+    size = (table.trials * table.size + GUESS_COUNT * guess) / (table.trials + GUESS_COUNT)
+    return max(size, LEAST_SIZE)
+
+
+@step
+def size_at(tables: Records, k: int) -> float:
+    """What table `k` counts errors in, in spreads."""
+    size = 1.0
+    for longer in range(1, k + 1):
+        size = _grown(tables, longer, size)
+    return size
+
+
+@step
+def judge_trial(tables: Records, k: int, y: float) -> None:
+    table, size = tables[k], size_at(tables, k)
+    error = (y - table.centre) / table.spread
+    count(table, error / size)
+    table.trials = min(table.trials + 1, SIZE_MEMORY)
+    table.size += (min(abs(error), SIZE_LIMIT * size) - table.size) / table.trials
+
+
+@step
 def ladder(tables: Records, level: float, horizon: int, quantiles: Floats) -> None:
-    """Fill the quantile of each table that `between` needs up to `horizon`."""
-    quantiles[0] = quantile(tables[0], level)
+    """Fill the quantile, in spreads, of each table that `between` needs up to `horizon`."""
+    shape = quantiles[0] = quantile(tables[0], level)
+    size = 1.0
     for k in range(1, min(table_for(2 * horizon - 1) + 1, HORIZONS)):
         share = tables[k].total / (tables[k].total + BORROWED_COUNT)
-        guess = _growth(tables[k - 1], tables[k]) * quantiles[k - 1]
-        quantiles[k] = share * quantile(tables[k], level) + (1 - share) * guess
+        shape += share * (quantile(tables[k], level) - shape)
+        size = _grown(tables, k, size)
+        quantiles[k] = shape * size
 
 
 @step

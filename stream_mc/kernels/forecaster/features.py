@@ -20,10 +20,11 @@ FIRST_ERROR = FIRST_SPAN + len(SPANS)
 LEVEL = FIRST_ERROR + ERRORS
 UNIT = LEVEL + 1
 FEATURES = 32
-LINEAR = FEATURES
-SINCE_PEAK = LINEAR + 1
+GUESS = FEATURES
+SINCE_PEAK = GUESS + 1
 READINGS = SINCE_PEAK + 1
 
+# A unit is QUIET_UNIT scales, plus these shares of the last two changes and the usual error.
 QUIET_UNIT = 0.45
 CHANGE_SHARE = 0.14
 ERROR_SHARE = 0.22
@@ -31,9 +32,14 @@ FEATURE_LIMIT = 3.0
 PEAK_PACE = 0.25
 
 
+def span(a: int, b: int) -> int:
+    """The place among the readings of the change from y[t - b] to y[t - a]."""
+    return a - 1 if b == a + 1 else FIRST_SPAN + int(SPANS.tolist().index([a, b]))
+
+
 @step
 def read(track: Record, readings: Floats) -> None:
-    """Fill all but the LINEAR reading, in scales.
+    """Fill all but the GUESS, in scales.
 
     The UNIT is how large a step is to be expected here. The models work in units, so that what
     they learn of a small wave holds for a large one.
@@ -41,8 +47,8 @@ def read(track: Record, readings: Floats) -> None:
     per_scale = 1 / track.scale
     store(readings, changes(track))
     for i in range(len(SPANS)):
-        span = ago(track, SPANS[i, 0]) - ago(track, SPANS[i, 1])
-        readings[FIRST_SPAN + i] = span * per_scale * _SPAN_WEIGHTS[i]
+        change = ago(track, SPANS[i, 0]) - ago(track, SPANS[i, 1])
+        readings[FIRST_SPAN + i] = change * per_scale * _SPAN_WEIGHTS[i]
     store(readings[FIRST_ERROR:], load(track.errors, ERRORS))
     readings[LEVEL] = level(track)
     activity = CHANGE_SHARE * (abs(readings[0]) + abs(readings[1]))

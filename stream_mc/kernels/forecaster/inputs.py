@@ -23,14 +23,16 @@ from stream_mc.kernels.stack import scratch
 
 MAX_INPUTS = 64
 INPUT_LIMIT = 16.0
-INPUT_VARIANCE = 2.0
 LEVEL_GAIN = 0.5
+SLOPE_VARIANCE = 2.0
 RATIO_SLACK = 2.0
+OTHERS_SHARE = 0.7
+"""An input's model leaves this much of the other inputs' effects to them."""
+
+# A weight's variance grows by WEIGHT_DRIFT + YOUNG_DRIFT / age² a sample, up to WEIGHT_VARIANCE.
 WEIGHT_VARIANCE = 0.5
 WEIGHT_DRIFT = 1e-5
 YOUNG_DRIFT = 10.0
-OTHERS_SHARE = 0.3
-TABLE_SHARE = 1.0
 
 INPUT = np.dtype(
     [
@@ -88,13 +90,15 @@ def _keep_ratio(model: Record, ratio: float) -> None:
     store(slopes, load(slopes, CHANGES) * kept)
     model.linear.covariance[:] = 0.0
     for i in range(FEATURES):
-        model.linear.covariance[i, i] = INPUT_VARIANCE
+        model.linear.covariance[i, i] = SLOPE_VARIANCE
     model.ratio, model.age = ratio, 0.0
 
 
 @step
-def learn(inputs: Records, tracks: Records, signal: Record, made: Record, error: float, turn: int) -> None:
-    """Each input's model learns what the others left of the move."""
+def learn(
+    inputs: Records, tracks: Records, signal: Record, made: Record, move: float, turn: int
+) -> None:
+    """Learn from the signal's move, in units. `turn` counts the lessons."""
     unit, usual = made.unit, signal.error_size
     for i in range(len(inputs)):
         model, effect = inputs[i], made.effects[i]
@@ -102,12 +106,14 @@ def learn(inputs: Records, tracks: Records, signal: Record, made: Record, error:
             continue
         if model.ratio:
             others = made.base - made.guess - model.weight * effect.move
-            missed = error + TABLE_SHARE * (made.move - made.base) + OTHERS_SHARE * others + (model.weight - 1) * effect.move
-            linear.learn(model.linear, effect.features, missed, linear.noise_of(missed, unit, usual), turn)
+            error = move - made.guess - effect.move - OTHERS_SHARE * others
+            noise = linear.noise_of(error, unit, usual)
+            linear.learn(model.linear, effect.features, error, noise, turn)
             model.age += 1
             drift = WEIGHT_DRIFT + YOUNG_DRIFT / (model.age * model.age)
             model.covariance[i] = min(model.covariance[i] + drift, WEIGHT_VARIANCE)
         _keep_ratio(model, min(signal.scale / tracks[i].scale, LARGEST))
+    error = move - made.move
     _weigh(inputs, made.effects, error, linear.noise_of(error, unit, usual))
 
 

@@ -9,6 +9,7 @@ from stream_mc.kernels.forecaster.errors import ERROR_TABLE, HORIZONS
 from stream_mc.kernels.forecaster.features import FEATURES, READINGS
 from stream_mc.kernels.forecaster.inputs import EFFECT, MAX_INPUTS
 from stream_mc.kernels.forecaster.linear import LINEAR_MODEL
+from stream_mc.kernels.forecaster.reach import REACH
 from stream_mc.kernels.forecaster.tables import TABLES, VISIT
 from stream_mc.kernels.forecaster.track import TRACK
 
@@ -19,7 +20,8 @@ PREDICTOR = np.dtype(
         ("linear", LINEAR_MODEL),
         ("weights", "f8", (TABLES + 1,)),
         ("merit", "f8", (REPEAT_CLASSES,)),  # lately, the gain over repeating the last value
-        ("recent", "f8"),
+        ("recent", "f8"),  # the mean absolute error of the last few samples, in units
+        ("caution", "f8"),  # a factor on the spread, which keeps the tails' share steady
         ("lessons", "i8"),
         ("unseen", "i8"),
         ("borrowed", "i8"),
@@ -29,9 +31,11 @@ STATE = np.dtype(
     [
         ("predictor", PREDICTOR),
         ("track", TRACK),
+        ("reach", REACH),
         ("errors", ERROR_TABLE, (HORIZONS,)),
         ("trials", "i8"),
         ("next_trial", "i8"),
+        ("next_due", "i8"),  # no trial awaits an earlier sample
         ("period", "i8"),
         ("missing", "i8"),
         ("gap", "i8"),  # samples missing since the last one

@@ -13,8 +13,10 @@ PRIOR_VARIANCE = 0.1
 DRIFT = 1e-8
 """The variance that each weight gains a sample. Unlike a forgetting factor it cannot wind up."""
 NOISE_FLOOR = 0.7
-PRECISION = 0.001
-NOISY = 0.4
+"""Errors below this share of the usual one count about alike."""
+LEAST_ERROR = 0.001
+MOST_ERROR = 0.4
+"""What the usual error is taken to be at least and at most, in scales."""
 
 LINEAR_MODEL = np.dtype(
     [
@@ -58,5 +60,5 @@ def noise_of(error: float, unit: float, usual: float) -> float:
 
     It shrinks with the `usual` error, so that the prior gives way on a precise signal.
     """
-    usual = min(usual + PRECISION, NOISY)
+    usual = min(usual + LEAST_ERROR, MOST_ERROR)
     return (abs(error) + NOISE_FLOOR * usual) * usual / unit

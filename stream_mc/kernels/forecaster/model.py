@@ -6,19 +6,19 @@ import numpy as np
 
 from stream_mc.arrays import Floats, Record, Records
 from stream_mc.kernels.compiler import kernel, step
-from stream_mc.kernels.forecaster import errors, predictor, season
+from stream_mc.kernels.forecaster import errors, predictor, reach, season
 from stream_mc.kernels.forecaster.errors import HORIZONS
 from stream_mc.kernels.forecaster.inputs import MAX_INPUTS, receive
 from stream_mc.kernels.forecaster.layout import PREDICTION, Model
 from stream_mc.kernels.forecaster.tables import TABLES
 from stream_mc.kernels.forecaster.track import (
     LARGEST,
-    OUTLIER,
     TRACK,
     advance,
     is_still,
     mend,
     observe,
+    plausible_distance,
 )
 from stream_mc.kernels.index import room
 from stream_mc.kernels.scale import clip
@@ -27,6 +27,7 @@ from stream_mc.kernels.stack import copy, scratch
 FIRST_WAIT, LAST_WAIT = 8, 128
 SAMPLES_PER_WAIT = 256
 """Trial forecasts come every FIRST_WAIT samples or so, and more rarely as the model ages."""
+NEVER = 2**62
 
 _AHEAD = np.dtype(
     [("prediction", PREDICTION), ("track", TRACK), ("input_tracks", TRACK, (MAX_INPUTS,))]
@@ -60,6 +61,13 @@ def _spread_at(track: Record, spread: float, horizon: int) -> float:
 
 
 @step
+def _assume(state: Record, track: Record, centre: float, steps: int) -> None:
+    """Let a forecast stand in for a sample. It is the last of `steps` since a real one."""
+    advance(track, centre, 0.0)
+    track.is_lost |= reach.is_left(state.reach, track, steps)
+
+
+@step
 def _set_out(model: Model, ahead: Record) -> None:
     copy(ahead.track, model.state[0].track)
     for i in range(len(model.inputs)):
@@ -69,10 +77,10 @@ def _set_out(model: Model, ahead: Record) -> None:
 @step
 def _step_ahead(model: Model, ahead: Record, x: Floats, t: int) -> None:
     """Predict one step further, and feed that back into the copy of the past."""
-    tracks = ahead.input_tracks[: len(model.inputs)]
-    _receive_all(model, tracks, x, t, _now(model.state[0]) + t)
+    state, tracks = model.state[0], ahead.input_tracks[: len(model.inputs)]
+    _receive_all(model, tracks, x, t, _now(state) + t)
     predictor.predict(model, ahead.track, tracks, ahead.prediction)
-    advance(ahead.track, ahead.prediction.centre, 0.0)
+    _assume(state, ahead.track, ahead.prediction.centre, state.gap + t + 1)
 
 
 @step
@@ -94,15 +102,19 @@ def _make_trial(model: Model, no_inputs: Floats) -> None:
             if table.due < _now(state):
                 table.due, table.centre = _now(state) + horizon - 1, made.centre
                 table.spread = _spread_at(state.track, spread, horizon)
+                state.next_due = min(state.next_due, table.due)
 
 
 @step
 def _judge_trials(state: Record, y: float) -> None:
     now = _now(state)
-    for k in range(1, HORIZONS):
-        table = state.errors[k]
-        if table.due == now:
-            errors.count(table, (y - table.centre) / table.spread)
+    if now >= state.next_due:
+        state.next_due = NEVER
+        for k in range(1, HORIZONS):
+            if state.errors[k].due == now:
+                errors.judge_trial(state.errors, k, y)
+            elif state.errors[k].due > now:
+                state.next_due = min(state.next_due, state.errors[k].due)
     errors.measure_changes(state.errors, now, y, state.track.scale)
 
 
@@ -117,13 +129,14 @@ def _take(model: Model, y: float, no_inputs: Floats) -> float:
         state.missing += 1
         if not is_first:
             state.gap += 1
-            advance(track, made.centre, 0.0)
+            _assume(state, track, made.centre, state.gap)
         return math.nan
 
     y, error = clip(y, LARGEST), 0.0
     miss = y - made.centre
     standardised = miss / _spread_at(track, state.gap_spread, state.gap + 1) if miss else 0.0
-    chance = errors.chance(state.errors[errors.table_for(state.gap + 1)], standardised)
+    k = errors.table_for(state.gap + 1)
+    chance = errors.chance(state.errors[k], standardised / errors.size_at(state.errors, k))
     if state.gap:
         mend(track, state.gap, miss)
     elif not is_still(track):
@@ -132,10 +145,11 @@ def _take(model: Model, y: float, no_inputs: Floats) -> float:
     if track.scale:
         _judge_trials(state, y)
     if len(model.profile):
-        limit = OUTLIER * track.scale * max(track.level_size, 1.0)
-        season.learn(model.profile, state.period, _now(state) % state.period, y, limit)
+        phase = _now(state) % state.period
+        season.learn(model.profile, state.period, phase, y, plausible_distance(track))
     state.gap = 0
     observe(track, y, error)
+    reach.learn(state.reach, track)
     if track.scale and track.samples >= state.next_trial:
         _make_trial(model, no_inputs)
     return math.nan if is_first else chance

@@ -7,37 +7,41 @@ import numpy as np
 
 from stream_mc.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.compiler import step
-from stream_mc.kernels.forecaster.features import FEATURES, LEVEL, LINEAR, SINCE_PEAK
+from stream_mc.kernels.forecaster.features import FEATURES, GUESS, LEVEL, SINCE_PEAK, span
 from stream_mc.kernels.index import ABSENT, find, find_or_add
 from stream_mc.kernels.lanes import Lanes, load, store, total
 from stream_mc.kernels.scale import bend, clip
 from stream_mc.kernels.stack import copy
 
-_ = -1
-AXES = np.array(
-    [
-        (0, 1, _, _, _),
-        (0, 1, 2, 4, _),
-        (22, 19, LINEAR, _, _),
-        (16, 20, 22, 25, LEVEL),
-        (LEVEL, SINCE_PEAK, LINEAR, _, _),
-        (LEVEL, 0, LINEAR, 20, SINCE_PEAK),
-        (17, 18, 25, SINCE_PEAK, _),
-    ]
-)
-FINENESS = np.array([1.65, 0.85, 1.2, 0.56, 2.35, 1.2, 1.1])
-TABLES = len(AXES)
-MAX_AXES = AXES.shape[1]
+VECTORS = [  # bins to an octave, and the readings that are binned
+    (1.65, [span(1, 2), span(2, 3)]),
+    (0.85, [span(1, 2), span(2, 3), span(3, 4), span(5, 6)]),
+    (1.2, [span(1, 17), span(15, 31), GUESS]),
+    (0.56, [span(1, 3), span(7, 15), span(15, 31), span(31, 63), LEVEL]),
+    (2.35, [LEVEL, SINCE_PEAK, GUESS]),
+    (1.2, [span(1, 2), span(7, 15), LEVEL, SINCE_PEAK, GUESS]),
+    (1.1, [span(1, 7), span(3, 7), span(31, 63), SINCE_PEAK]),
+]
+TABLES = len(VECTORS)
+MAX_AXES = max(len(axes) for _, axes in VECTORS)
+_FINENESS = np.array([fineness for fineness, _ in VECTORS])
+_AXES = np.array([axes + [-1] * (MAX_AXES - len(axes)) for _, axes in VECTORS])
 AXIS_BITS = 8
 FARTHEST_BIN = 100.0
 
 BANDWIDTH = 1.6
+"""In bins."""
 NEIGHBOUR_COUNT = 4.0
+"""A neighbour weighs as much as its count, up to this."""
 PRIOR_COUNT = 1.5
-MAX_COUNT = 20000.0
+"""The weight, beside the neighbours, of a row that corrects nothing."""
+
+# A row learns at the rate SLOPE_RATE / sqrt(count + RATE_DELAY), which MAX_COUNT keeps above zero.
 SLOPE_RATE = 2.0
 RATE_DELAY = 1.5
+MAX_COUNT = 20000.0
 OWN_SHARE = 0.6
+"""A row learns this much from the error it would have made alone, and the rest from the mix's."""
 ERROR_LIMIT = 3.0
 TRUST_RATE = 0.17
 SPREAD_MEMORY = 128.0
@@ -52,39 +56,41 @@ ROW = np.dtype(
         ("visited", "u4"),  # the number of the last sample it counted, modulo 2**32
     ]
 )
-VISIT = np.dtype([("borrowed", ROW), ("key", "i8"), ("row", "i8"), ("move", "f8")])
+VISIT = np.dtype(
+    [("borrowed", ROW), ("has_neighbours", "i8"), ("key", "i8"), ("row", "i8"), ("move", "f8")]
+)
 """One table's part in one prediction."""
 
 
 @step
 def _position(readings: Floats, table: int, axis: int) -> float:
     """Where a reading lies along a table's axis, in bins."""
-    return clip(FINENESS[table] * bend(readings[AXES[table, axis]]), FARTHEST_BIN)
+    return clip(_FINENESS[table] * bend(readings[_AXES[table, axis]]), FARTHEST_BIN)
 
 
 @step
 def _key(readings: Floats, table: int) -> int:
     key = table << (AXIS_BITS * MAX_AXES)
     for axis in range(MAX_AXES):
-        if AXES[table, axis] >= 0:
+        if _AXES[table, axis] >= 0:
             key += int(_position(readings, table, axis) + FARTHEST_BIN + 1.5) << (AXIS_BITS * axis)
     return key
 
 
 @step
 def _borrow(
-    index: Ints, rows: Records, readings: Floats, table: int, key: int, spread: float, row: Record
+    index: Ints, rows: Records, readings: Floats, table: int, spread: float, visit: Record
 ) -> None:
     """Make up a row from those one bin away, with Epanechnikov weights on their distances."""
-    squared = 0.0
+    key, row, squared = visit.key, visit.borrowed, 0.0
     for axis in range(MAX_AXES):
-        if AXES[table, axis] >= 0:
+        if _AXES[table, axis] >= 0:
             position = _position(readings, table, axis)
             squared += (position - math.floor(position + 0.5)) ** 2
     row.slopes[:] = 0
     slopes, weights, spreads = load(row.slopes, FEATURES), PRIOR_COUNT, PRIOR_COUNT * spread
     for axis in range(MAX_AXES):
-        if AXES[table, axis] >= 0:
+        if _AXES[table, axis] >= 0:
             position = _position(readings, table, axis)
             offset = position - math.floor(position + 0.5)
             for side in (-1, 1):
@@ -96,7 +102,8 @@ def _borrow(
                     spreads += rows[near].spread * weight
                     weights += weight
     store(row.slopes, slopes * (1 / weights))
-    row.count, row.trust, row.spread, row.visited = 0, 0, spreads / weights, weights > PRIOR_COUNT
+    row.count, row.trust, row.spread = 0, 0, spreads / weights
+    visit.has_neighbours = weights > PRIOR_COUNT
 
 
 @step
@@ -120,7 +127,7 @@ def consult(
 ) -> tuple[float, float]:
     """Set the visit's move, and return its row's trust and spread. `spread` is the usual one."""
     if visit.row == ABSENT:
-        _borrow(index, rows, readings, table, visit.key, spread, visit.borrowed)
+        _borrow(index, rows, readings, table, spread, visit)
     row = visit.borrowed if visit.row == ABSENT else rows[visit.row]
     visit.move = total(load(row.slopes, FEATURES) * features)
     return row.trust, row.spread

@@ -14,6 +14,7 @@ FLAT = MEMORY
 """After this many repeats the past holds nothing else, and learning waits for a change."""
 
 LARGEST, SMALLEST = 1e300, 1e-280
+"""Samples and scales are kept within these, so that no sum or ratio of them overflows."""
 OUTLIER = 64.0
 """No sample counts for more than this many scales in a running mean."""
 SCALE_MEMORY = 2048.0
@@ -22,6 +23,7 @@ ODD_RUN = 64.0
 """So many changes in a row, all ODD_RATIO times too large or too small, start the scale anew."""
 LEVEL_RATE = 0.01
 LEVEL_LIMIT = 256.0
+"""The running mean is never further behind than this many scales, so it follows a jump."""
 ERROR_RATE = 0.03
 PEAK_DECAY = 0.006
 
@@ -32,6 +34,7 @@ TRACK = np.dtype(
         ("head", "i8"),
         ("samples", "i8"),
         ("repeats", "i8"),  # of the last value
+        ("is_lost", "i8"),  # the forecasts since the last real sample have run away
         ("mean", "f8"),
         ("resolution", "f8"),  # the smallest change so far
         ("odd_run", "f8"),  # positive for large changes, negative for small ones
@@ -73,6 +76,13 @@ def level(track: Record) -> float:
 
 
 @step
+def plausible_distance(track: Record) -> float:
+    """A sample further than this from its expected place is taken for a glitch."""
+    distance: float = OUTLIER * track.scale * max(track.level_size, 1.0)
+    return distance
+
+
+@step
 def is_still(track: Record) -> bool:
     still: bool = track.scale == 0 or track.repeats >= FLAT
     return still
@@ -104,7 +114,7 @@ def observe(track: Record, y: float, error: float) -> None:
     if not track.samples:
         track.ring[:] = y
         track.mean = y
-    track.samples += 1
+    track.samples, track.is_lost = track.samples + 1, False
     change = abs(y - last(track))
     if change and not track.scale:
         _restart_scale(track, change, 1.0)
