@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_mc.arrays import Ints
-from stream_mc.kernels.history import UNKNOWN
+from stream_mc.kernels.classifier.history import UNKNOWN
 
 
 class Alphabet:

@@ -17,11 +17,11 @@ from stream_mc.estimators.binned import Transitions
 from stream_mc.estimators.contexts import ContextTree
 from stream_mc.estimators.inputs import named_columns
 from stream_mc.estimators.table import EVICTED_SHARE
-from stream_mc.kernels import contexts
-from stream_mc.kernels import labels as kernels
-from stream_mc.kernels.gates import GATES
-from stream_mc.kernels.history import HISTORY, MAX_FEATURES, MAX_ORDER, SLOTS, UNKNOWN
-from stream_mc.kernels.labels import LONGEST_GAP, ROWS_A_SAMPLE
+from stream_mc.kernels.classifier import contexts
+from stream_mc.kernels.classifier import model as kernels
+from stream_mc.kernels.classifier.gates import GATES
+from stream_mc.kernels.classifier.history import HISTORY, MAX_FEATURES, MAX_ORDER, SLOTS, UNKNOWN
+from stream_mc.kernels.classifier.model import LONGEST_GAP, ROWS_A_SAMPLE
 from stream_mc.storage import Saveable, Snapshot, expect
 
 BYTES_A_LABEL = 1024

@@ -5,9 +5,10 @@ import numpy as np
 from stream_mc.arrays import Flags, Floats, Ints
 from stream_mc.estimators.binned import Transitions
 from stream_mc.estimators.table import Tree
-from stream_mc.kernels import contexts, index
-from stream_mc.kernels.contexts import DWELL, EMPTY, PREVIOUS
-from stream_mc.kernels.history import MAX_ORDER
+from stream_mc.kernels import index
+from stream_mc.kernels.classifier import contexts
+from stream_mc.kernels.classifier.contexts import DWELL, EMPTY, PREVIOUS
+from stream_mc.kernels.classifier.history import MAX_ORDER
 from stream_mc.storage import Snapshot, expect
 
 

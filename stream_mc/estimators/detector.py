@@ -11,10 +11,11 @@ from stream_mc import validation
 from stream_mc.arrays import Flags, Floats, Ints, Records
 from stream_mc.estimators.base import MAX_SKIP, Features
 from stream_mc.estimators.table import Table
-from stream_mc.kernels import detector, evidence, measures, ranges, rarity
+from stream_mc.kernels.detector import evidence, measures, ranges, rarity
+from stream_mc.kernels.detector import model as kernels
 from stream_mc.storage import Saveable, Snapshot, expect
 
-_EVIDENCE = np.array([*evidence.NAMES, None], object)  # so that detector.NOTHING gives None
+_EVIDENCE = np.array([*evidence.NAMES, None], object)  # so that kernels.NOTHING gives None
 _COUNTERS = ("samples", "missing", "alarms")
 
 
@@ -63,24 +64,24 @@ class MarkovAnomalyDetector(AnomalyDetector, Saveable):
         self._table = Table(rarity.ROW, validation.size_in_bytes(max_size))
         self.max_size = float(max_size)
 
-        self._state = np.zeros(1, detector.WATCH)
+        self._state = np.zeros(1, kernels.WATCH)
         self._state["sensitivity"] = self.sensitivity
         self._state["length"] = ranges.FIRST_LENGTH
         self._state["scale"] = evidence.SMALLEST
-        self._state["grace"] = detector.MAX_GRACE
-        self._state["raised"] = detector.NOTHING
+        self._state["grace"] = kernels.MAX_GRACE
+        self._state["raised"] = kernels.NOTHING
         self._past = np.zeros((measures.WINDOW, measures.PARTS))
         self._ranges = np.zeros(measures.MEASURES, ranges.RANGE)
         self._ranges["lows"], self._ranges["highs"] = np.inf, -np.inf
 
     def score_one(self, x: Features) -> float:
         """The score that `x` would get as the next sample. The detector does not change."""
-        return detector.score(*self._arrays, self._value(x))
+        return kernels.score(*self._arrays, self._value(x))
 
     def learn_one(self, x: Features) -> None:
         """Take the next sample. `alarm` then says whether it started an episode."""
         value = self._value(x)
-        while not detector.learn(*self._arrays, value):
+        while not kernels.learn(*self._arrays, value):
             self._table.make_room(measures.TABLES, self._usefulness)
 
     @property
@@ -95,14 +96,14 @@ class MarkovAnomalyDetector(AnomalyDetector, Saveable):
         score, raised = np.empty(len(values)), np.empty(len(values), np.int64)
         t = 0
         while True:
-            t += detector.replay(*self._arrays, values[t:], score[t:], raised[t:])
+            t += kernels.replay(*self._arrays, values[t:], score[t:], raised[t:])
             if t == len(values):
-                return Alarms(score, raised != detector.NOTHING, _EVIDENCE[raised])
+                return Alarms(score, raised != kernels.NOTHING, _EVIDENCE[raised])
             self._table.make_room(measures.TABLES, self._usefulness)
 
     def skip(self, n: int) -> None:
         """Pass `n` missing samples in bounded time. An alarm for them falls on the next sample."""
-        detector.skip(self._state, self._ranges, validation.whole_number("n", n, 0, MAX_SKIP))
+        kernels.skip(self._state, self._ranges, validation.whole_number("n", n, 0, MAX_SKIP))
 
     @property
     def n_samples(self) -> int:
@@ -129,13 +130,13 @@ class MarkovAnomalyDetector(AnomalyDetector, Saveable):
     @classmethod
     def _from_snapshot(cls, snapshot: Snapshot) -> Self:
         model = cls(**snapshot.fields["settings"])
-        model._state = snapshot.array("state", detector.WATCH, 1)
+        model._state = snapshot.array("state", kernels.WATCH, 1)
         model._past = snapshot.array("past", np.float64, measures.WINDOW, measures.PARTS)
         model._ranges = snapshot.array("ranges", ranges.RANGE, measures.MEASURES)
         model._table.restore(snapshot)
         state = model._state[0]
         expect(0 <= state["block"] < ranges.BLOCKS, "its block is out of range")
-        expect(detector.NOTHING <= state["raised"] < measures.MEASURES, "its alarm is unknown")
+        expect(kernels.NOTHING <= state["raised"] < measures.MEASURES, "its alarm is unknown")
         expect(state["sensitivity"] == model.sensitivity, "it has two sensitivities")
         return model
 

@@ -17,7 +17,7 @@ from river.checks import anomaly as anomaly_checks
 from river.checks import common
 
 from stream_mc import MarkovAnomalyDetector, example_ecg, load, storage
-from stream_mc.kernels import ranges
+from stream_mc.kernels.detector import ranges
 from tests.twins.alarms import Detector
 
 
@@ -146,18 +146,18 @@ def test_huge_gaps_do_not_overflow():
 
 
 def test_a_full_table_keeps_to_its_size_and_keeps_watching():
-    y = np.random.default_rng(0).standard_cauchy(60_000).cumsum()
+    y = noise(90_000) ** 3
     y[-100:] = y[-101]
     whole, detector = (MarkovAnomalyDetector(max_size=0.125) for _ in range(2))
     run = whole.replay(y)
     assert whole.counters["evicted"] > 0
     assert whole.nbytes < 0.125 * 2**20 + 20_000
     assert run.score[-1] > 0.5
-    for value in y[:30_000].tolist():
+    for value in y[:60_000].tolist():
         detector.learn_one({"y": value})
     assert detector.counters["evicted"] > 0
     detector = MarkovAnomalyDetector.restore(detector.snapshot())
-    assert np.array_equal(detector.replay(y[30_000:]).score, run.score[30_000:])
+    assert np.array_equal(detector.replay(y[60_000:]).score, run.score[60_000:])
 
 
 def test_a_saved_detector_continues_within_an_episode(tmp_path):

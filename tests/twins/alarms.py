@@ -102,13 +102,13 @@ class Detector:
     def excess(self, name, value):
         usual, widening = self.ranges[name], 1 + YOUTH[name] / (self.age - 128)
         margin = 0.15 * usual.width
-        if widening > 5:
+        if widening > 3:
             return 0.0
         if name in ("shape", "state"):
             beyond = value - usual.high if self.age >= self.rebinned else 0.0
             return self.sensitivity * beyond / (margin + 0.2) / widening
         if name == "noise" and value < usual.low:
-            margin = min(margin, usual.low / 4)
+            margin *= math.sqrt(usual.low / usual.high)
         level = self.ranges["mean 4"]
         margin += 1e-12 * max(abs(level.low), abs(level.high)) + 1e-300
         return self.sensitivity * max(value - usual.high, usual.low - value) / margin / widening
@@ -193,5 +193,5 @@ class Detector:
         if excess < 1:
             self.calm += is_judged
             return rareness / 2, None
-        is_new, self.calm = self.calm >= 96, 0
+        is_new, self.calm = self.calm >= 64, 0
         return excess / (1 + excess), evidence if is_new else None

@@ -7,10 +7,17 @@ passes the empty context at the bottom is spread evenly over the labels.
 import numpy as np
 
 from stream_mc.arrays import Floats, Ints, Record, Records
+from stream_mc.kernels.classifier.contexts import EMPTY
+from stream_mc.kernels.classifier.gates import (
+    CLUES,
+    FREQUENT,
+    LATEST,
+    log_odds,
+    opening,
+    read_clues,
+)
+from stream_mc.kernels.classifier.history import CONTEXTS, SLOTS, UNKNOWN, gather
 from stream_mc.kernels.compiler import step
-from stream_mc.kernels.contexts import EMPTY
-from stream_mc.kernels.gates import CLUES, FREQUENT, LATEST, log_odds, opening, read_clues
-from stream_mc.kernels.history import CONTEXTS, SLOTS, UNKNOWN, gather
 from stream_mc.kernels.index import ABSENT, edge, find
 
 CROWD = 256

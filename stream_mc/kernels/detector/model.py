@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from stream_mc.arrays import Floats, Ints, Record, Records
-from stream_mc.kernels import evidence, measures, rarity
 from stream_mc.kernels.compiler import kernel, step
-from stream_mc.kernels.evidence import FIRST_JUDGED, MUTE, ROUNDING, SETTLED, SMALLEST
-from stream_mc.kernels.index import room
-from stream_mc.kernels.measures import (
+from stream_mc.kernels.detector import evidence, measures, rarity
+from stream_mc.kernels.detector.evidence import FIRST_JUDGED, MUTE, ROUNDING, SETTLED, SMALLEST
+from stream_mc.kernels.detector.measures import (
     GAP,
     JUMP,
     MEAN_4,
@@ -24,11 +23,12 @@ from stream_mc.kernels.measures import (
     VALUE,
     WINDOW,
 )
-from stream_mc.kernels.ranges import CALENDAR, advance, include, refresh
+from stream_mc.kernels.detector.ranges import CALENDAR, advance, include, refresh
+from stream_mc.kernels.index import room
 from stream_mc.kernels.stack import scratch
 
 NOTHING = -1
-EPISODE_END = 96
+EPISODE_END = WINDOW
 """This many samples without evidence end an episode. The warm-up ends like one."""
 TRUSTING = 1024
 """Until this age whatever has happened once is usual, since a first heartbeat is no anomaly."""
@@ -84,7 +84,7 @@ def _judge(
 
 
 @step
-def _start(watch: Record, past: Floats, y: float) -> None:
+def _start(past: Floats, y: float) -> None:
     """Begin as if the first sample had always been there."""
     for slot in range(WINDOW):
         for part in (VALUE, TAME, MEAN_4, MEAN_16, MEAN_64):
@@ -164,7 +164,7 @@ def _take(
     """Score and learn a sample, and leave its alarm in `watch.raised`."""
     sample = scratch(SAMPLE)
     if watch.samples == 0 and math.isfinite(y):
-        _start(watch, past, _bounded(y))
+        _start(past, _bounded(y))
     score, blamed = _judge(watch, past, ranges, index, rows, y, sample)
     watch.raised = blamed if watch.calm == EPISODE_END else NOTHING
     watch.alarms += watch.raised != NOTHING

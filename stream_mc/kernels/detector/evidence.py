@@ -3,9 +3,20 @@
 A measure's *excess* is its distance outside its usual range, in margins. From 1 up it is evidence.
 """
 
+import math
+
 from stream_mc.arrays import Floats, Record, Records
 from stream_mc.kernels.compiler import step
-from stream_mc.kernels.measures import GAP, MEAN_4, NOISE, REPEATS, SHAPE, TAME, VALUE, WINDOW
+from stream_mc.kernels.detector.measures import (
+    GAP,
+    MEAN_4,
+    NOISE,
+    REPEATS,
+    SHAPE,
+    TAME,
+    VALUE,
+    WINDOW,
+)
 
 SETTLED = 2 * WINDOW
 """From this sample on, every measure has a range."""
@@ -17,8 +28,6 @@ MARGIN = 0.15
 """As a share of the range's width."""
 LEAST_BITS = 0.2
 """Added to the margin of a rarity, whose range on a clean signal has next to no width."""
-QUIETER = 0.25
-"""Noise cannot fall below zero, so a fall by this share of its usual low is enough."""
 SHORTEST_STUCK, SHORTEST_GAP = 32.0, 128.0
 ROUNDING, SMALLEST = 1e-12, 1e-300
 
@@ -39,13 +48,15 @@ NAMES, _YOUTH = zip(
     ("missing", 0.0),  # GAP
     strict=True,
 )
-MOST_WIDENING = 5.0
+MOST_WIDENING = 3.0
 """A measure whose margin would be widened more than this is too young to judge."""
 
 
 @step
 def _excess(watch: Record, ranges: Records, which: int, value: float) -> float:
     usual, age = ranges[which], watch.learned - SETTLED
+    if usual.low <= value <= usual.high:
+        return 0.0
     widening = 1 + _YOUTH[which] / age
     if widening > MOST_WIDENING or (which >= SHAPE and watch.learned < watch.rebinned):
         return 0.0
@@ -55,8 +66,8 @@ def _excess(watch: Record, ranges: Records, which: int, value: float) -> float:
     else:
         if value < usual.low:
             beyond = usual.low - value
-            if which == NOISE:
-                margin = min(margin, QUIETER * usual.low)
+            if which == NOISE:  # it varies less when it is small
+                margin *= math.sqrt(usual.low / usual.high)
         margin += ROUNDING * max(abs(ranges[MEAN_4].low), abs(ranges[MEAN_4].high)) + SMALLEST
     excess: float = watch.sensitivity * beyond / (margin * widening)
     return excess

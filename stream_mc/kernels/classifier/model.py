@@ -3,7 +3,7 @@
 import math
 
 from stream_mc.arrays import Floats, Ints, Record, Records
-from stream_mc.kernels.backoff import (
+from stream_mc.kernels.classifier.backoff import (
     STACK,
     add_portions,
     chance_of,
@@ -14,10 +14,10 @@ from stream_mc.kernels.backoff import (
     speaks,
     weigh,
 )
+from stream_mc.kernels.classifier.contexts import count
+from stream_mc.kernels.classifier.gates import FREQUENT, LATEST, adjust
+from stream_mc.kernels.classifier.history import SLOTS, UNKNOWN, advance, gather, hold
 from stream_mc.kernels.compiler import kernel, step
-from stream_mc.kernels.contexts import count
-from stream_mc.kernels.gates import FREQUENT, LATEST, adjust
-from stream_mc.kernels.history import SLOTS, UNKNOWN, advance, gather, hold
 from stream_mc.kernels.index import ABSENT, edge, find, find_or_add, room
 from stream_mc.kernels.stack import scratch
 

@@ -1,0 +1,1 @@
+"""The classifier. `docs/labels.md` explains it, and `model.py` joins the parts."""
