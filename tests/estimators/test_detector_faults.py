@@ -106,7 +106,7 @@ def test_a_new_rhythm(pace):
 def test_a_new_shape():
     sine = np.sin(2 * np.pi * (T - AT) / PERIOD)
     y = np.where(T < AT, sine, 2 / np.pi * np.arcsin(sine)) + 0.03 * noise()
-    assert caught(y, within=2 * PERIOD) == "shape"
+    assert caught(y, within=2 * PERIOD, reminders=1) == "shape"
 
 
 def test_a_stuck_sensor_each_time_and_for_as_long_as_it_lasts(y):
