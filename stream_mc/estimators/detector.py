@@ -39,7 +39,8 @@ class MarkovAnomalyDetector(AnomalyDetector, Saveable):
     Parameters
     ----------
     on
-        The feature to watch. Samples with a single feature need none.
+        The feature to watch. Samples with a single feature need none. Where it is absent,
+        the sample is missing.
     sensitivity
         From 0.1 to 10. At 2, half as large a departure from the usual raises an alarm.
     max_size

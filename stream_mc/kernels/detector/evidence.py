@@ -29,6 +29,8 @@ MARGIN = 0.15
 LEAST_BITS = 0.2
 """Added to the margin of a rarity, whose range on a clean signal has next to no width."""
 SHORTEST_STUCK, SHORTEST_GAP = 32.0, 128.0
+CHANCE_REPEATS = 3
+"""An unusual run longer than this takes the blame for other evidence, before it is any itself."""
 ROUNDING, SMALLEST = 1e-12, 1e-300
 
 # What each measure is evidence of, and its youth: the age of the range at which its margin is
@@ -114,7 +116,7 @@ def strongest(watch: Record, ranges: Records, now: Floats) -> tuple[float, int]:
     stuck, missing = stuck_excess(watch, ranges, now[REPEATS]), gap_excess(watch, ranges, now[GAP])
     if missing >= 1:
         blamed = GAP
-    elif stuck >= 1 or (stuck > 0 and now[REPEATS] > 3):
+    elif stuck >= 1 or (stuck > 0 and now[REPEATS] > CHANCE_REPEATS):
         blamed = REPEATS
     elif extreme >= 1 or now[VALUE] != now[TAME]:
         blamed = VALUE
