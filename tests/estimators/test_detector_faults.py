@@ -117,6 +117,13 @@ def test_a_stuck_sensor_each_time_and_for_as_long_as_it_lasts(y):
     assert MarkovAnomalyDetector().replay(y).score[AT + 3100 :].min() > 0.5
 
 
+@pytest.mark.parametrize("at", [10, 170, 200])
+def test_a_sensor_that_sticks_during_the_warm_up(at):
+    y = noise(1000)
+    y[at:] = y[at]
+    assert alarms(y) == {max(at + 32, 192): "stuck"}
+
+
 @pytest.mark.parametrize("missing", [np.nan, np.inf])
 def test_a_long_run_of_missing_samples(y, missing):
     y[AT : AT + 2000] = missing

@@ -47,7 +47,8 @@ class Detector:
         self.ranges = {name: Range() for name in (*YOUTH, "repeats", "gap")}
         self.length = 16
         self.centre, self.scale, self.grace = 0.0, 1e-300, 1024.0
-        self.samples = self.gap = self.repeats = self.calm = self.muted = self.rebinned = 0
+        self.samples = self.gap = self.repeats = self.muted = self.rebinned = 0
+        self.calm = math.inf
         self.first = None
 
     @property
@@ -191,7 +192,7 @@ class Detector:
             self.gap += 1
             excess, evidence = self.run_excess("gap", self.gap, 128), "missing"
         if excess < 1:
-            self.calm += is_judged
+            self.calm += 1
             return rareness / 2, None
         is_new, self.calm = self.calm >= 64, 0
         return excess / (1 + excess), evidence if is_new else None

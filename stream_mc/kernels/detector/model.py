@@ -29,7 +29,7 @@ from stream_mc.kernels.stack import scratch
 
 NOTHING = -1
 EPISODE_END = WINDOW
-"""This many samples without evidence end an episode. The warm-up ends like one."""
+"""This many samples without evidence end an episode."""
 TRUSTING = 1024
 """Until this age whatever has happened once is usual, since a first heartbeat is no anomaly."""
 REFRESH = 32
@@ -52,7 +52,7 @@ WATCH = np.dtype(
         ("rebinned", "i8"),  # after a leap of those two, the age from which rarity counts again
         ("gap", "i8"),  # missing samples since the last one
         ("repeats", "i8"),  # how many times the last sample has repeated
-        ("calm", "i8"),  # samples without evidence, up to EPISODE_END
+        ("episode", "i8"),  # how many more samples without evidence would end it
         ("muted", "i8"),  # samples until the last gap has left the measures
         ("grace", "f8"),  # how many samples may yet be muted
         ("raised", "i8"),  # the measure by which the last sample raised an alarm, or NOTHING
@@ -152,12 +152,6 @@ def _close_gap(watch: Record) -> None:
 
 
 @step
-def _calm_down(watch: Record) -> None:
-    if watch.learned >= FIRST_JUDGED:
-        watch.calm = min(watch.calm + 1, EPISODE_END)
-
-
-@step
 def _take(
     watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, y: float
 ) -> float:
@@ -166,12 +160,9 @@ def _take(
     if watch.samples == 0 and math.isfinite(y):
         _start(past, _bounded(y))
     score, blamed = _judge(watch, past, ranges, index, rows, y, sample)
-    watch.raised = blamed if watch.calm == EPISODE_END else NOTHING
+    watch.raised = blamed if watch.episode == 0 else NOTHING
     watch.alarms += watch.raised != NOTHING
-    if blamed == NOTHING:
-        _calm_down(watch)
-    else:
-        watch.calm = 0
+    watch.episode = max(watch.episode - 1, 0) if blamed == NOTHING else EPISODE_END
 
     if math.isfinite(y):
         if evidence.stuck_excess(watch, ranges, sample.moment[REPEATS]) < 1:
@@ -229,6 +220,6 @@ def skip(state: Records, ranges: Records, n: int) -> None:
     for ahead in range(1, min(n, EPISODE_END) + 1):
         watch.raised = NOTHING
         if evidence.gap_excess(watch, ranges, watch.gap + ahead) < 1:
-            _calm_down(watch)
+            watch.episode = max(watch.episode - 1, 0)
     watch.gap = min(watch.gap + n, MAX_COUNT)
     watch.missing = min(watch.missing + n, MAX_COUNT)
