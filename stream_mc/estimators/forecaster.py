@@ -12,16 +12,16 @@ from stream_mc import validation
 from stream_mc.arrays import Floats
 from stream_mc.estimators.base import MAX_HORIZON, Columns, Features, StreamForecaster
 from stream_mc.estimators.inputs import NO_INPUTS, numeric_columns, numeric_features
-from stream_mc.estimators.table import Table, aligned_zeros
+from stream_mc.estimators.table import Table, aligned, aligned_zeros
 from stream_mc.kernels.compiler import pinned
-from stream_mc.kernels.forecaster import errors, inputs, linear, predictor, season, tables
+from stream_mc.kernels.forecaster import blend, errors, inputs, linear, season, tables
 from stream_mc.kernels.forecaster import model as kernels
 from stream_mc.kernels.forecaster.features import FEATURES
 from stream_mc.kernels.forecaster.layout import PREDICTION, STATE, Model
 from stream_mc.kernels.forecaster.track import TRACK
 from stream_mc.storage import Snapshot, expect
 
-MAX_NAMED_INPUTS = inputs.MAX_INPUTS - 1
+MAX_NAMED_INPUTS = blend.MAX_INPUTS - 1
 
 
 class MarkovForecaster(StreamForecaster):
@@ -54,9 +54,8 @@ class MarkovForecaster(StreamForecaster):
 
         state = aligned_zeros(1, STATE)
         state["period"] = period or 1
-        state["predictor"]["caution"] = 1
-        state["predictor"]["linear"]["covariance"] = linear.PRIOR_VARIANCE * np.eye(FEATURES)
-        state["predictor"]["weights"][0, : tables.TABLES] = predictor.FIRST_WEIGHT
+        state["score"]["caution"] = 1
+        state["linear"]["covariance"] = linear.PRIOR_VARIANCE * np.eye(FEATURES)
         state["errors"]["counts"][0, 0] = errors.FIRST_COUNTS
         state["errors"]["total"][0, 0] = errors.FIRST_COUNTS.sum()
         self._table = Table(tables.ROW, validation.size_in_bytes(max_size))
@@ -92,9 +91,11 @@ class MarkovForecaster(StreamForecaster):
         return super().forecast(horizon, xs)
 
     @property
-    def inputs(self) -> dict[Hashable, float]:
-        """The inputs seen so far, each with its weight: near 1 if it helps, near 0 if not."""
-        return {name: float(self._model.inputs["weight"][i]) for name, i in self._places.items()}
+    def inputs(self) -> dict[Hashable, bool]:
+        """The inputs seen so far, and whether each has lately helped enough to be used."""
+        models = self._model.inputs
+        is_heard = models["saved"] > inputs.EVIDENCE_NEEDED * np.sqrt(models["squares"])
+        return {name: bool(is_heard[i]) for name, i in self._places.items()}
 
     @property
     def counters(self) -> dict[str, int]:
@@ -103,8 +104,8 @@ class MarkovForecaster(StreamForecaster):
         return {
             "samples": self.n_samples,
             "missing": int(state["missing"]),
-            "unseen": int(state["predictor"]["unseen"]),
-            "borrowed": int(state["predictor"]["borrowed"]),
+            "unseen": int(state["unseen"]),
+            "borrowed": int(state["borrowed"]),
             "rows": len(self._table),
             "evicted": self._table.evicted,
         }
@@ -135,19 +136,23 @@ class MarkovForecaster(StreamForecaster):
             array[:] = snapshot.array(name, array.dtype, len(array))
         state = model._model.state[0]
         counts = [state[name] for name in ("missing", "gap", "trials")] + [model.n_samples]
-        expect(all(0 <= count < 2**61 for count in counts), "a counter is out of range")
+        expect(
+            all(0 <= count < 2 * _LARGEST_COUNT for count in counts), "a counter is out of range"
+        )
         expect(state["period"] == (model.period or 1), "its period is inconsistent")
         model._table.restore(snapshot)
         model._keep_room()
         return model
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_model": self._model._replace(index=None, rows=None, next=None)}  # type: ignore[arg-type]
+        """The table pickles its own arrays, and the next prediction is made again."""
+        return vars(self) | {"_model": {name: getattr(self._model, name) for name in _SAVED}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        own = {name: getattr(self._model, name).copy() for name in _SAVED}
-        self._model = self._model._replace(**own, next=aligned_zeros(1, PREDICTION))
+        own = {name: aligned(array) for name, array in state["_model"].items()}
+        table, blank = self._table, aligned_zeros(1, PREDICTION)
+        self._model = Model(slots=table.index, rows=table.rows, next=blank, **own)
         self._keep_room()
 
     def _forecast(
@@ -186,11 +191,9 @@ class MarkovForecaster(StreamForecaster):
         """Only the end of a very long gap is forecast through, at its right place in the season."""
         jumped = max(n - MAX_HORIZON, 0)
         self.replay(np.full(min(n, 1), np.nan))
-        state = self._model.state
-        state["missing"] = (state["missing"] + jumped) % (
-            2**60 // state["period"] * state["period"]
-        )
-        state["gap"] = np.minimum(state["gap"] + jumped * (self.n_samples > 0), 2**60)
+        state, period = self._model.state, self.period or 1
+        state["missing"] = (state["missing"] + jumped) % (_LARGEST_COUNT // period * period)
+        state["gap"] = np.minimum(state["gap"] + jumped * (self.n_samples > 0), _LARGEST_COUNT)
         self.replay(np.full(max(n - jumped - 1, 0), np.nan))
 
     def _matrix(self, lines: list[dict[Hashable, float]]) -> Floats:
@@ -222,13 +225,14 @@ class MarkovForecaster(StreamForecaster):
 
     def _insert_input(self, place: int) -> None:
         models = np.insert(self._model.inputs, place, np.zeros(1, inputs.INPUT))
-        models["covariance"] = np.insert(models["covariance"], place, 0, axis=1)[:, :-1]
+        opened = np.insert(models["covariance"], [place * blend.TERMS] * blend.TERMS, 0, axis=2)
+        models["covariance"] = opened[..., : -blend.TERMS]
         tracks = np.insert(self._model.input_tracks, place, np.zeros(1, TRACK))
-        self._model = self._model._replace(inputs=models, input_tracks=tracks)
+        self._model = self._model._replace(inputs=aligned(models), input_tracks=tracks)
 
     @property
     def _fixed_size(self) -> int:
-        return self.nbytes - self._model.index.nbytes - self._model.rows.nbytes
+        return self.nbytes - self._model.slots.nbytes - self._model.rows.nbytes
 
     def _share_memory(self) -> None:
         """Give the rows what the other arrays leave of `max_size`."""
@@ -241,15 +245,16 @@ class MarkovForecaster(StreamForecaster):
         if len(table) + tables.TABLES > len(table.rows):
             table.make_room(tables.TABLES, self._usefulness)
         if self._model.rows is not table.rows:
-            self._model = self._model._replace(index=table.index, rows=table.rows)
+            self._model = self._model._replace(slots=table.index, rows=table.rows)
 
     def _usefulness(self) -> Floats:
         """A row's count over its age."""
-        rows, now = self._table.used, self._model.state["predictor"]["lessons"].astype(np.uint32)
+        rows, now = self._table.used, self._model.state["lessons"].astype(np.uint32)
         worth: Floats = rows["count"] / (now - rows["visited"] + 1.0)
         return worth
 
 
+_LARGEST_COUNT = 2**60
 _SAVED = ("state", "inputs", "input_tracks", "profile")
 
 

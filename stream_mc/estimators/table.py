@@ -23,6 +23,13 @@ def aligned_zeros(length: int, dtype: np.dtype[Any]) -> Records:
     return memory[start : start + size].view(dtype)
 
 
+def aligned(array: Records) -> Records:
+    """A copy that starts on a cache line."""
+    copy = aligned_zeros(len(array), array.dtype)
+    copy[:] = array
+    return copy
+
+
 def _rows_within(max_bytes: float, layout: np.dtype[Any]) -> int:
     return int(max_bytes // (layout.itemsize + index.BYTES_PER_ROW)) - 1
 

@@ -35,7 +35,7 @@ def test_agrees_with_the_twin_through_gaps(settings, y):
 
 
 def test_agrees_with_the_twin_when_the_vector_is_wider_than_a_key(ecg):
-    settings = dict(low=-1.0, high=1.0, bins=300, order=9, bandwidth=12.5, prior=0.01)
+    settings = {"low": -1.0, "high": 1.0, "bins": 300, "order": 9, "bandwidth": 12.5, "prior": 0.01}
     model, twin = BinnedMarkovForecaster(**settings), Chain(**settings)
     y = ecg[:400] + 1e-5
     np.testing.assert_allclose(model.replay(y).point, [twin.step(v)[0] for v in y], atol=1e-9)
@@ -46,7 +46,7 @@ def test_agrees_with_the_twin_on_inputs_that_come_late_and_go_missing():
     rng = np.random.default_rng(0)
     y, u = rng.uniform(size=(2, 300))
     u[:10] = u[100:120] = np.nan
-    settings = dict(low=0.0, high=1.0, bins=5, order=2, bandwidth=2.0, prior=0.1)
+    settings = {"low": 0.0, "high": 1.0, "bins": 5, "order": 2, "bandwidth": 2.0, "prior": 0.1}
     twin, held, expected = Chain(**settings), None, []
     for value, given_input in zip(y, u, strict=True):
         held = held if math.isnan(given_input) else int(given_input * 3)
@@ -64,7 +64,15 @@ def test_future_inputs_steer_the_forecast_and_then_hold():
 
 
 def test_forgetting_survives_rescaling():
-    settings = dict(low=0.0, high=1.0, bins=2, order=1, bandwidth=None, prior=0.1, forgetting=0.5)
+    settings = {
+        "low": 0.0,
+        "high": 1.0,
+        "bins": 2,
+        "order": 1,
+        "bandwidth": None,
+        "prior": 0.1,
+        "forgetting": 0.5,
+    }
     y, twin = np.random.default_rng(0).uniform(size=5000), Chain(**settings)
     got = BinnedMarkovForecaster(**settings).replay(y).point
     np.testing.assert_allclose(got, [twin.step(v)[0] for v in y])
@@ -93,7 +101,7 @@ def test_posterior_is_the_dirichlet_marginal():
 
 
 def test_transitions_list_every_count(ecg):
-    settings = dict(low=-1.0, high=1.0, bins=9, order=3, bandwidth=None, prior=1.0)
+    settings = {"low": -1.0, "high": 1.0, "bins": 9, "order": 3, "bandwidth": None, "prior": 1.0}
     model, twin = BinnedMarkovForecaster(**settings), Chain(**settings)
     model.replay(ecg[:2000])
     for value in ecg[:2000]:

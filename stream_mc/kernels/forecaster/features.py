@@ -27,7 +27,7 @@ READINGS = SINCE_PEAK + 1
 # A unit is QUIET_UNIT scales, plus these shares of the last two changes and the usual error.
 QUIET_UNIT = 0.45
 CHANGE_SHARE = 0.14
-ERROR_SHARE = 0.22
+ERROR_SHARE = 0.16
 FEATURE_LIMIT = 3.0
 PEAK_PACE = 0.25
 

@@ -1,4 +1,8 @@
-"""Inputs. Each has a linear model of its own, and a weight that is zero until it has helped."""
+"""Inputs. Each has a linear model of its own, and is heard only once that model has needed it.
+
+The model sees the signal's last changes beside the input's, so that what the signal says of
+itself is not credited to the input. `blend` then weighs what the heard inputs say.
+"""
 
 import math
 
@@ -6,46 +10,55 @@ import numpy as np
 
 from stream_mc.arrays import Record, Records
 from stream_mc.kernels.compiler import step
-from stream_mc.kernels.forecaster import linear
+from stream_mc.kernels.forecaster import blend, linear
+from stream_mc.kernels.forecaster.blend import BLEND, TERMS
 from stream_mc.kernels.forecaster.features import FEATURES
 from stream_mc.kernels.forecaster.track import (
     CHANGES,
     LARGEST,
+    SMALLEST,
     advance,
     changes,
     is_still,
     last,
     observe,
 )
-from stream_mc.kernels.lanes import load, maximum, minimum, store
+from stream_mc.kernels.lanes import load, maximum, minimum, store, total
 from stream_mc.kernels.scale import clip
-from stream_mc.kernels.stack import scratch
 
-MAX_INPUTS = 64
 INPUT_LIMIT = 16.0
-LEVEL_GAIN = 0.5
+LEVEL_GAIN = 0.25
 SLOPE_VARIANCE = 2.0
 RATIO_SLACK = 2.0
-OTHERS_SHARE = 0.7
-"""An input's model leaves this much of the other inputs' effects to them."""
+EVIDENCE_KEPT = 0.999
+EVIDENCE_NEEDED = 1.75
+"""An input is heard while it lowers its model's error by so many standard deviations."""
 
-# A weight's variance grows by WEIGHT_DRIFT + YOUNG_DRIFT / age² a sample, up to WEIGHT_VARIANCE.
-WEIGHT_VARIANCE = 0.5
-WEIGHT_DRIFT = 1e-5
-YOUNG_DRIFT = 10.0
+# The terms that an input offers to the blend.
+DEPARTURE = 0  # of its model's forecast from the guess without inputs
+OWN_PART = 1  # of that forecast, from the input itself
+OWN_LEVEL = 2
 
 INPUT = np.dtype(
     [
         ("linear", linear.LINEAR_MODEL),
-        ("covariance", "f8", (MAX_INPUTS,)),  # of this input's weight with each other's
-        ("weight", "f8"),
+        *BLEND,
         ("ratio", "f8"),  # the signal's scale over the input's, held so that slopes stay true
-        ("age", "f8"),
+        ("age", "f8"),  # of that ratio, in samples
+        ("saved", "f8"),  # fading sums of the share of the error that the input saved,
+        ("squares", "f8"),  # and of its square
     ]
 )
-EFFECT = np.dtype([("features", "f8", (FEATURES,)), ("move", "f8")])
-"""One input's part in one prediction: how far its model departs from the guess without it."""
-_GAINS = np.dtype([("gain", "f8", (MAX_INPUTS,))])
+EFFECT = np.dtype(
+    [
+        ("features", "f8", (FEATURES,)),
+        ("forecast", "f8"),
+        ("own_part", "f8"),
+        ("terms", "f8", (TERMS,)),  # zeros if the input is not heard
+        ("move", "f8"),  # their weighted sum
+    ]
+)
+"""One input's part in one prediction, in units."""
 
 
 @step
@@ -70,14 +83,21 @@ def _describe(track: Record, per_scale: float, effect: Record, start: int) -> No
 def predict(
     model: Record, track: Record, signal: Record, unit: float, guess: float, effect: Record
 ) -> float:
-    """The input's weighted correction of `guess`, in units."""
-    effect.move = 0.0
+    """The input's correction of `guess`, in units."""
+    effect.terms[:] = 0.0
     if model.ratio and not is_still(track):
         _describe(signal, 1 / unit, effect, 0)
         _describe(track, model.ratio * track.scale / (signal.scale * unit), effect, CHANGES)
-        effect.move = linear.predict(model.linear, effect.features) - guess
-    move: float = model.weight * effect.move
-    return move
+        slopes, own = model.linear.weights[CHANGES:], effect.features[CHANGES:]
+        effect.forecast = linear.predict(model.linear, effect.features)
+        effect.own_part = total(load(slopes, CHANGES) * load(own, CHANGES))
+        if model.saved > EVIDENCE_NEEDED * math.sqrt(model.squares):
+            effect.terms[DEPARTURE] = effect.forecast - guess
+            effect.terms[OWN_PART], effect.terms[OWN_LEVEL] = effect.own_part, own[-1]
+    effect.move = 0.0
+    for term in range(TERMS):
+        effect.move += model.weights[term] * effect.terms[term]
+    return float(effect.move)
 
 
 @step
@@ -88,6 +108,7 @@ def _keep_ratio(model: Record, ratio: float) -> None:
     kept = min(model.ratio / ratio, RATIO_SLACK * RATIO_SLACK) if ratio else 0.0
     slopes = model.linear.weights[CHANGES:]
     store(slopes, load(slopes, CHANGES) * kept)
+    model.weights[OWN_LEVEL] *= kept
     model.linear.covariance[:] = 0.0
     for i in range(FEATURES):
         model.linear.covariance[i, i] = SLOPE_VARIANCE
@@ -95,48 +116,30 @@ def _keep_ratio(model: Record, ratio: float) -> None:
 
 
 @step
+def _gather_evidence(model: Record, error: float, error_without: float) -> None:
+    saved = (abs(error_without) - abs(error)) / (abs(error_without) + abs(error) + SMALLEST)
+    model.saved = model.saved * EVIDENCE_KEPT + saved
+    model.squares = model.squares * (EVIDENCE_KEPT * EVIDENCE_KEPT) + saved * saved
+
+
+@step
 def learn(
     inputs: Records, tracks: Records, signal: Record, made: Record, move: float, turn: int
 ) -> None:
-    """Learn from the signal's move, in units. `turn` counts the lessons."""
+    """Each input's model learns what the other inputs leave of the signal's move, in units."""
     unit, usual = made.unit, signal.error_size
     for i in range(len(inputs)):
         model, effect = inputs[i], made.effects[i]
         if is_still(tracks[i]):
             continue
         if model.ratio:
-            others = made.base - made.guess - model.weight * effect.move
-            error = move - made.guess - effect.move - OTHERS_SHARE * others
+            others = made.base - made.guess - effect.move
+            error = move - others - effect.forecast
+            _gather_evidence(model, error, error + effect.own_part)
             noise = linear.noise_of(error, unit, usual)
             linear.learn(model.linear, effect.features, error, noise, turn)
             model.age += 1
-            drift = WEIGHT_DRIFT + YOUNG_DRIFT / (model.age * model.age)
-            model.covariance[i] = min(model.covariance[i] + drift, WEIGHT_VARIANCE)
+            blend.loosen(model, i, model.age)
         _keep_ratio(model, min(signal.scale / tracks[i].scale, LARGEST))
     error = move - made.move
-    _weigh(inputs, made.effects, error, linear.noise_of(error, unit, usual))
-
-
-@step
-def _weigh(inputs: Records, effects: Records, error: float, noise: float) -> None:
-    """Least squares on the inputs' effects.
-
-    The sums run in name order, and an input that is still adds exactly zero to them.
-    """
-    n, gain = len(inputs), scratch(_GAINS).gain
-    gain[:n] = 0.0
-    for i in range(n):
-        covariance = inputs[i].covariance
-        for j in range(n):
-            gain[j] += covariance[j] * effects[i].move
-    explained = 0.0
-    for i in range(n):
-        explained += gain[i] * effects[i].move
-    root = math.sqrt(1 / (noise + abs(explained)))
-    for i in range(n):
-        gain[i] *= root
-    for i in range(n):
-        inputs[i].weight += gain[i] * root * error
-        covariance = inputs[i].covariance
-        for j in range(n):
-            covariance[j] -= gain[i] * gain[j]
+    blend.learn(inputs, made.effects, error, linear.noise_of(error, unit, usual))

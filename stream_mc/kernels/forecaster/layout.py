@@ -5,34 +5,26 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_mc.arrays import Ints, Records
+from stream_mc.kernels.forecaster.blend import MAX_INPUTS
 from stream_mc.kernels.forecaster.errors import ERROR_TABLE, HORIZONS
 from stream_mc.kernels.forecaster.features import FEATURES, READINGS
-from stream_mc.kernels.forecaster.inputs import EFFECT, MAX_INPUTS
+from stream_mc.kernels.forecaster.inputs import EFFECT
 from stream_mc.kernels.forecaster.linear import LINEAR_MODEL
 from stream_mc.kernels.forecaster.reach import REACH
+from stream_mc.kernels.forecaster.score import SCORE
 from stream_mc.kernels.forecaster.tables import TABLES, VISIT
 from stream_mc.kernels.forecaster.track import TRACK
 
-REPEAT_CLASSES = 4
-
-PREDICTOR = np.dtype(
-    [
-        ("linear", LINEAR_MODEL),
-        ("weights", "f8", (TABLES + 1,)),
-        ("merit", "f8", (REPEAT_CLASSES,)),  # lately, the gain over repeating the last value
-        ("recent", "f8"),  # the mean absolute error of the last few samples, in units
-        ("caution", "f8"),  # a factor on the spread, which keeps the tails' share steady
-        ("lessons", "i8"),
-        ("unseen", "i8"),
-        ("borrowed", "i8"),
-    ]
-)
 STATE = np.dtype(
     [
-        ("predictor", PREDICTOR),
+        ("linear", LINEAR_MODEL),
+        ("score", SCORE),
         ("track", TRACK),
         ("reach", REACH),
         ("errors", ERROR_TABLE, (HORIZONS,)),
+        ("lessons", "i8"),  # the samples that were learned from
+        ("unseen", "i8"),
+        ("borrowed", "i8"),
         ("trials", "i8"),
         ("next_trial", "i8"),
         ("next_due", "i8"),  # no trial awaits an earlier sample
@@ -50,6 +42,7 @@ PREDICTION = np.dtype(
         ("unit", "f8"),  # in scales
         ("guess", "f8"),  # the linear model's move, in units
         ("base", "f8"),  # the move without the tables, in units
+        ("correction", "f8"),  # of the tables, in units
         ("move", "f8"),  # in units
         ("centre", "f8"),  # from here on, in the signal's own terms
         ("spread", "f8"),
@@ -62,7 +55,8 @@ PREDICTION = np.dtype(
 class Model(NamedTuple):
     state: Records
     """One STATE."""
-    index: Ints
+    slots: Ints
+    """The hash index of the rows."""
     rows: Records
     inputs: Records
     """An INPUT for each name in order, and then one for the season."""

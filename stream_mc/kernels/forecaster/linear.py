@@ -9,11 +9,12 @@ from stream_mc.kernels.compiler import step
 from stream_mc.kernels.forecaster.features import FEATURES
 from stream_mc.kernels.lanes import Lanes, load, store, total
 
-PRIOR_VARIANCE = 0.1
-DRIFT = 1e-8
+PRIOR_VARIANCE = 0.04
+DRIFT = 4e-08
 """The variance that each weight gains a sample. Unlike a forgetting factor it cannot wind up."""
-NOISE_FLOOR = 0.7
-"""Errors below this share of the usual one count about alike."""
+LEAST_DOUBT = 0.0001
+NOISE_FLOOR = 1.4
+"""Errors below this many times the usual one count about alike."""
 LEAST_ERROR = 0.001
 MOST_ERROR = 0.4
 """What the usual error is taken to be at least and at most, in scales."""
@@ -35,7 +36,10 @@ def predict(model: Record, features: Floats) -> float:
 
 @step
 def learn(model: Record, features: Floats, error: float, noise: float, turn: int) -> Lanes:
-    """Correct the weights for an error of variance `noise`, and return the way they moved."""
+    """Correct the weights for an error of variance `noise`.
+
+    Return the direction they moved in, of the length that raises this prediction by one.
+    """
     covariance = model.covariance
     even = load(covariance[0], FEATURES) * features[0]
     odd = load(covariance[1], FEATURES) * features[1]
@@ -43,7 +47,8 @@ def learn(model: Record, features: Floats, error: float, noise: float, turn: int
         even += load(covariance[i], FEATURES) * features[i]
         odd += load(covariance[i + 1], FEATURES) * features[i + 1]
     direction = even + odd
-    precision = 1 / (noise + abs(total(direction * load(features, FEATURES))))
+    doubt = abs(total(direction * load(features, FEATURES)))
+    precision = 1 / (noise + doubt)
     store(model.weights, load(model.weights, FEATURES) + direction * (error * precision))
     gain = direction * math.sqrt(precision)  # subtracting gain * gain keeps the matrix symmetric
     store(model.gain, gain)
@@ -51,7 +56,7 @@ def learn(model: Record, features: Floats, error: float, noise: float, turn: int
         store(covariance[i], load(covariance[i], FEATURES) - gain * model.gain[i])
     i = turn % FEATURES
     covariance[i, i] += FEATURES * DRIFT * (covariance[i, i] < PRIOR_VARIANCE)
-    return direction
+    return direction * (1 / (doubt + LEAST_DOUBT))
 
 
 @step

@@ -7,8 +7,9 @@ import numpy as np
 from stream_mc.arrays import Floats, Record, Records
 from stream_mc.kernels.compiler import kernel, step
 from stream_mc.kernels.forecaster import errors, predictor, reach, season
+from stream_mc.kernels.forecaster.blend import MAX_INPUTS
 from stream_mc.kernels.forecaster.errors import HORIZONS
-from stream_mc.kernels.forecaster.inputs import MAX_INPUTS, receive
+from stream_mc.kernels.forecaster.inputs import receive
 from stream_mc.kernels.forecaster.layout import PREDICTION, Model
 from stream_mc.kernels.forecaster.tables import TABLES
 from stream_mc.kernels.forecaster.track import (
@@ -172,7 +173,7 @@ def learn(model: Model, y: float, x: Floats, is_ready: bool) -> float:
         _receive_all(model, model.input_tracks, x, 0, _now(state))
         predictor.predict(model, state.track, model.input_tracks, model.next[0])
     _take(model, y, x[:0])
-    if len(model.inputs) or room(model.index) < TABLES:
+    if len(model.inputs) or room(model.slots) < TABLES:
         return math.nan
     predictor.predict(model, state.track, model.input_tracks, model.next[0])
     point: float = model.next[0].point
@@ -192,7 +193,7 @@ def replay(
     """Predict and take samples until room runs out, and return how many were taken."""
     state, made, quantiles = model.state[0], model.next[0], scratch(_LADDER).quantiles
     for t in range(len(y)):
-        if room(model.index) < TABLES:
+        if room(model.slots) < TABLES:
             return t
         _receive_all(model, model.input_tracks, x, t, _now(state))
         predictor.predict(model, state.track, model.input_tracks, made)

@@ -29,23 +29,21 @@ _AXES = np.array([axes + [-1] * (MAX_AXES - len(axes)) for _, axes in VECTORS])
 AXIS_BITS = 8
 FARTHEST_BIN = 100.0
 
-BANDWIDTH = 1.6
+BANDWIDTH = 2.5
 """In bins."""
 NEIGHBOUR_COUNT = 4.0
 """A neighbour weighs as much as its count, up to this."""
-PRIOR_COUNT = 1.5
+PRIOR_COUNT = 1.25
 """The weight, beside the neighbours, of a row that corrects nothing."""
 
 # A row learns at the rate SLOPE_RATE / sqrt(count + RATE_DELAY), which MAX_COUNT keeps above zero.
 SLOPE_RATE = 2.0
-RATE_DELAY = 1.5
+RATE_DELAY = 5.0
 MAX_COUNT = 20000.0
-OWN_SHARE = 0.6
-"""A row learns this much from the error it would have made alone, and the rest from the mix's."""
-ERROR_LIMIT = 3.0
-TRUST_RATE = 0.17
-SPREAD_MEMORY = 128.0
-SPREAD_PRIOR = 3.0
+ERROR_LIMIT = 4.0
+TRUST_RATE = 0.16
+SPREAD_MEMORY = 32.0
+SPREAD_PRIOR = 2.0
 
 ROW = np.dtype(
     [
@@ -144,14 +142,17 @@ def learn(
     nudge: float,
     now: int,
 ) -> None:
-    """Count a visit. `left` is what the tables had to explain, and `error` what they did not."""
+    """Count a visit. `left` is what the tables had to explain, and `error` what they did not.
+
+    The slopes learn to explain it alone. The trust follows the `nudge`, which is the mix's error.
+    """
     if visit.row == ABSENT:
         visit.row = find_or_add(index, visit.key)
         copy(rows[visit.row], visit.borrowed)
     row = rows[visit.row]
     row.count, row.visited = min(row.count + 1, MAX_COUNT), now
     rate = SLOPE_RATE / math.sqrt(row.count + RATE_DELAY)
-    blame = clip(OWN_SHARE * (left - visit.move) + (1 - OWN_SHARE) * error, ERROR_LIMIT)
+    blame = clip(left - visit.move, ERROR_LIMIT)
     store(row.slopes, load(row.slopes, FEATURES) + direction * (blame * rate))
     row.trust += TRUST_RATE * rate * nudge * visit.move
     size = min(abs(error), 4 * ERROR_LIMIT)

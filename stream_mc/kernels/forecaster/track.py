@@ -17,14 +17,14 @@ LARGEST, SMALLEST = 1e300, 1e-280
 """Samples and scales are kept within these, so that no sum or ratio of them overflows."""
 OUTLIER = 64.0
 """No sample counts for more than this many scales in a running mean."""
-SCALE_MEMORY = 2048.0
+SCALE_MEMORY = 4096.0
 ODD_RATIO = 32.0
 ODD_RUN = 64.0
 """So many changes in a row, all ODD_RATIO times too large or too small, start the scale anew."""
 LEVEL_RATE = 0.01
 LEVEL_LIMIT = 256.0
 """The running mean is never further behind than this many scales, so it follows a jump."""
-ERROR_RATE = 0.03
+ERROR_RATE = 0.015
 PEAK_DECAY = 0.006
 
 TRACK = np.dtype(
