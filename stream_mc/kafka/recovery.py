@@ -35,6 +35,8 @@ class Recovery:
         """The partition as it was at the committed offset."""
         self._reported = time.monotonic()
         source = TopicPartition(self._topics.input.name, number)
+        # The client may answer with the reply to a request from an earlier, abandoned recovery.
+        yield from self._committed(source)
         committed = yield from self._committed(source)
         shelf = Shelf()
         state = TopicPartition(self._topics.state.name, number)
