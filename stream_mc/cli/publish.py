@@ -27,7 +27,7 @@ from stream_mc.kafka.messages import MAX_SAMPLES
     "--block",
     type=click.IntRange(1, MAX_SAMPLES),
     metavar="N",
-    help="Samples a message.  [default: a tenth of a second, or 500 flat out]",
+    help="The most samples in a message.  [default: a tenth of a second, or 500 flat out]",
 )
 @click.option("--speed", type=float, metavar="X", help="The pace.  [default: 1, real time]")
 @click.option("--flat-out", is_flag=True, help="Send as fast as Kafka takes it.")

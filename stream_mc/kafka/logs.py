@@ -11,7 +11,12 @@ from structlog import processors
 from structlog.typing import EventDict, WrappedLogger
 
 QUIET_SECONDS = 10
-_HARMLESS = ("offset_reset_strategy", "blocking the event loop", "No partition metadata")
+_HARMLESS = (
+    "offset_reset_strategy",
+    "blocking the event loop",
+    "No partition metadata",
+    "UnstableOffsetCommit",
+)
 """What the client says of a healthy worker that is starting or busy."""
 
 
@@ -46,7 +51,8 @@ class _Seldom(logging.Handler):
     _quiet_until = 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
-        is_harmless = any(words in str(record.msg) for words in _HARMLESS)
+        detail = record.getMessage()
+        is_harmless = any(words in detail for words in _HARMLESS)
         if time.monotonic() > self._quiet_until and not is_harmless:
             self._quiet_until = time.monotonic() + QUIET_SECONDS
-            log.warning("client warning", detail=record.getMessage()[:500])
+            log.warning("client warning", detail=detail[:500])

@@ -2,11 +2,16 @@
 
 import json
 import math
+import re
 import reprlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import accumulate
 from typing import Any
+
+import msgspec
 
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.recording import unit_seconds
@@ -14,10 +19,12 @@ from stream_mc.config.recording import unit_seconds
 MAX_BYTES = 2**20
 MAX_SAMPLES = 10_000
 MAX_INPUTS = 63
+MAX_DEPTH = 100
 MAX_NAME = 256
 """The bytes in a key, a label or the name of an input."""
 
 _ABSENT: Any = object()
+_TEXT_OR_BRACKET = re.compile(rb'"(?:\\.|[^"\\])*+"?|([][{}])', re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -26,29 +33,26 @@ class Message:
     """Floats with NaN for a missing sample or, for a classifier, labels with None."""
     times: list[float] | None = None
     inputs: dict[str, list[Any]] | None = None
-    key: bytes | None = None
-    """From the key field, if there is one."""
+    """Each has a value for every sample, or one for all."""
+    key: bytes = b""
+    offset: int = 0
+    """The reader knows only a key field. The partition settles the key, and adds the offset."""
 
 
 class Reader:
     """
     >>> read = Reader(FieldSettings(values="ecg.mV"), step=0.5, labels=False)
     >>> read(b'{"ecg": {"mV": [1, null]}, "time": 7}')
-    Message(values=[1.0, nan], times=[7.0, 7.5], inputs=None, key=None)
+    Message(values=[1.0, nan], times=[7.0, 7.5], inputs=None, key=b'', offset=0)
     """
 
     def __init__(self, fields: FieldSettings, step: float | None, labels: bool) -> None:
-        self._fields, self._step = fields, step
+        self._fields, self._step, self._labels = fields, step, labels
         self._unit = unit_seconds(fields.time_unit) if fields.time_unit else None
         self._sample: Callable[[Any], Any] = _label if labels else _number
 
     def __call__(self, payload: bytes | None) -> Message:
-        if payload and len(payload) > MAX_BYTES:
-            raise ValueError(f"the message is over {MAX_BYTES:,} bytes")
-        try:
-            body = None if payload is None else json.loads(payload)
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"the message is not JSON ({error})") from None
+        body = None if payload is None else _decode(payload)
         if type(body) is not dict:
             if self._fields.key:
                 raise ValueError(f"the message has no field {self._fields.key!r}")
@@ -70,6 +74,10 @@ class Reader:
             return [self._sample(given)]
         if not 0 < len(given) <= MAX_SAMPLES:
             raise ValueError(f"a block holds 1 to {MAX_SAMPLES:,} samples, not {len(given):,}")
+        if not self._labels:
+            with suppress(TypeError, OverflowError):
+                if math.isfinite(sum(given)):  # so each is a finite number, as is usual
+                    return list(map(float, given))
         return list(map(self._sample, given))
 
     def _times(self, body: dict[str, Any], n: int) -> list[float] | None:
@@ -115,20 +123,45 @@ class Reader:
         for name, value in given.items():
             _short(name, "the name of an input")
             try:
-                inputs[name] = self._samples(value) * (1 if type(value) is list else n)
+                inputs[name] = self._samples(value)
             except ValueError as error:
                 raise ValueError(f"in the input {name!r}, {error}") from None
-            if len(inputs[name]) != n:
+            if type(value) is list and len(value) != n:
                 raise ValueError(f"the input {name!r} has {len(value)} values for {n} samples")
         return inputs or None
 
-    def _key(self, body: dict[str, Any]) -> bytes | None:
+    def _key(self, body: dict[str, Any]) -> bytes:
         if not self._fields.key:
-            return None
+            return b""
         key = _find(body, self._fields.key)
         if type(key) not in (str, int) or key == "":
             raise ValueError(f"the field {self._fields.key!r} must hold a text or a whole number")
         return _short(str(key), "a key")
+
+
+def _decode(payload: bytes) -> Any:
+    if len(payload) > MAX_DEPTH:
+        _check_size(payload)
+    try:
+        return msgspec.json.decode(payload)
+    except ValueError:
+        pass  # it may still be plain enough: `nan`, `+1`, or JSON with NaN or a byte order mark
+    with suppress(ValueError):
+        return float(payload)
+    try:
+        return json.loads(payload.decode("utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"the message is not JSON ({error})") from None
+
+
+def _check_size(payload: bytes) -> None:
+    """The parsers' own limit on depth depends on their caller, so a replay could disagree."""
+    if len(payload) > MAX_BYTES:
+        raise ValueError(f"the message is over {MAX_BYTES:,} bytes")
+    if payload.count(b"[") + payload.count(b"{") > MAX_DEPTH:
+        brackets = b"".join(_TEXT_OR_BRACKET.findall(payload))
+        if max(accumulate((1 if b in b"[{" else -1 for b in brackets), initial=0)) > MAX_DEPTH:
+            raise ValueError(f"the message is nested over {MAX_DEPTH} deep")
 
 
 def _find(body: dict[str, Any], path: str) -> Any:

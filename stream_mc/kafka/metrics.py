@@ -1,11 +1,9 @@
 """What a worker shows to Prometheus."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -17,8 +15,6 @@ from prometheus_client import (
 
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.partition import Partition
-from stream_mc.stream import Predictions, Values
-from stream_mc.tally import Tally
 
 _COUNTERS = {
     "messages": "Input messages committed.",
@@ -72,21 +68,6 @@ class Metrics:
     def count(self, amounts: Mapping[str, float]) -> None:
         for name, amount in amounts.items():
             self._counters[name].inc(amount)
-
-    def score(self, runs: Iterable[tuple[Tally, Values, Predictions]]) -> None:
-        """Each key's tally lends its last value, and is added to once."""
-        by_key = defaultdict(list)
-        for run in runs:
-            by_key[id(run[0])].append(run)
-        totals = np.zeros(3)
-        for pieces in by_key.values():
-            tallies, values, made = zip(*pieces, strict=True)
-            batch = Tally(last=tallies[0].last)
-            batch.add(np.concatenate(values), Predictions.join(list(made)))
-            tallies[0].last = batch.last
-            added = batch.scored, batch.total_error, batch.total_baseline_error
-            totals += added if np.isfinite(added).all() else 0
-        self.count(dict(zip(("scored_samples", "error", "baseline_error"), totals, strict=True)))
 
     def show(self, partitions: Mapping[int, Partition], lags: Mapping[int, int]) -> None:
         for number in self._shown - partitions.keys():

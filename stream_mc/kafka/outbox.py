@@ -6,13 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-from kafka import OffsetAndMetadata, TopicPartition
+from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from stream_mc.clock import seconds
 from stream_mc.config.kafka import KafkaSettings
 from stream_mc.kafka import connection
+from stream_mc.kafka.answers import Outcome
 from stream_mc.kafka.messages import MAX_NAME
-from stream_mc.kafka.partition import Outcome, Partition, Record
+from stream_mc.kafka.partition import Partition, Record
 from stream_mc.kafka.placement import home
 from stream_mc.kafka.state import Write
 from stream_mc.kafka.topics import Topics
@@ -43,7 +44,13 @@ class Outbox:
         )
 
     def open(self) -> None:
-        self._producer.init_transactions()
+        try:
+            self._producer.init_transactions()
+        except errors.KafkaTimeoutError:
+            raise errors.KafkaConnectionError(
+                "the cluster starts no transaction; with under three brokers, lower its "
+                "transaction.state.log.replication.factor and transaction.state.log.min.isr"
+            ) from None
 
     def close(self) -> None:
         with suppress(Exception):  # an open transaction would hold readers up until its timeout
@@ -51,24 +58,24 @@ class Outbox:
         connection.close(self._producer)
 
     def add_outcome(self, number: int, records: Sequence[Record], outcome: Outcome) -> None:
-        output, room = self._topics.output, self._topics.output.room
+        output, room, samples = self._topics.output, self._topics.output.room, 0
         for record in records:
             if record.offset in outcome.refusals:
                 self._add_dead_letter(number, record, outcome.refusals[record.offset])
                 continue
             key, answer = outcome.answers[record.offset]
-            self.counts["samples"] += len(answer.value)
+            samples += len(answer.value)
             if answer.alarm:
                 self.counts["alarms"] += sum(answer.alarm)
             if len(value := _encode(answer)) > room:
                 reason = f"it was learned, but its answer is too large for {output.name!r}"
                 self._add_dead_letter(number, record, reason)
             else:
-                key = key or (record.key or b"")[:MAX_NAME]
-                place = home(key, output.partitions) if answer.key else 0
+                place = home(key, output.partitions) if key else 0
+                key = key or (record.key or b"")[:MAX_NAME]  # one stream has no key of its own
                 self._records.append((output.name, value, key or None, None, place))
                 self.predictions.append(value)
-        self.counts["messages"] += len(records)
+        self.counts.update(messages=len(records), samples=samples)
 
     def add_state(self, number: int, writes: list[Write]) -> None:
         for key, value in writes:

@@ -4,18 +4,17 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from stream_mc.config import Config
-from stream_mc.kafka.answers import Answer, Predictor
+from stream_mc.kafka.answers import Outcome, Predictor
 from stream_mc.kafka.messages import MAX_NAME, Message, Reader
 from stream_mc.kafka.placement import home
 from stream_mc.kafka.state import VERSION as STATE_VERSION
 from stream_mc.kafka.state import Entry, Manifest, Rules, Shelf, Write, identity
 from stream_mc.keyed import Keyed
-from stream_mc.stream import Predictions, Stream, Values
-from stream_mc.tally import Tally
+from stream_mc.stream import Stream
 
 BACKLOG, BACKLOG_A_KEY = 100_000, 500
 """A key is saved once a takeover would replay more messages for it than the larger of these."""
@@ -34,17 +33,8 @@ class Held:
     stream: Stream
     checksum: int | None = None
     detector_is_old: bool = False
-    tally: Tally = field(default_factory=Tally)
-
-
-@dataclass(slots=True)
-class Outcome:
-    """What came of a batch of records."""
-
-    answers: dict[int, tuple[bytes, Answer]] = field(default_factory=dict)
-    """By offset, with the key."""
-    refusals: dict[int, str] = field(default_factory=dict)
-    runs: list[tuple[Tally, Values, Predictions]] = field(default_factory=list)
+    last: Any = None
+    """The latest sample that was scored for the metrics. It is not saved."""
 
 
 class Partition:
@@ -61,7 +51,7 @@ class Partition:
         blank = Stream.from_config(config)
         self._labels = blank.is_categorical
         self._needs_step = blank.clock.period > 1 and blank.clock.step is None
-        self._predictor = Predictor(config.forecast, self._labels)
+        self._predictor = Predictor(config.forecast, self._labels, number)
         self._unsaved: dict[bytes, tuple[int, float]] = {}
         """Each key's first offset that its snapshot lacks, and when it came. Oldest first."""
         self._listed = position
@@ -96,24 +86,15 @@ class Partition:
 
     def replay(self, records: Sequence[Record], position: int) -> None:
         """Learn from records that were answered already."""
-        for held, batch in self._route(records, {}, -math.inf).items():
-            self._predictor.learn(held.stream, [message for _, _, message in batch])
+        for held, messages in self._route(records, {}, -math.inf):
+            self._predictor.learn(held.stream, messages)
         self.position = position
         self.notable.clear()
 
     def answer(self, records: Sequence[Record], position: int) -> Outcome:
         outcome = Outcome()
-        for held, batch in self._route(records, outcome.refusals, time.monotonic()).items():
-            sources, key = iter(batch), batch[0][1]
-            name = key.decode(errors="backslashreplace")
-            for run in self._predictor.answer(held.stream, [message for _, _, message in batch]):
-                if isinstance(run, str):
-                    outcome.refusals[next(sources)[0]] = run
-                    continue
-                outcome.runs.append((held.tally, run.values, run.made))
-                for answer, (offset, _, _) in zip(run.answers, sources, strict=False):
-                    answer.key, answer.partition, answer.offset = name, self.number, offset
-                    outcome.answers[offset] = key, answer
+        for held, messages in self._route(records, outcome.refusals, time.monotonic()):
+            self._predictor.answer(held.stream, messages, outcome)
         self.position = position
         return outcome
 
@@ -166,27 +147,31 @@ class Partition:
 
     def _route(
         self, records: Sequence[Record], refusals: dict[int, str], now: float
-    ) -> dict[Held, list[tuple[int, bytes, Message]]]:
+    ) -> Iterator[tuple[Held, list[Message]]]:
         """Each model's messages. Keys come and go here, in the order of the records."""
-        routed: dict[Held, list[Any]] = defaultdict(list)
+        routed: dict[Held, list[Message]] = defaultdict(list)
         for record in records:
             offset = record.offset
             try:
                 message = self._read(record.value)
-                key = self._key(record, message)
+                message.key = key = self._key(record, message)
+                message.offset = offset
             except ValueError as error:
                 refusals[offset] = str(error)
                 continue
             if self._needs_step and message.times is not None:
                 refusals[offset] = self._refuse_times()
             elif offset >= self._listed:
-                routed[self.models.use(key)].append((offset, key, message))
+                routed[self.models.use(key)].append(message)
                 if key not in self._unsaved:
                     self._unsaved[key] = offset, now
             elif key in self._unsaved and offset >= self._unsaved[key][0]:
                 # The manifest has settled the keys and their order up to its position.
-                routed[self.models[key]].append((offset, key, message))
-        return routed
+                routed[self.models[key]].append(message)
+            if len(routed) > self.rules.max_keys:  # some are evicted, and must not pile up here
+                yield from routed.items()
+                routed.clear()
+        yield from routed.items()
 
     def _key(self, record: Record, message: Message) -> bytes:
         if self.rules.one_stream:

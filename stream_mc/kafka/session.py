@@ -1,5 +1,6 @@
 """A worker between connecting and its next failure, which drops all that it had in memory."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -18,11 +19,14 @@ from stream_mc.kafka.outbox import Outbox
 from stream_mc.kafka.partition import Partition, Record
 from stream_mc.kafka.recovery import Recovery
 from stream_mc.kafka.reporter import Reporter
+from stream_mc.kafka.scores import score
 from stream_mc.kafka.state import Rules
 
 TRANSACTION_BYTES = 2**19
 """A transaction ends once its input, and the forecasts for it, come to this."""
 BYTES_A_STEP = 20
+LONGEST_BATCH_SECONDS = 1800
+"""Long gaps can make a batch take minutes. One that took longer would be tried for ever."""
 RECOVERY_SLICE = 0.2
 """The seconds that a recovery gets between two batches of the live partitions."""
 
@@ -53,7 +57,8 @@ class Session:
                 settings,
                 group_id=settings.group_id,
                 partition_assignment_strategy=[StickyPartitionAssignor],
-                max_poll_records=min(5000, 50_000 // self._config.forecast.horizon),
+                max_poll_records=min(20_000, 50_000 // self._config.forecast.horizon),
+                max_poll_interval_ms=LONGEST_BATCH_SECONDS * 1000,
                 session_timeout_ms=timeout_ms,
                 heartbeat_interval_ms=min(timeout_ms // 6, 1000),
             )
@@ -109,6 +114,7 @@ class Session:
         self._recovering |= {n: self._take_over(n) for n in sorted(membership.fresh)}
         log.info("assigned", partitions=sorted(membership.owned), new=sorted(membership.fresh))
         membership.fresh, membership.changed = set(), False
+        gc.collect()  # or the models that were dropped might stay beside those that are loaded
 
     def _check_partition_count(self) -> None:
         numbers = self._consumer.partitions_for_topic(self.topics.input.name)
@@ -134,7 +140,7 @@ class Session:
         self._outbox.add_outcome(partition.number, records, outcome)
         self._outbox.add_position(partition)
         if self._metrics.is_served:
-            self._metrics.score(outcome.runs)
+            self._outbox.counts.update(score(outcome, partition.models))
 
     def _save(self, partition: Partition, age: float) -> bool:
         if writes := partition.checkpoint(age):

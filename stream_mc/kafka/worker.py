@@ -1,10 +1,11 @@
 """A prediction worker: one session after another, until it is told to stop."""
 
+import gc
 import threading
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 from kafka import errors
@@ -50,7 +51,8 @@ def _run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | 
                         started.enter_context(
                             metrics.served(settings.metrics_host, settings.metrics_port)
                         )
-                        _load_kernels(config)
+                        load_kernels(config)
+                        started.enter_context(_seldom_collecting())
                         has_started = True
                     log.info("connected", worker=name, input=settings.topic, output=settings.output)
                     while not stop.is_set():
@@ -66,8 +68,22 @@ def _run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | 
     log.info("stopped")
 
 
-def _load_kernels(config: Config) -> None:
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """A batch is many short-lived objects, which by default the collector would scan repeatedly."""
+    thresholds = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()
+
+
+def load_kernels(config: Config) -> None:
     """Compiling takes a while the first time, and must not hold partitions up."""
     stream = Stream.from_config(config)
-    stream.process(np.array([0.0, 1.0, np.nan, 1.0]), quantiles=config.forecast.quantiles)
+    noise = np.random.default_rng(0).integers(10, size=2000).astype(float)  # so that tables grow
+    stream.process(noise, quantiles=config.forecast.quantiles)
     stream.forecast(config.forecast.horizon, config.forecast.quantiles)

@@ -20,9 +20,11 @@ def read(body, step=None, labels=False, **fields):
         b"1.5",
         b" 15e-1\r\n",
         b'"1.5"',
+        b"+1.5",
         b"[1.5]",
         b'\xef\xbb\xbf{"value": 1.5}',
         {"values": [1.5], "other": "ignored"},
+        {"value": 1.5, "wide": [[]] * 200, "text": "[" * 200},
         {"value": None, "values": [1.5], "time": None, "inputs": None},
     ],
 )
@@ -30,7 +32,9 @@ def test_the_ways_to_write_one_sample(body):
     assert read(body) == Message([1.5])
 
 
-@pytest.mark.parametrize("body", [None, b"null", b"NaN", b"-Infinity", b"1e999", {"value": None}])
+@pytest.mark.parametrize(
+    "body", [None, b"null", b"NaN", b"nan", b"-Infinity", b"1e999", {"value": None}]
+)
 def test_missing_samples(body):
     (value,) = read(body).values
     assert math.isnan(value)
@@ -65,8 +69,14 @@ def test_nested_fields():
     body = {"device": {"id": 7, "a.b": 3}, "data": {"mV": [1, 2], "at": [5, 6]}, "load": [8, 9]}
     fields = {"key": "device.id", "values": "data.mV", "time": "data.at"}
     assert read(body, **fields, inputs=("load", "device.a.b", "absent")) == Message(
-        [1, 2], [5, 6], {"load": [8, 9], "device.a.b": [3, 3]}, b"7"
+        [1, 2], [5, 6], {"load": [8, 9], "device.a.b": [3]}, b"7"
     )
+
+
+@pytest.mark.parametrize("odd", [b"null", b"NaN", b"1e999", b'"inf"'])
+def test_a_block_with_a_missing_sample(odd):
+    first, second, third = read(b"[1e308, %b, 1]" % odd).values
+    assert (first, math.isnan(second), third) == (1e308, True, 1)
 
 
 def test_labels():
@@ -78,7 +88,8 @@ def test_labels():
     [
         (b"", {}, "not JSON"),
         (b"\xff\xfe\xfd", {}, "not JSON"),
-        (b"[" * 100_000, {}, "not JSON"),
+        (b"[" * 100_000, {}, "nested over 100 deep"),
+        (b'{"value": 1, "a": "]]\\"]", "b": %b}' % (b"[" * 100 + b"]" * 100), {}, "100 deep"),
         (b"1" + b" " * MAX_BYTES, {}, "over 1,048,576 bytes"),
         (b"9" * 400, {}, "not a number"),
         ({"reading": 1}, {}, "no field 'value' or 'values'"),
@@ -116,5 +127,7 @@ def test_any_json_is_read_whole_or_refused(body):
         message = read(body, step=1)
     except ValueError:
         return
-    for column in [message.times or message.values, *(message.inputs or {}).values()]:
-        assert [type(item) for item in column] == [float] * len(message.values)
+    n = len(message.values)
+    for column in [message.values, message.times or [], *(message.inputs or {}).values()]:
+        assert {type(item) for item in column} <= {float}
+        assert len(column) in (0, 1, n)

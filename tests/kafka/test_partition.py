@@ -1,7 +1,8 @@
 """A partition without a broker: the state topic is a list, and a takeover is a function."""
 
 import json
-from collections import namedtuple
+import tracemalloc
+from collections import Counter, defaultdict, namedtuple
 
 import msgspec
 import numpy as np
@@ -17,7 +18,9 @@ from stream_mc.kafka import partition as partitions
 from stream_mc.kafka import state
 from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.placement import home
+from stream_mc.kafka.scores import score
 from stream_mc.kafka.state import MismatchError, Rules, Shelf
+from stream_mc.tally import Tally
 
 Record = namedtuple("Record", "offset key value")
 
@@ -105,6 +108,27 @@ def test_a_takeover_at_any_moment_changes_no_answer(flags, records, data):
     assert found == answer(blank(flags), records)
 
 
+@pytest.mark.parametrize("model", ["stepped", "labels"])
+@given(feeds())
+def test_the_scores_are_those_of_a_tally_for_each_key(model, records):
+    records = [record for record in records if b"e+308" not in record.value]
+    partition, totals, tallies = blank(MODELS[model]), Counter(), defaultdict(Tally)
+    for batch in (records[:5], records[5:]):
+        outcome = partition.answer(batch, 0)
+        totals.update(score(outcome, partition.models))
+        for key, values, made in outcome.runs:
+            tallies[key].add(values, made)
+    sums = [(t.scored, t.total_error, t.total_baseline_error) for t in [Tally(), *tallies.values()]]
+    found = [totals[name] for name in ("scored_samples", "error", "baseline_error")]
+    assert found == pytest.approx(np.sum(sums, axis=0))
+
+
+def test_an_error_that_overflows_is_left_out_of_the_scores():
+    partition = blank({})
+    outcome = partition.answer(records_of([("a", [1.7e308, -1.7e308])]), 1)
+    assert score(outcome, partition.models) == {}
+
+
 def test_an_answer_has_the_predictions_and_the_forecast_of_the_model(ecg):
     (found,) = answer(blank({"forecast.horizon": 3}), records_of([("a", ecg[:200].tolist())]))
     model = MarkovForecaster()
@@ -187,6 +211,18 @@ def test_a_flood_of_keys_is_bounded_in_memory_and_in_the_state_topic():
     assert (len(partition.models), partition.notable["evicted"]) == (5, 35)
     kept = {key for key, value in dict(topic).items() if value}
     assert kept == {b"manifest/0", *(b"model/k%d/0" % i for i in range(35, 40))}
+
+
+def test_a_flood_of_keys_in_one_batch_holds_few_models_at_a_time():
+    partition, records = blank({"kafka.max_keys": 5}), records_of((f"k{i}", 1) for i in range(300))
+    answer(partition, records[:1])
+    tracemalloc.start()
+    try:
+        partition.answer(records[1:], 300)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 100 * partition.models[b"k299"].stream.nbytes
 
 
 def test_only_changed_keys_are_saved_and_only_when_due(monkeypatch):
