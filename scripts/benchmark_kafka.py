@@ -4,6 +4,7 @@
 """
 
 import argparse
+import gc
 import json
 import sys
 import tempfile
@@ -18,8 +19,10 @@ import numpy as np
 from kafka import OffsetAndMetadata
 
 from stream_mc import example_ecg
+from stream_mc.config import read_config
 from stream_mc.kafka import connection
 from stream_mc.kafka.outbox import signature
+from stream_mc.kafka.worker import load_kernels
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -28,6 +31,8 @@ from tests.kafka.cluster import Cluster, scrape, wait_until
 ECG = example_ecg()
 MIB = 2**20
 PATIENCE = 600
+LIVE_SECONDS = 100
+"""With default settings, 500 feeds on four partitions are first snapshotted after about 80 s."""
 
 
 def show(name, figure):
@@ -97,10 +102,11 @@ def feeds(cluster, scale):
     most = worker_rate(cluster, topic, 100 * keys) / 10
     show("360 Hz feeds in blocks of 36, flat out", f"{most:,.0f}")
 
-    # Snapshots come far more often than by default, so that the delays include a round of them.
-    (config := cluster.folder / "feeds.toml").write_text('kafka.snapshot_interval = "12s"')
-    topic, rounds = cluster.create(4), 200 if scale >= 1 else 30
-    cluster.worker(topic, "--config", config).wait_for("live", 4)
+    topic, rounds = cluster.create(4), max(round(LIVE_SECONDS * 10 * scale), 20)
+    worker = cluster.worker(topic, "--metrics-port", 0)
+    worker.wait_for("live", 4)
+    port = worker.events("serving metrics")[0]["port"]
+    before = scrape(port)
     due = defaultdict(deque)
     with ThreadPoolExecutor(1) as pool:
         reading = pool.submit(read_delays, cluster, topic, due, rounds * keys)
@@ -112,11 +118,17 @@ def feeds(cluster, scale):
                 cluster.producer.send(topic, block(k, tick // 10), b"k%d" % k)
             cluster.producer.flush()
         delays = np.array(reading.result()) * 1000
+    seconds, used = time.time() - began, scrape(port) - before
     cluster.kill_workers()
     median, worst = np.percentile(delays, [50, 99])
-    show(f"Delay with {keys} live feeds, median", f"{median:,.0f} ms")
+    show(
+        f"{keys} live feeds for {rounds / 10:g} s, with metrics: median delay", f"{median:,.0f} ms"
+    )
     show("  99th percentile", f"{worst:,.0f} ms")
-    show("  median over the last second", f"{np.median(delays[-10 * keys :]):,.0f} ms")
+    last = np.median(delays[-10 * keys :])
+    show("  median of the last second, which grows if it falls behind", f"{last:,.0f} ms")
+    show("  the worker's share of a core", f"{used['process_cpu_seconds_total'] / seconds:.0%}")
+    show("  snapshots written meanwhile", f"{used['snapshot_bytes_total'] / MIB:,.0f} MiB")
 
 
 def read_delays(cluster, topic, due, count):
@@ -133,7 +145,7 @@ def read_delays(cluster, topic, due, count):
 
 
 def fleet(cluster, scale):
-    keys, block = round(3000 * scale), blocks(1000)
+    keys, block = max(round(3000 * scale), 1), blocks(1000)
     topic = cluster.create(4)
     for n in range(10):
         cluster.send(topic, [(f"k{k}", block(k, n)) for k in range(keys)])
@@ -146,7 +158,7 @@ def fleet(cluster, scale):
     port = first.events("serving metrics")[0]["port"]
     before, now = None, scrape(port)
     while not before or now["snapshot_bytes_total"] > before["snapshot_bytes_total"]:
-        time.sleep(2)
+        time.sleep(3)
         before, now = now, scrape(port)
     first.end()
     assert now["keys"] == keys
@@ -170,7 +182,12 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     parser.add_argument("--scale", type=float, default=1, help="a share of the full size")
     options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"there is no part {unknown.pop()!r}")
     chosen = [parts[name] for name in options.parts or parts]
+    load_kernels(read_config())
+    gc.freeze()  # as in the worker, so that the bare loop has no handicap
+    gc.set_threshold(50_000)
     with tempfile.TemporaryDirectory() as folder, Cluster(folder) as cluster:
         for part in chosen:
             part(cluster, options.scale)

@@ -27,8 +27,10 @@ def main():
     folder = tempfile.mkdtemp(prefix="stream-mc-faults-")
     print(f"Logs are in {folder}, and stay there if the run fails.")
     with Cluster(folder) as cluster:
-        checked = Trial(cluster, options.seed).run(faults)
+        trial = Trial(cluster, options.seed)
+        checked = trial.run(faults)
     shutil.rmtree(folder)
+    print(f"{trial.interrupted} kills and freezes came inside a transaction.")
     print(f"After {len(faults)} faults, {checked:,} messages came once, in order and as offline.")
 
 

@@ -58,6 +58,8 @@ class Cluster:
         self.producer = connection.producer(self.settings)
         with closing(connection.consumer(self.settings, group_id="first")) as consumer:
             consumer.committed(TopicPartition("none", 0))  # Kafka sets groups up on first use
+        with closing(connection.producer(self.settings, transactional_id="first")) as producer:
+            producer.init_transactions()  # and transactions
         return self
 
     def __exit__(self, *failure):
@@ -106,14 +108,15 @@ class Cluster:
 
     def lag(self, topic):
         """The input that the topic's default group has not committed."""
+        done = self.committed(topic)
+        return sum(end - done[place] for place, end in self.ends(topic).items())
+
+    def committed(self, topic):
         group = f"stream-mc.{topic}"
         done = {}
         with suppress(errors.RetriableError):  # a broker that has just started has no groups yet
             done = self.admin.list_group_offsets(group)[group]
-        return sum(
-            end - (max(done[place].offset, 0) if place in done else 0)
-            for place, end in self.ends(topic).items()
-        )
+        return Counter({place: max(found.offset, 0) for place, found in done.items()})
 
     def read(self, topic):
         """Every committed record. This waits for open transactions to end."""
@@ -145,7 +148,9 @@ class Cluster:
 
     def has_open_transaction(self, worker):
         name = worker.events("connected")[0]["worker"]
-        return self.admin.describe_transactions([name])[name].state.value == "Ongoing"
+        with suppress(errors.RetriableError):
+            return self.admin.describe_transactions([name])[name].state.value == "Ongoing"
+        return False
 
     def kill_workers(self):
         for worker in self.workers:

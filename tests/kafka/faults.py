@@ -8,6 +8,8 @@ import time
 import numpy as np
 
 from stream_mc import MarkovAnomalyDetector, MarkovForecaster, example_ecg
+from stream_mc.config import read_config
+from stream_mc.kafka.worker import load_kernels
 from tests.kafka.cluster import wait_until
 
 FAULTS = ("scale out", "kill", "freeze", "kill", "scale in", "restart the broker")
@@ -29,6 +31,9 @@ class Trial:
         self.sent = {f"bed-{i}": [] for i in range(KEYS)}
         self._config = cluster.folder / "faults.toml"
         self._config.write_text(SETTINGS)
+        load_kernels(read_config(self._config))  # or each worker would compile them
+        self.interrupted = 0
+        """How many faults hit a worker inside a transaction."""
         self._running = []
         self._done = threading.Event()
         self._feeder = threading.Thread(target=self._feed, args=[seed], daemon=True)
@@ -42,7 +47,7 @@ class Trial:
             for fault in faults:
                 say(fault)
                 getattr(self, fault.replace(" ", "_"))()
-                time.sleep(self.chance.uniform(0, 1.5))
+                time.sleep(self.chance.uniform(0, 1))
             assert self._feeder.is_alive()
         finally:
             self._done.set()
@@ -68,8 +73,13 @@ class Trial:
     def freeze(self):
         """Stop a worker until others have its partitions, and then let it try to go on."""
         self._interrupt(victim := self._take())
-        before = self._takeovers()
-        wait_until(lambda: self._takeovers() > before, "a frozen worker is replaced")
+        ends = self.cluster.ends(self.topic)
+
+        def is_replaced():
+            done = self.cluster.committed(self.topic)
+            return all(done[place] > end for place, end in ends.items())
+
+        wait_until(is_replaced, "a frozen worker is replaced")
         rejoined = len(victim.events("live")) + 1
         victim.send_signal(signal.SIGCONT)
         victim.wait_for("live", rejoined)
@@ -85,13 +95,11 @@ class Trial:
             worker.send_signal(signal.SIGSTOP)
             time.sleep(0.15)
             if self.cluster.has_open_transaction(worker):
+                self.interrupted += 1
                 return
             worker.send_signal(signal.SIGCONT)
             time.sleep(self.chance.uniform(0, 0.1))
         worker.send_signal(signal.SIGSTOP)
-
-    def _takeovers(self):
-        return sum(len(worker.events("live")) for worker in self._running)
 
     def _start(self):
         self._running.append(self.cluster.worker(self.topic, "--config", self._config))
@@ -102,11 +110,13 @@ class Trial:
 
     def _feed(self, seed):
         chance, ecg = random.Random(seed), example_ecg()
-        while not self._done.wait(0.03):
+        while not self._done.wait(0.05):
             messages = []
             for key, blocks in self.sent.items():
                 start, size = chance.randrange(len(ecg) - 36), chance.choice([1, 1, 5, 36])
                 blocks.append([None if chance.random() < 0.01 else y for y in ecg[start:][:size]])
+                if len(blocks) % 100 == 0:
+                    blocks[-1][0] = 10.0 * len(blocks)  # a spike, for an alarm
                 messages.append((key, {"values": blocks[-1]}))
             self.cluster.send(self.topic, messages)
 
@@ -115,6 +125,7 @@ class Trial:
         sources = [(m["partition"], m["offset"]) for ms in answered.values() for m in ms]
         ends = self.cluster.ends(self.topic)
         assert sorted(sources) == sorted((p.partition, i) for p in ends for i in range(ends[p]))
+        assert any(any(m["alarm"]) for messages in answered.values() for m in messages)
         for key, blocks in self.sent.items():
             messages = answered[key]
             assert [message["value"] for message in messages] == blocks

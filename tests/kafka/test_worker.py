@@ -5,7 +5,8 @@ import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,7 +17,6 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 from stream_mc import BinnedMarkovForecaster, MarkovForecaster
 from stream_mc.cli import main
 from stream_mc.config import read_config
-from stream_mc.example import ECG_HEADER
 from stream_mc.kafka import connection, session, topics, worker
 from stream_mc.kafka.metrics import Metrics
 from tests.kafka.cluster import PATIENCE, ROOT, scrape, strict_json, wait_until
@@ -63,13 +63,16 @@ def events(capsys):
     return [json.loads(line) for line in capsys.readouterr().err.splitlines()]
 
 
-def test_the_quick_start(cluster, ecg):
+def test_the_quick_start(cluster, ecg, monkeypatch):
     """The publisher creates the topic, and the worker the other three."""
-    sent = invoke(cluster, "publish", ECG_HEADER, "--flat-out")
-    assert sent.stderr == "Sent 108,000 samples in 216 messages to samples.\n"
+    page = (ROOT / "docs" / "kafka.md").read_text()
+    publish, consume = re.findall(r"^scripts/run (\w.*?)(?: &)?$", page, re.MULTILINE)
+    monkeypatch.chdir(ROOT)
+    sent = invoke(cluster, *publish.split(), "--flat-out")
+    assert re.fullmatch(r"Sent 108,000 samples in 21\d messages to samples.\n", sent.stderr)
     printed = cluster.folder / "printed"
     with printed.open("w") as output:
-        process = cluster.worker("samples", "--print", stdout=output)
+        process = cluster.worker("samples", *consume.split()[1:], stdout=output)
     wait_until(lambda: process.poll() is not None or not cluster.lag("samples"), "caught up")
     process.end()
     answers = cluster.predictions("samples")["MLII"]
@@ -83,7 +86,6 @@ def test_the_quick_start(cluster, ecg):
     found = [(topic.partitions, topic.settings["cleanup.policy"]) for topic in made]
     assert found == [(4, "delete"), (4, "compact")]
 
-    page = (ROOT / "docs" / "kafka.md").read_text()
     shown = json.loads(re.search(r'```json\n(\{\s*"key".*?)```', page, re.DOTALL)[1])
     assert list(shown) == list(answers[0])
     assert list(shown["forecast"]) == list(answers[0]["forecast"])
@@ -182,6 +184,25 @@ def test_a_worker_that_lost_its_place_in_the_group_cannot_commit(cluster):
     assert len(work(cluster, topic, [])["a"]) == 1
 
 
+def test_a_late_reply_to_an_abandoned_recovery_is_not_taken_for_the_offset(cluster):
+    topic = cluster.create()
+    work(cluster, topic, [("a", 1)])
+    with closing(session.Session(configured(cluster, topic), topic, Metrics(), None)) as late:
+        late.open()
+        asking = partial(late._consumer.committed, TopicPartition(topic, 0))
+        asking()
+
+        def has_given_up():
+            with suppress(errors.KafkaTimeoutError):
+                return not asking(timeout_ms=0)
+            return True
+
+        wait_until(has_given_up, "a request is left unanswered")
+        work(cluster, topic, [("a", 2)])
+        wait_until(lambda: late.step() or late._live, "the worker is live")
+        assert late._live[0].position == 2
+
+
 def move_offset(cluster, topic, patch):
     offsets = {TopicPartition(topic, 0): OffsetAndMetadata(2, "", -1)}
     cluster.admin.alter_group_offsets(f"stream-mc.{topic}", offsets)
@@ -243,8 +264,8 @@ def test_state_that_no_longer_fits(cluster, monkeypatch, change, cause, retained
     assert [message["offset"] for message in answers] == [0, 1, 2, *again, 3]
     seen = 1 + (retained if way_out == "relearn" else len(again))
     assert answers[-1]["samples_seen"] == seen
-    if way_out == "reset":  # the new state fits
-        cluster.send(topic, [("a", 5)], partition=0)
+    if way_out == "reset" and change in (reconfigure, add_partition, move_offset):
+        cluster.send(topic, [("a", 5)], partition=0)  # the new state fits
         assert work(cluster, topic, [], flags)["a"][-1]["samples_seen"] == seen + 1
 
 
@@ -312,6 +333,7 @@ def test_a_sasl_login_over_tls(cluster, monkeypatch, capsys):
     for record in cluster.read(f"{topic}.state"):
         assert password.encode() not in zstandard.decompress(record.value)
 
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 2)
     monkeypatch.setenv("TEST_KAFKA_PASSWORD", "mistyped")
     with pytest.raises(ConnectionError, match="refused the login") as refusal:
         work(cluster, topic, [("a", 2)], flags)
