@@ -76,13 +76,15 @@ class MarkovForecaster(StreamForecaster):
 
     def learn_one(self, y: float | None, x: Features | None = None) -> None:
         value = y if type(y) is float else validation.sample(y)
-        given = NO_INPUTS
+        given, has_new = NO_INPUTS, False
         if x:
             features = numeric_features(x)
-            self._admit(features)
+            has_new = self._admit(features)
             given = self._matrix([features])
         self._next = _pinned("learn")(self._model, value, given, self._next is not None)
-        if math.isnan(self._next):
+        if has_new:
+            self._share_memory()
+        elif math.isnan(self._next):
             self._keep_room()
 
     def forecast(self, horizon: int, xs: Iterable[Features] | None = None) -> list[float]:
@@ -130,7 +132,8 @@ class MarkovForecaster(StreamForecaster):
     @classmethod
     def _from_snapshot(cls, snapshot: Snapshot) -> Self:
         model = cls(**snapshot.fields["settings"])
-        model._admit(dict.fromkeys(snapshot.fields["inputs"], 0.0))
+        model._admit(snapshot.fields["inputs"])
+        model._share_memory()
         for name in _SAVED:
             array = getattr(model._model, name)
             array[:] = snapshot.array(name, array.dtype, len(array))
@@ -167,25 +170,26 @@ class MarkovForecaster(StreamForecaster):
         self, y: Floats, x: Columns, levels: Floats, point: Floats, bounds: Floats, chance: Floats
     ) -> None:
         columns = {} if x is None else numeric_columns(x, len(y))
-        # An input is admitted at its first value, as in the loop, since it takes room from rows.
         arrivals = {
             name: int(known.argmax())
             for name, column in columns.items()
             if name not in self._places and (known := np.isfinite(column)).any()
         }
-        self._check_room_for(len(arrivals))
-        t = 0
-        for stop in sorted({*arrivals.values(), len(y)}):
-            given = NO_INPUTS
-            if columns:
-                given = np.full((stop, len(self._places)), np.nan)
-                for name in columns.keys() & self._places:
-                    given[t:, self._places[name]] = columns[name][t:stop]
+        if arrivals:
+            self._check_room_for(len(arrivals))
+        # As in the loop, an input is admitted at its first value, and takes room from rows after.
+        firsts, t = set(arrivals.values()), 0
+        for stop in sorted({*firsts, *(first + 1 for first in firsts), len(y)}):
+            given = self._lines(columns, t, stop)
             while t < stop:
                 results = point[t:], bounds[t:], chance[t:]
-                t += _pinned("replay")(self._model, y[t:stop], given[t:], levels, *results)
+                taken = _pinned("replay")(self._model, y[t:stop], given, levels, *results)
+                given, t = given[taken:], t + taken
                 self._keep_room()
-            self._admit({name: 0.0 for name, first in arrivals.items() if first == stop})
+            if stop - 1 in firsts:
+                self._share_memory()
+            if stop in firsts:
+                self._admit([name for name, first in arrivals.items() if first == stop])
 
     def _skip(self, n: int) -> None:
         """Only the end of a very long gap is forecast through, at its right place in the season."""
@@ -200,17 +204,24 @@ class MarkovForecaster(StreamForecaster):
         values = [[line.get(name, math.nan) for name in self._places] for line in lines]
         return np.array(values, np.float64).reshape(len(lines), len(self._places))
 
-    def _admit(self, features: dict[Hashable, float]) -> None:
-        """Start a model for each of the features that is new."""
-        new = features.keys() - self._places
-        if not new:
-            return
-        self._check_room_for(len(new))
-        names = sorted([*self._places, *new], key=lambda name: (str(name), repr(name)))
-        self._places = {name: place for place, name in enumerate(names)}
-        for place in sorted(self._places[name] for name in new):
-            self._insert_input(place)
-        self._share_memory()
+    def _lines(self, columns: dict[Hashable, Floats], start: int, stop: int) -> Floats:
+        if not columns:
+            return NO_INPUTS
+        lines = np.full((stop - start, len(self._places)), np.nan)
+        for name in columns.keys() & self._places:
+            lines[:, self._places[name]] = columns[name][start:stop]
+        return lines
+
+    def _admit(self, names: Iterable[Hashable]) -> bool:
+        """Start a model for each input that is new, and say whether there was one."""
+        new = set(names).difference(self._places)
+        if new:
+            self._check_room_for(len(new))
+            ordered = sorted([*self._places, *new], key=lambda name: (str(name), repr(name)))
+            self._places, self._next = {name: place for place, name in enumerate(ordered)}, None
+            for place in sorted(self._places[name] for name in new):
+                self._insert_input(place)
+        return bool(new)
 
     def _check_room_for(self, more_inputs: int) -> None:
         count = len(self._places) + more_inputs

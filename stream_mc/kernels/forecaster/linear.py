@@ -18,6 +18,10 @@ NOISE_FLOOR = 1.4
 LEAST_ERROR = 0.001
 MOST_ERROR = 0.4
 """What the usual error is taken to be at least and at most, in scales."""
+WILD_ERROR = 4.0
+"""Past this many units, the larger an error is, the less it teaches."""
+HEAVIEST_UNIT = 5.0
+"""A sample weighs as its unit does, up to this, so that a leap in gain cannot undo the weights."""
 
 LINEAR_MODEL = np.dtype(
     [
@@ -66,4 +70,5 @@ def noise_of(error: float, unit: float, usual: float) -> float:
     It shrinks with the `usual` error, so that the prior gives way on a precise signal.
     """
     usual = min(usual + LEAST_ERROR, MOST_ERROR)
-    return (abs(error) + NOISE_FLOOR * usual) * usual / unit
+    size = (abs(error) + NOISE_FLOOR * usual) * max(abs(error) * (1 / WILD_ERROR), 1.0)
+    return size * usual / min(unit, HEAVIEST_UNIT)

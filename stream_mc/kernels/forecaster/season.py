@@ -13,7 +13,7 @@ MAX_SLOTS = 2048
 """A longer period has several samples a slot, and is read off between the slots."""
 CYCLES = 5.0
 
-SLOT = np.dtype([("value", "f8"), ("count", "f8")])
+SLOT = np.dtype([("value", "f8"), ("count", "f4")])
 
 
 @step

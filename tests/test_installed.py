@@ -1,0 +1,88 @@
+"""The package as users get it: outside the checkout, read-only, and on another CPU."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+FINGERPRINT = """
+import hashlib, io
+import numpy as np
+from stream_mc import *
+from stream_mc import storage
+
+y = example_ecg()[:20_000]
+y[5000:5100] = np.nan
+models = [
+    (MarkovForecaster(period=300, max_size=1), y, {"u": np.roll(y, -1)}),
+    (BinnedMarkovForecaster(-2, 2, 100, 3, forgetting=0.01, max_size=0.25), y),
+    (MarkovAnomalyDetector(), y),
+    (MarkovClassifier(), (np.nan_to_num(y) * 8).astype(int).tolist()),
+]
+for model, *data in models:
+    model.replay(*data)
+    storage.write(model.snapshot(), file := io.BytesIO())
+    print(hashlib.sha256(file.getvalue()).hexdigest())
+"""
+
+
+def run(*command, cwd, **variables):
+    env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    env |= {name: str(value) for name, value in variables.items()}
+    done = subprocess.run(command, cwd=cwd, env=env, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree's package as a git repository, so that uncommitted work is tested too."""
+    folder = tmp_path_factory.mktemp("repository")
+    shutil.copytree(
+        ROOT / "stream_mc", folder / "stream_mc", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for arguments in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Test"]):
+        run("git", *arguments, cwd=folder)
+    return folder
+
+
+def pip(*arguments, cwd):
+    run(sys.executable, "-m", "pip", *arguments, "--no-deps", "--no-build-isolation", cwd=cwd)
+
+
+def demo(site, home):
+    return run(site / "bin" / "stream-mc", "demo", cwd=home, PYTHONPATH=site, XDG_CACHE_HOME=home)
+
+
+def test_the_demo_runs_from_a_wheel_and_from_a_read_only_git_install(repository, tmp_path):
+    from_wheel, from_git = tmp_path / "wheel", tmp_path / "git"
+    pip("wheel", repository, cwd=tmp_path)
+    pip("install", "--no-compile", "--target", from_wheel, *tmp_path.glob("*.whl"), cwd=tmp_path)
+    pip("install", "--no-compile", "--target", from_git, f"git+{repository.as_uri()}", cwd=tmp_path)
+
+    first = demo(from_wheel, tmp_path)
+    assert "MarkovForecaster" in first.stdout
+    assert "Compiling" in first.stderr
+    assert list((from_wheel / "stream_mc" / "kernels").rglob("*.nbc"))
+    assert "Compiling" not in demo(from_wheel, tmp_path).stderr
+
+    # A file in the place of each cache folder stops even root from writing there.
+    for package in list(from_git.rglob("__init__.py")):
+        package.with_name("__pycache__").touch()
+    assert "MarkovForecaster" in demo(from_git, tmp_path).stdout
+    assert list((tmp_path / "numba").rglob("*.nbc"))
+
+
+def test_models_learn_the_same_bits_on_a_generic_cpu():
+    here = run(sys.executable, "-c", FINGERPRINT, cwd=ROOT).stdout
+    generic = run(sys.executable, "-c", FINGERPRINT, cwd=ROOT, NUMBA_CPU_NAME="generic").stdout
+    assert len(set(here.split())) == 4
+    assert generic == here
