@@ -12,7 +12,7 @@ from stream_mc import validation
 from stream_mc.arrays import Floats, Ints
 from stream_mc.reduction import checks
 from stream_mc.reduction.futures import futures
-from stream_mc.reduction.markov import HiddenMarkovProcess, MarkovChain, require_states
+from stream_mc.reduction.markov import HiddenMarkovProcess, MarkovChain
 from stream_mc.reduction.operators import Sparse, check_dense
 from stream_mc.reduction.partition import Flows, around_extremes, in_order
 from stream_mc.reduction.realization import equivalent
@@ -128,7 +128,7 @@ def aggregate(
     >>> result.labels, result.is_exact
     (array([0, 1, 0]), True)
     """
-    require_states(process, "aggregate")
+    checks.kind("aggregate", process, HiddenMarkovProcess)
     if pool not in ("operators", "emissions"):
         raise ValueError(f"pool must be 'operators' or 'emissions', not {pool!r}")
     if pool == "emissions" and process.emissions is None:

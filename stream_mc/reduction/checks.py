@@ -19,6 +19,13 @@ def close(a: Any, b: Any, tolerance: float = TOLERANCE) -> bool:
     return bool(abs(a - b).max() <= tolerance)
 
 
+def kind(job: str, value: object, wanted: type) -> None:
+    if not isinstance(value, wanted):
+        raise ValueError(
+            f"{job} takes a {wanted.__name__}, such as a MarkovChain, not {type(value).__name__}"
+        )
+
+
 def numbers(name: str, value: Matrix, *shape: int | str) -> Sparse:
     """A finite array in coordinate form. Axes of `shape` with one name have one length."""
     try:
@@ -58,15 +65,14 @@ def stochastic(name: str, value: Matrix, *shape: int | str) -> Sparse:
     return entries
 
 
-def indices(name: str, values: Iterable[Any], stop: int | None = None) -> Ints:
+def indices(name: str, values: Iterable[Any], stop: int) -> Ints:
     """Whole numbers from 0, such as the symbols of a word."""
-    items = list(values) if isinstance(values, Iterable) else None
-    if items is None:
+    if not isinstance(values, Iterable):
         raise ValueError(f"{name} must be a sequence of whole numbers, not {values!r}")
+    items = list(values)
     for item in items:
-        if not isinstance(item, int | np.integer) or not 0 <= item < (stop or 2**31):
-            rule = f"from 0 to {stop - 1}" if stop else "from 0"
-            raise ValueError(f"{name} must hold whole numbers {rule}, not {item!r}")
+        if not isinstance(item, int | np.integer) or not 0 <= item < stop:
+            raise ValueError(f"{name} must hold whole numbers from 0 to {stop - 1:,}, not {item!r}")
     return np.array(items, np.int64)
 
 

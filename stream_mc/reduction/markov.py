@@ -9,7 +9,7 @@ from scipy import sparse, special
 
 from stream_mc.arrays import Floats, Ints
 from stream_mc.reduction import checks, stationary
-from stream_mc.reduction.operators import Matrix, Operators, Sparse, check_dense
+from stream_mc.reduction.operators import MAX_DENSE, Matrix, Operators, Sparse, check_dense
 from stream_mc.reduction.process import Process
 
 
@@ -64,7 +64,7 @@ class HiddenMarkovProcess(Process):
         transition_matrix: Matrix, outputs: Iterable[int], stationary_distribution: Matrix = None
     ) -> "HiddenMarkovProcess":
         """A deterministic function of a chain: entering `j` emits `outputs[j]`."""
-        symbols = checks.indices("outputs", outputs)
+        symbols = checks.indices("outputs", outputs, MAX_DENSE)
         n = checks.numbers("transition_matrix", transition_matrix, "n", "n").shape[0]
         if len(symbols) != n:
             raise ValueError(
@@ -169,10 +169,3 @@ class MarkovChain(HiddenMarkovProcess):
     def entropy_rate(self) -> float:
         """In nats a step."""
         return float(self.initial[self.entries.source] @ special.entr(self.entries.weight))
-
-
-def require_states(process: object, job: str) -> None:
-    if not isinstance(process, HiddenMarkovProcess):
-        raise ValueError(
-            f"{job} takes a MarkovChain or a HiddenMarkovProcess, not a {type(process).__name__}"
-        )

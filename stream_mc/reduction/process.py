@@ -11,7 +11,7 @@ from stream_mc import validation
 from stream_mc.arrays import Floats, Ints
 from stream_mc.reduction import checks
 from stream_mc.reduction.operators import MAX_DENSE, Matrix, Operators, Sparse, check_dense
-from stream_mc.reduction.span import minimise
+from stream_mc.reduction.span import minimal_basis
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Process:
     @cached_property
     def rank(self) -> int:
         """The rank of the Hankel matrix: the size of the smallest quasi-realization."""
-        return len(minimise(self.initial, self.entries, self.final)[0])
+        return len(minimal_basis(self.initial, self.entries, self.final))
 
     def probability(self, word: Iterable[int]) -> float:
         """The probability of these symbols in a row, oldest first."""

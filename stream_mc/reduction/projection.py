@@ -7,7 +7,7 @@ from stream_mc import validation
 from stream_mc.arrays import Floats
 from stream_mc.reduction import checks
 from stream_mc.reduction.futures import futures, predictive_basis
-from stream_mc.reduction.markov import HiddenMarkovProcess, MarkovChain, require_states
+from stream_mc.reduction.markov import HiddenMarkovProcess, MarkovChain
 from stream_mc.reduction.operators import Matrix
 from stream_mc.reduction.process import QuasiRealization
 from stream_mc.reduction.realization import minimal
@@ -29,7 +29,7 @@ def project(
     >>> project(MarkovChain([[0.5, 0.5, 0], [0.25, 0.5, 0.25], [0, 0.5, 0.5]]), n_states=2)
     <HiddenMarkovProcess: 2 states, 3 symbols>
     """
-    require_states(process, "project")
+    checks.kind("project", process, HiddenMarkovProcess)
     if (u is None, v is None) != (n_states is not None,) * 2:
         raise ValueError("project takes either both matrices, u and v, or n_states")
     if n_states is None:
@@ -38,8 +38,9 @@ def project(
     span = orthonormal_span(process.final, process.entries.transposed(), size + 1)
     if len(span) <= size:
         return _apply(process, *_anchored(span.T, span))
-    if process.n_states <= _MINIMISE_UP_TO and process.rank <= size:
-        return minimal(process)
+    may_be_exact = process.n_states <= _MINIMISE_UP_TO and process.rank <= size
+    if may_be_exact and (smallest := minimal(process)).n_states <= size:
+        return smallest
     chances = futures(process.entries, 1 if isinstance(process, MarkovChain) else HORIZON)
     basis = predictive_basis(sparse.hstack(chances), process.initial, size)
     return _apply(process, *_anchored(*basis))

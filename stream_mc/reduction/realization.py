@@ -10,7 +10,7 @@ from stream_mc.arrays import Floats
 from stream_mc.reduction import checks
 from stream_mc.reduction.operators import Operators, check_dense
 from stream_mc.reduction.process import Process, QuasiRealization
-from stream_mc.reduction.span import Word, minimise, spanning_rows
+from stream_mc.reduction.span import Word, minimal_basis, spanning_rows
 
 MAX_WORDS = 2**20
 
@@ -32,6 +32,7 @@ def hankel(
     process: Process, pasts: Sequence[Iterable[int]], futures: Sequence[Iterable[int]]
 ) -> Floats:
     """The block of the Hankel matrix whose entry (i, j) is the probability of past i, future j."""
+    checks.kind("hankel", process, Process)
     check_dense("this block", len(pasts), len(futures))
     check_dense("this block", len(pasts) + len(futures), process.n_states)
 
@@ -53,29 +54,36 @@ def realize(
 ) -> QuasiRealization:
     """The minimal quasi-realization of a probability function, from a block of its Hankel matrix.
 
-    The block has every past and future up to `max_length`, and must reach the process's rank.
+    The block has every past and future up to `max_length`, and must reach the process's rank. It
+    is taken to do so if the result also fits pasts and futures that are one symbol longer.
     """
-    sides = words(n_symbols, max_length)
-    middles = words(n_symbols, 1)
-    check_dense("this block", len(middles), len(sides), len(sides))
-    table = [[[probability(u + y + v) for v in sides] for u in sides] for y in middles]
-    blocks = checks.dense("the probabilities", table, "symbols", "n", "n")
-    left, sizes, right = np.linalg.svd(blocks[0])
+    n = len(words(n_symbols, max_length))
+    sides = words(n_symbols, max_length + 1)
+    check_dense("this block", len(sides), len(sides))
+    table = [[probability(past + future) for future in sides] for past in sides]
+    block = checks.dense("the probabilities", table, "n", "n")
+    left, sizes, right = np.linalg.svd(block[:n, :n])
     kept = sizes > checks.TOLERANCE
-    left, sizes, right = left[:, kept], sizes[kept], right[kept]
-    operators = (left / sizes).T @ blocks[1:] @ right.T
-    if not checks.close(left * sizes @ operators @ right, blocks[1:]):
+    to_state, from_state = right[kept].T, (left[:, kept] / sizes[kept]).T
+    pasts, futures = block[:, :n] @ to_state, from_state @ block[:n]
+    if not checks.close(pasts @ futures, block):
         raise ValueError(f"words up to length {max_length} do not reach the rank; raise max_length")
-    return QuasiRealization(left[0] * sizes, operators, right[:, 0])
+    followed = pasts[1:].reshape(n, n_symbols, -1).swapaxes(0, 1)  # by the symbol, then the past
+    return QuasiRealization(pasts[0], from_state @ followed, futures[:, 0])
 
 
 def minimal(process: Process) -> QuasiRealization:
     """An equivalent quasi-realization with as few states as the process has rank."""
-    return QuasiRealization(*minimise(process.initial, process.entries, process.final))
+    checks.kind("minimal", process, Process)
+    basis = minimal_basis(process.initial, process.entries, process.final)
+    operators = process.entries.between(basis, basis.T)
+    return QuasiRealization(basis @ process.initial, operators, basis @ process.final)
 
 
 def distinguishing_word(a: Process, b: Process) -> Word | None:
     """A shortest word to which the two give different probabilities, or None if there is none."""
+    for process in (a, b):
+        checks.kind("a comparison", process, Process)
     scale_a, scale_b = abs(a.final).max(), abs(b.final).max()
     start = np.append(a.initial * scale_a, b.initial * scale_b)
     difference = np.append(a.final / scale_a, -b.final / scale_b)

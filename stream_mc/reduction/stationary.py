@@ -11,6 +11,8 @@ from stream_mc.reduction.operators import Sparse
 
 _ITERATE_ABOVE = 2000
 _RESTARTS = 200
+_TOTAL_SCALE = 2.0**-100
+"""Keeps the one dense equation from being chosen as a pivot, which would fill in the others."""
 
 
 def classes(moves: Sparse) -> tuple[Ints, Ints]:
@@ -47,5 +49,5 @@ def _balance(inflow: Sparse) -> Floats:
             return found
     moves = inflow - sparse.diags_array(inflow.diagonal())
     generator = moves - sparse.diags_array(moves.sum(axis=0))  # 1 - P[i, i] would lose digits
-    equations = sparse.vstack([generator[:-1], np.ones((1, n))], "csc")
-    return np.atleast_1d(linalg.spsolve(equations, np.arange(n) == n - 1))
+    equations = sparse.vstack([generator[:-1], np.full((1, n), _TOTAL_SCALE)], "csc")
+    return np.atleast_1d(linalg.spsolve(equations, _TOTAL_SCALE * (np.arange(n) == n - 1)))
