@@ -52,10 +52,10 @@ def compare(
                 feed.hold(block)
                 feed.advance(math.inf, len(block))
     tables = {
-        original.name: [
+        original.name: _distinct(
             _row(method, feed.runs[key], original)
             for (method, _), feed in zip(rivals, feeds, strict=True)
-        ]
+        )
         for feeds in by_channel
         for key, original in feeds[0].runs.items()
         if original.tally.scored and original.counters_before["samples"]
@@ -63,6 +63,11 @@ def compare(
     if not tables:
         raise ValueError(f"{recording.name} has too few samples for any model in {path}")
     return tables
+
+
+def _distinct(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Sizes above a model's number of contexts all give one result."""
+    return list({(row["method"], row["states"]): row for row in rows}.values())
 
 
 def _row(method: str, run: Run, original: Run) -> dict[str, Any]:

@@ -109,7 +109,7 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
     from stream_mc.report.track import printable
 
     for name, rows in result.get("channels", {}).items():
-        yield f"{printable(name)}, against the original, which goes on learning:"
+        yield f"Channel {printable(name)}. The original goes on learning; the rest are frozen."
         table = [[title for title, _ in _COLUMNS.values()]]
         table += [[form.format(row[key]) for key, (_, form) in _COLUMNS.items()] for row in rows]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]

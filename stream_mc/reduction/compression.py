@@ -19,6 +19,7 @@ from stream_mc.reduction.frozen import (
 from stream_mc.reduction.futures import futures, predictive_basis
 from stream_mc.reduction.learned import ContextCounts, require_binned
 from stream_mc.reduction.lookup import build_tree, nearest
+from stream_mc.reduction.memory import shortened
 from stream_mc.reduction.operators import Operators, check_dense
 from stream_mc.reduction.partition import Flows, by_merging
 
@@ -35,7 +36,10 @@ BLENDS = (0.03, 0.01, 0.08, 0.2)
 DOUBTS = (3e-3, 3e-4, 2e-2)
 NOISES = (0.0, 1e-3, 3e-3, 7e-3)
 """A projection tries these, starting from the first of each."""
-_TRIALS, _TRIAL_LENGTH = 32, 4096
+_TRIALS, _SHORTEST_TRIAL, _LONGEST_TRIAL = 32, 16, 4096
+_LONGEST_FUTURE = 4
+_TRIAL_WORK = 2**25
+"""The multiplications that one trial may take."""
 
 
 def compress(model: Any, n_states: int = 32, method: Method = "aggregate") -> FrozenForecaster:
@@ -54,7 +58,8 @@ def compress(model: Any, n_states: int = 32, method: Method = "aggregate") -> Fr
     if method not in ("aggregate", "project"):
         raise ValueError(f"method must be 'aggregate' or 'project', not {method!r}")
     binned = require_binned(model)
-    counts = ContextCounts.of(binned.transitions(), binned.bins)
+    counted = binned.transitions()
+    counts = ContextCounts.of(shortened(counted) if method == "aggregate" else counted, binned.bins)
     make = _aggregated if method == "aggregate" else _projected
     return make(binned, counts, min(n_states, len(counts.contexts)))
 
@@ -83,7 +88,7 @@ def _aggregated(
         "rows": _smoothed(rows),
         "moves": listed,
     }
-    return AggregatedForecaster(model.low, model.high, model.bins, model.order, tables)
+    return AggregatedForecaster(model.low, model.high, model.bins, counts.order, tables)
 
 
 def _smoothed(counts: Floats) -> Floats:
@@ -100,7 +105,8 @@ def _projected(model: BinnedMarkovForecaster, counts: ContextCounts, size: int) 
     """No one basis suits every chain, so several are tried on samples of the chain itself."""
     chances, weights = counts.chances, counts.visits / counts.visits.sum()
     check_dense("a projection to this many states", model.bins, size, size)
-    trials = model.centres[_simulated(chances, weights)]
+    length = np.clip(_TRIAL_WORK // (size * (size + model.bins)), _SHORTEST_TRIAL, _LONGEST_TRIAL)
+    trials = model.centres[_simulated(chances, weights, length)]
     jumps = counts.moves.symbol - counts.contexts[counts.moves.source, -1] + model.bins - 1
     steps = _smoothed(np.bincount(jumps, counts.moves.weight, 2 * model.bins - 1).astype(float))
 
@@ -121,17 +127,18 @@ def _projected(model: BinnedMarkovForecaster, counts: ContextCounts, size: int) 
     return build(best(tables | {"steps": blend * steps} for blend in BLENDS))
 
 
-def _simulated(chances: Operators, weights: Floats) -> Ints:
+def _simulated(chances: Operators, weights: Floats, length: int) -> Ints:
     """Many walks, so that a dead end of the chain takes over only some."""
     rng = np.random.default_rng(0)
     starts = rng.choice(len(weights), _TRIALS, p=weights)
-    return np.array([chances.walk(start, rng.random(_TRIAL_LENGTH)) for start in starts])
+    return np.array([chances.walk(start, rng.random(length)) for start in starts])
 
 
 def _projections(chances: Operators, weights: Floats, size: int, order: int) -> Iterator[Tables]:
+    """One for each choice of futures and damping. An unseen symbol acts as the nearest seen one."""
     seen = np.unique(chances.symbol)
     slots = nearest(seen[:, None], np.arange(chances.n_symbols)[:, None])
-    by_length = futures(chances, max(order, 2))
+    by_length = futures(chances, min(max(order, 2), _LONGEST_FUTURE))
     for words in (by_length[-1], sparse.hstack(by_length)):
         for damping in DAMPINGS:
             u, v = predictive_basis(words, weights, size, damping)

@@ -53,8 +53,8 @@ class FrozenForecaster(StreamForecaster):
         """The centre of each bin."""
         return self._bins.centres
 
-    def distribution(self) -> Floats:
-        """The probability of each bin for the next sample."""
+    def distribution(self, x: Features | None = None) -> Floats:
+        """The probability of each bin for the next sample. A frozen model has no inputs."""
         return self._ahead(np.zeros(0), np.zeros(1), np.zeros((1, 0)))
 
     @property

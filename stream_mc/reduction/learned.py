@@ -17,6 +17,9 @@ from stream_mc.reduction.markov import HiddenMarkovProcess
 from stream_mc.reduction.operators import Operators, Sparse
 from stream_mc.reduction.stationary import classes
 
+_FEW = 0.01
+"""The share of counts that may be added to close a chain."""
+
 
 @dataclass(frozen=True)
 class ContextCounts:
@@ -40,8 +43,17 @@ class ContextCounts:
         return cls(contexts, Operators.gather(n_symbols, len(rows), symbol, source, target, count))
 
     @property
+    def order(self) -> int:
+        return int(self.contexts.shape[1])
+
+    @property
     def visits(self) -> Floats:
         return np.bincount(self.moves.source, self.moves.weight).astype(np.float64)
+
+    @property
+    def surplus(self) -> Floats:
+        """How much more often each context was entered than left."""
+        return np.bincount(self.moves.target, self.moves.weight, self.moves.n_states) - self.visits
 
     @property
     def rows(self) -> Sparse:
@@ -55,11 +67,27 @@ class ContextCounts:
         """The counts over their rows' totals."""
         return replace(self.moves, weight=self.moves.weight / self.visits[self.moves.source])
 
+    def balanced(self) -> Self:
+        """These counts with each recording's end joined to a start, as if it were a cycle.
+
+        Visit frequencies are then exactly stationary. Counts that would need more than a few such
+        moves, as after many gaps or with forgetting, are left as they are.
+        """
+        moves, surplus = self.moves, self.surplus
+        is_few = surplus.clip(0).sum() <= max(1, _FEW * moves.weight.sum())
+        if not is_few or (surplus % 1).any():
+            return self
+        ends, starts = (
+            np.arange(moves.n_states).repeat(side.clip(0).astype(int))
+            for side in (surplus, -surplus)
+        )
+        return self._with_moves(ends, starts, np.ones(len(ends)))
+
     def connected(self) -> Self:
         """These counts with the few more that let every context reach every other.
 
-        Each class of contexts that is never left gets one count into the commonest context. That
-        one gets one count in all, shared among the classes that are never entered.
+        Each class of contexts that is never left gets one count into the commonest context. Each
+        that is never entered gets one from there, or less if they are many.
         """
         moves, by_visits = self.moves, np.argsort(-self.visits, kind="stable")
         hub = by_visits[0]
@@ -71,23 +99,34 @@ class ContextCounts:
             return commonest
 
         ends, starts = commonest_of_closed(moves.total()), commonest_of_closed(moves.total().T)
-        target = np.r_[np.full_like(ends, hub), starts]
+        share = min(1, max(1, _FEW * self.visits[hub]) / max(len(starts), 1))
+        return self._with_moves(
+            np.r_[ends, np.full_like(starts, hub)],
+            np.r_[np.full_like(ends, hub), starts],
+            np.r_[np.ones(len(ends)), np.full(len(starts), share)],
+        )
+
+    def _with_moves(self, source: Ints, target: Ints, count: Floats) -> Self:
+        """Each new move emits the newest symbol of its target."""
+        moves = self.moves
         joined = Operators.gather(
             moves.n_symbols,
             moves.n_states,
             np.r_[moves.symbol, self.contexts[target, -1]],
-            np.r_[moves.source, ends, np.full_like(starts, hub)],
+            np.r_[moves.source, source],
             np.r_[moves.target, target],
-            np.r_[moves.weight, np.ones(len(ends)), np.ones(len(starts)) / max(len(starts), 1)],
+            np.r_[moves.weight, count],
         )
-        return type(self)(self.contexts, joined)
+        return replace(self, moves=joined)
 
 
 class LearnedProcess(HiddenMarkovProcess):
     """The process that a model has counted. Its states are contexts. See `to_process`."""
 
     def __init__(self, counts: ContextCounts, alphabet: list[Any]) -> None:
-        super().__init__(counts.connected().chances.to_sparse())
+        closed = counts.balanced().connected()
+        frequencies = None if closed.surplus.any() else closed.visits / closed.visits.sum()
+        super().__init__(closed.chances.to_sparse(), frequencies)
         self._contexts, self._alphabet = counts.contexts, tuple(alphabet)
         self._contexts.flags.writeable = False
 
@@ -137,7 +176,7 @@ def require_binned(model: Any) -> BinnedMarkovForecaster:
     if not isinstance(model, BinnedMarkovForecaster):
         kind = type(model).__name__
         reason = _REASONS.get(kind, "it is not a model that counts transitions")
-        raise ValueError(f"this takes a BinnedMarkovForecaster, not a {kind}: {reason}")
+        raise ValueError(f"a BinnedMarkovForecaster is needed, not this {kind}: {reason}")
     if model.inputs:
         raise ValueError(
             f"the model has inputs ({', '.join(map(repr, model.inputs))}), whose own transitions "
@@ -147,7 +186,10 @@ def require_binned(model: Any) -> BinnedMarkovForecaster:
 
 
 _REASONS = {
-    "MarkovForecaster": "it mixes tables with a linear fit, so it has no one chain of states",
+    "MarkovForecaster": (
+        "it mixes tables with a linear fit, so it has no one chain of states; "
+        'in a configuration, set kind = "binned" under [model]'
+    ),
     "MarkovClassifier": "it predicts labels; aggregate or project to_process(model) instead",
     "MarkovAnomalyDetector": "it scores samples and predicts none",
     "AggregatedForecaster": "it is compressed already",
