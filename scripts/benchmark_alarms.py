@@ -8,17 +8,15 @@ records of the MIT-BIH Arrhythmia Database with their .atr files.
 """
 
 import json
-import timeit
 from pathlib import Path
 
 import click
 import numpy as np
 import pandas as pd
 import wfdb
-from river.time_series import SNARIMAX
 from scipy.stats import rankdata
 
-from stream_mc import MarkovAnomalyDetector, example_ecg
+from stream_mc import MarkovAnomalyDetector
 from stream_mc.arrays import Flags, Floats
 
 MISS_WEIGHT, FALSE_ALARM_WEIGHT = 1.0, 0.11  # NAB's standard profile; a hit weighs 1
@@ -93,39 +91,11 @@ def ecg_table(folder: Path, blank: MarkovAnomalyDetector) -> pd.DataFrame:
     return table.round(3)
 
 
-def microseconds(blank: MarkovAnomalyDetector) -> pd.Series:
-    y = example_ecg()
-    few = y[:20_000].tolist()
-
-    def loop() -> None:
-        detector = blank.clone()
-        for value in few:
-            detector.score_one({"y": value})
-            detector.learn_one({"y": value})
-
-    def snarimax() -> None:
-        model = SNARIMAX(p=2, d=1, q=0)
-        for t, value in enumerate(few):
-            if t > 3:
-                model.forecast(1)
-            model.learn_one(value)
-
-    jobs = {
-        "replay": (lambda: blank.clone().replay(y), len(y)),
-        "score_one and learn_one": (loop, len(few)),
-        "SNARIMAX(2, 1, 0), forecast and learn": (snarimax, len(few)),
-    }
-    return pd.Series(
-        {name: 1e6 * min(timeit.repeat(job, number=1)) / n for name, (job, n) in jobs.items()}
-    ).round(2)
-
-
 @click.command(help=__doc__)
 @click.argument("nab_folder", type=FOLDER)
 @click.argument("ecg_folder", type=FOLDER)
 @click.option("--sensitivity", default=1.0, show_default=True)
-@click.option("--speed", is_flag=True, help="Also time the detector on the bundled ECG.")
-def main(nab_folder: Path, ecg_folder: Path, sensitivity: float, speed: bool) -> None:
+def main(nab_folder: Path, ecg_folder: Path, sensitivity: float) -> None:
     blank = MarkovAnomalyDetector(sensitivity=sensitivity)
     click.echo(f"NAB files, in name order\n{nab_table(nab_folder, blank)}\n")
     click.echo(f"Ventricular beats\n{ecg_table(ecg_folder, blank).to_string()}\n")
@@ -135,8 +105,6 @@ def main(nab_folder: Path, ecg_folder: Path, sensitivity: float, speed: bool) ->
     click.echo(
         f"Alarms on Gaussian noise: {early:.1f} in 20,000 samples, {late:.1f} in 180,000 more"
     )
-    if speed:
-        click.echo(f"\nMicroseconds a sample\n{microseconds(blank).to_string()}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,110 @@
+"""What each part of MarkovForecaster is worth on FILES, and which prior suits the binned chain.
+
+A part is switched off by editing its constant in a copy of the package, which is then compiled
+anew, so this takes some minutes. Scores start at sample 100. Files with the same ending, such as
+.hea, make one column.
+"""
+
+import re
+import shutil
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import click
+import measuring
+import numpy as np
+from measuring import LEVELS, geometric_mean, relative_crps, relative_error
+
+import stream_mc
+from stream_mc.arrays import Floats
+
+WARM_UP, YOUNG = 100, 3600
+PRIORS = (1, 0.1, 0.01, 0.001, 0.0001)
+PARTS = {
+    "Nothing": {},
+    "The count tables": {"SLOPE_RATE": 0.0},
+    "Their neighbours": {"BANDWIDTH": 0.01},
+    "Their rows' trust": {"TRUST_RATE": 0.0},
+    "The fitted share": {"FIRST_SHARE": 1.0, "SHARE_PRIOR": 1e30},
+    "Least squares": {"LEAST_ERROR": 1e9, "MOST_ERROR": 1e9},
+    "Units that follow the signal": {"QUIET_UNIT": 1.0, "CHANGE_SHARE": 0.0, "ERROR_SHARE": 0.0},
+    "The time since a peak": {"PEAK_PACE": 0.0},
+    "Rounding to the resolution": {"ROUNDED_STEPS": 0.0},
+    "The check of merit": {"MERIT_RATE": 0.0},
+    "The caution": {"CAUTION_RATE": 0.0},
+}
+
+
+def edited_copy(folder: str, constants: dict[str, float]) -> None:
+    package = Path(folder, "stream_mc")
+    shutil.copytree(Path(stream_mc.__file__).parent, package)
+    for name, value in constants.items():
+        pattern = re.compile(rf"^{name} = .*", re.MULTILINE)
+        (path,) = (
+            p for p in package.glob("kernels/forecaster/*.py") if pattern.search(p.read_text())
+        )
+        path.write_text(pattern.sub(f"{name} = {value}", path.read_text()))
+
+
+def scores(y: Floats) -> tuple[float, float, float]:
+    run = stream_mc.MarkovForecaster().replay(y, quantiles=LEVELS)
+    inside = (run.quantiles[:, 0] <= y) & (y <= run.quantiles[:, -1])
+    crps = relative_crps(y, run.quantiles, WARM_UP)
+    return relative_error(y, run.point, WARM_UP), crps, inside[WARM_UP:].mean()
+
+
+def scores_without(constants: dict[str, float], signals: list[Floats]) -> Floats:
+    """Shape (signals, 3). A new process imports the copy, since it inherits `sys.path`."""
+    with tempfile.TemporaryDirectory() as folder:
+        edited_copy(folder, constants)
+        sys.path.insert(0, folder)
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            found = np.array(list(pool.map(scores, signals)))
+        sys.path.remove(folder)
+    return found
+
+
+def ablation(signals: dict[str, Floats]) -> None:
+    endings = np.array([Path(name).suffix for name in signals])
+    groups, rows = list(dict.fromkeys(endings)), []
+    for part, constants in PARTS.items():
+        found = scores_without(constants, list(signals.values()))
+        means = [geometric_mean(found[endings == group, i]) for i in (0, 1) for group in groups]
+        rows.append([part, *(f"{x:.3f}" for x in [*means, found[:, 0].max(), found[:, 2].min()])])
+    headings = [f"{score}, {group}" for score in ("Error", "CRPS") for group in groups]
+    measuring.print_table(["Left out", *headings, "Worst error", "Least coverage"], *rows)
+
+
+def priors(signals: dict[str, Floats]) -> None:
+    rows = []
+    for prior in PRIORS:
+        found = []
+        for y in signals.values():
+            run = stream_mc.BinnedMarkovForecaster(y.min(), y.max(), prior=prior).replay(y)
+            errors = np.abs(run.point - y) * 34 / np.ptp(y)
+            found.append(
+                [
+                    column[1:stop].mean()
+                    for column in (errors, run.surprise)
+                    for stop in (YOUNG, None)
+                ]
+            )
+        rows.append([f"{prior:g}", *(f"{geometric_mean(x):.3f}" for x in np.transpose(found))])
+    headings = ["Error in bins, young", "overall", "Bits a sample, young", "overall"]
+    measuring.print_table(["Prior", *headings], *rows)
+
+
+@click.command(help=__doc__)
+@measuring.recordings
+@measuring.column
+def main(files: list[Path], column: str | None) -> None:
+    signals = measuring.read_signals(files, column)
+    priors(signals)
+    ablation(signals)
+
+
+if __name__ == "__main__":
+    main()
