@@ -53,7 +53,8 @@ def main(files: list[Path], column: str | None, picture: Path | None) -> None:
         errors[name] = [relative_error(y, e.point, len(y) // 2) for y, e in pairs]
         first, error, crps = entries[0], geometric_mean(errors[name]), ""
         if first.quantiles is not None:
-            crps = f"{geometric_mean(relative_crps(y, e.quantiles, len(y) // 2) for y, e in pairs):.3f}"
+            scores = (relative_crps(y, e.quantiles, len(y) // 2) for y, e in pairs)
+            crps = f"{geometric_mean(scores):.3f}"
         calls = min(CALLS, len(y))
         replay = first.replay and nanoseconds(first.replay, len(y))
         per_call = first.per_call and nanoseconds(partial(first.per_call, calls), calls)

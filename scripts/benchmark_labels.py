@@ -6,13 +6,13 @@ Each symbol is predicted before it is learned. The first sighting of each is lef
 """
 
 import math
-import time
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import click
 import numpy as np
+from measuring import print_table
 
 from stream_mc import MarkovClassifier
 
@@ -41,12 +41,9 @@ def fixed_order_bits(symbols: Sequence[Hashable], order: int, prior: float) -> f
 @click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False))
 @click.option("--words", is_flag=True, help="A symbol is a word between blanks, not a byte.")
 @click.option("--max-size", type=float, help="The classifier's memory limit in MiB.")
-@click.option("--speed", is_flag=True, help="Also time `replay` and the one-by-one loop.")
-def main(files: tuple[str, ...], words: bool, max_size: float | None, speed: bool) -> None:
+def main(files: tuple[str, ...], words: bool, max_size: float | None) -> None:
     blank = MarkovClassifier() if max_size is None else MarkovClassifier(max_size=max_size)
-    header = ["File", "Symbols", "Alphabet", "Bits", "Best fixed order", "Accuracy", "Repeating"]
-    header += ["replay, µs", "Loop, µs"] * speed
-    click.echo(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    rows = [["File", "Symbols", "Alphabet", "Bits", "Best fixed order", "Accuracy", "Repeating"]]
     for path in map(Path, files):
         y = np.array(path.read_bytes().split() if words else list(path.read_bytes()), object)
         if len(set(y)) == len(y):
@@ -62,23 +59,8 @@ def main(files: tuple[str, ...], words: bool, max_size: float | None, speed: boo
             f"{np.mean(run.point[1:] == y[1:]):.1%}",
             f"{np.mean(y[:-1] == y[1:]):.1%}",
         ]
-        row += [f"{cost:.2f}" for cost in microseconds(blank, y.tolist())] if speed else []
-        click.echo(f"| {' | '.join(row)} |")
-
-
-def microseconds(blank: MarkovClassifier, y: list[Hashable]) -> tuple[float, float]:
-    """The best of three for a sample, in `replay` and in `predict_one` with `learn_one`."""
-    replays, loops = [], []
-    for _ in range(3):
-        replayed, looped, start = blank.clone(), blank.clone(), time.perf_counter()
-        replayed.replay(y)
-        middle = time.perf_counter()
-        for symbol in y:
-            looped.predict_one({})
-            looped.learn_one({}, symbol)
-        replays.append(middle - start)
-        loops.append(time.perf_counter() - middle)
-    return min(replays) * 1e6 / len(y), min(loops) * 1e6 / len(y)
+        rows.append(row)
+    print_table(*rows)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from measuring import print_table
 
 from stream_mc import example_ecg
 
@@ -67,14 +68,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="the share of the full size")
     scale = parser.parse_args().scale
-    lines = ["| Recording | Samples | Seconds | Peak memory (MiB) |", "|---|--:|--:|--:|"]
+    rows = [["Recording", "Samples", "Seconds", "Peak memory (MiB)"]]
     with tempfile.TemporaryDirectory() as folder:
         measure(write_text(Path(folder), 1e-4))  # compiling takes memory of its own
         for name, write in [("Text, with output", write_text), ("12-lead WFDB", write_wfdb)]:
             for share in (scale / 10, scale):
                 samples, seconds, peak = measure(write(Path(folder), share))
-                lines.append(f"| {name} | {samples:,} | {seconds:.1f} | {peak:.0f} |")
-    print("\n".join(lines))
+                rows.append([name, f"{samples:,}", f"{seconds:.1f}", f"{peak:.0f}"])
+    print_table(*rows)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ JITTER = 0.75
 STRAY_STEPS, STRAYS_BEFORE_RESET = 1000, 10
 """So many samples in a row, each so many steps behind, mean that the clock was set back."""
 _LONGEST_GAP = 2**52
+_FEW = 32
 
 _SECONDS = {
     **dict.fromkeys(["us", "µs"], 1e-6),
@@ -72,7 +73,9 @@ class Clock:
         Each is (position, samples missing before it) or (position, LATE). A NaN time is taken
         to be on time.
         """
-        breaks = []
+        breaks: list[tuple[int, int]] = []
+        if len(times) > _FEW and self._pass_all(times):
+            return breaks
         for position, time in enumerate(times.tolist()):
             if not math.isfinite(time):
                 self.tick += 1
@@ -90,6 +93,22 @@ class Clock:
         """Advance over samples that came without times."""
         self.tick += n
 
+    def start_over(self, time: float) -> bool:
+        """If `time` is not after the latest, set the clock back, keeping the period in phase."""
+        if self.origin is None:
+            return False
+        if self.step is None:
+            self.origin = None if time <= self.latest else self.origin
+            return self.origin is None
+        place = (time - self.origin) / self.step
+        if not -_LONGEST_GAP < place < self.tick + 0.5:
+            return False
+        tick = round(place)
+        gap = (tick - self.tick - 1) % self.period
+        self.origin, self.tick = time - tick * self.step, tick - gap - 1
+        self.latest = self.origin + self.tick * self.step
+        return True
+
     def upcoming(self, horizon: int) -> Floats | None:
         """The times of the next samples, if they can be told."""
         if self.origin is None:
@@ -100,6 +119,24 @@ class Clock:
         if self.latest <= self.origin:
             return None
         return self.latest + ahead * ((self.latest - self.origin) / max(self.tick, 1))
+
+    def _pass_all(self, times: Floats) -> bool:
+        """Advance at once over a block in which no sample breaks the order, if this is one."""
+        if self.origin is None or not np.isfinite(times).all():
+            return False
+        before, ticks = np.append(self.latest, times[:-1]), self.tick + np.arange(len(times))
+        with np.errstate(all="ignore"):
+            if self.step is None:
+                usual = np.where(ticks, (before - self.origin) / ticks, math.inf)
+                waits = times - before
+                self.irregular += int((~((waits > 0) & (waits <= 2 * abs(usual)))).sum())
+            else:
+                offsets = (times - self.origin) / self.step - ticks - 1
+                if not ((abs(offsets) <= JITTER) & (times != before)).all():
+                    return False
+                self.strays = 0
+        self.latest, self.tick = float(times[-1]), self.tick + len(times)
+        return True
 
     def _place_on_grid(self, time: float, place: float) -> int:
         place = min(max(place, -_LONGEST_GAP), _LONGEST_GAP)

@@ -25,6 +25,11 @@ Values = NDArray[Any]
 """Floats with NaN for a missing sample or, for a classifier, objects with None."""
 
 
+def is_present(values: Values) -> Flags:
+    found = np.not_equal(values, np.array(None)) if values.dtype == object else np.isfinite(values)
+    return np.asarray(found)
+
+
 @dataclass(slots=True)
 class Predictions:
     """One row a sample, each made before the sample was seen. NaN marks what does not apply."""

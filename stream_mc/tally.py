@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_mc.stream import Predictions, Values
+from stream_mc.stream import Predictions, Values, is_present
 
 
 @dataclass
@@ -27,8 +27,7 @@ class Tally:
 
     def add(self, values: Values, made: Predictions) -> None:
         is_label = values.dtype == object
-        present = np.not_equal(values, np.array(None)) if is_label else np.isfinite(values)
-        rows = np.flatnonzero(present & ~made.late)
+        rows = np.flatnonzero(is_present(values) & ~made.late)
         if not len(rows):
             return
         before = np.roll(values[rows], 1)

@@ -65,3 +65,14 @@ def test_chunking_changes_nothing(times, cut, step):
     breaks += [(cut + position, gap) for position, gap in place(pieces, times[cut:])]
     assert breaks == place(whole, times)
     assert pieces == whole
+
+
+@given(
+    st.sampled_from([None, 1.0]),
+    st.lists(st.sampled_from([1.0] * 60 + [0.9, 1.1, 0.0, 3.0, -2.0]), min_size=40, max_size=90),
+)
+def test_a_long_block_is_placed_as_its_samples_would_be(step, waits):
+    at_once, singly, times = Clock(step, origin=0.0), Clock(step, origin=0.0), np.cumsum(waits)
+    breaks = [(i, gap) for i, time in enumerate(times) for _, gap in singly.place(time[None])]
+    assert at_once.place(times) == breaks
+    assert at_once == singly

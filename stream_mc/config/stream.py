@@ -24,7 +24,8 @@ class ForecasterSettings(Section, frozen=True, tag_field="kind", tag="forecaster
     max_size: float | UnsetType = UNSET
 
     def build(self, step: float | None) -> "stream_mc.MarkovForecaster":
-        return stream_mc.MarkovForecaster(**_given(self) | {"period": self._samples(step)})
+        settings: dict[str, Any] = _given(self) | {"period": self._samples(step)}
+        return stream_mc.MarkovForecaster(**settings)
 
     def _samples(self, step: float | None) -> int | None:
         if not isinstance(self.period, str):

@@ -277,4 +277,5 @@ def _pinned(name: str) -> Callable[..., Any]:
         "replay": (line, matrix, line, line, matrix, line),
         "forecast": (matrix, line, line, matrix),
     }
-    return pinned(getattr(kernels, name), model, *examples[name])
+    kernel: Callable[..., Any] = getattr(kernels, name)
+    return pinned(kernel, model, *examples[name])

@@ -23,6 +23,7 @@ from stream_mc.recordings.numbers import matches, texts
 from stream_mc.recordings.signals import Edf, Wfdb
 from stream_mc.recordings.source import Cells, Source
 from stream_mc.recordings.text import open_text
+from stream_mc.stream import is_present
 
 _READERS: dict[str, Callable[[Path], Source]] = {
     ".hea": Wfdb,
@@ -58,9 +59,7 @@ class Block:
 
     @property
     def present(self) -> Flags:
-        is_label = self.values.dtype == object
-        found = np.not_equal(self.values, np.array(None)) if is_label else np.isfinite(self.values)
-        return np.asarray(found)
+        return is_present(self.values)
 
     def by_key(self) -> Iterator[tuple[str, slice | Ints]]:
         """Each key with its rows, in order of first appearance. Without keys, one that is empty."""

@@ -12,7 +12,6 @@ from stream_mc.arrays import Floats, Ints
 from stream_mc.config.stream import ForecastSettings
 from stream_mc.recordings.recording import Block
 from stream_mc.recordings.source import Channel
-from stream_mc.recordings.streams import start_over
 from stream_mc.stream import Predictions, Stream
 from stream_mc.tally import Tally
 
@@ -76,7 +75,7 @@ class Run:
         clock, known = self.stream.clock, np.isfinite(times)
         if not self._has_seen_time and known.any():
             self._has_seen_time = True
-            self.started_over = start_over(clock, float(times[known.argmax()]))
+            self.started_over = clock.start_over(float(times[known.argmax()]))
         if clock.step is None or known.all():
             return times
         latest = np.fmax.accumulate(np.r_[np.nan if clock.origin is None else clock.latest, times])

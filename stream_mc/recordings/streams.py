@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from stream_mc.clock import Clock
+import stream_mc
 from stream_mc.config import Config
 from stream_mc.config.stream import ClassifierSettings, TimeSettings
 from stream_mc.estimators.base import StreamForecaster
@@ -32,9 +32,7 @@ class Streams:
         contents: Any = load_contents(load) if load else None
         if isinstance(contents, dict):
             self._saved, self.unused = contents, dict(contents)
-        elif (
-            isinstance(contents, StreamForecaster) or type(contents).__name__ == "MarkovClassifier"
-        ):
+        elif load and isinstance(contents, StreamForecaster | stream_mc.MarkovClassifier):
             self._saved = {"": Stream.around(contents, config)}
         if load and not self._saved:
             raise ValueError(f"{load} holds no forecaster or classifier to replay with")
@@ -86,7 +84,7 @@ class Streams:
                 "name it with --input or --known-ahead, as when it was learned"
             )
         undeclared = set(recording.input_names) - set(self.needs)
-        takes_any = type(stream.model).__name__ == "MarkovForecaster" or (
+        takes_any = isinstance(stream.model, stream_mc.MarkovForecaster) or (
             self.labels and not self._saved
         )
         if undeclared and not takes_any:
@@ -135,23 +133,6 @@ class Streams:
         return ValueError(
             f"{name!r} is in {found}, but the model in {self._load} learned {learned}"
         )
-
-
-def start_over(clock: Clock, time: float) -> bool:
-    """If `time` is not after a saved clock's, set the clock back, keeping the period in phase."""
-    if clock.origin is None:
-        return False
-    if clock.step is None:
-        clock.origin = None if time <= clock.latest else clock.origin
-        return clock.origin is None
-    place = (time - clock.origin) / clock.step
-    if not -(2**52) < place < clock.tick + 0.5:
-        return False
-    tick = round(place)
-    gap = (tick - clock.tick - 1) % clock.period
-    clock.origin, clock.tick = time - tick * clock.step, tick - gap - 1
-    clock.latest = clock.origin + clock.tick * clock.step
-    return True
 
 
 def _spelling(unit: str) -> str:
