@@ -1,5 +1,6 @@
 """`stream-mc consume`: run a Kafka prediction worker."""
 
+import logging
 import signal
 import threading
 from pathlib import Path
@@ -46,6 +47,7 @@ brokers_option = setting(
 def command(config_path: Path | None, echo: bool, **flags: Any) -> None:
     """Predict each key of a Kafka topic, exactly once. Start more workers to scale out."""
     config = configure(config_path, flags)
+    logging.getLogger("stream_mc.kernels.compiler").handlers.clear()  # its line is not JSON
     stop = threading.Event()
 
     def request_stop(number: int, frame: object) -> None:

@@ -51,6 +51,7 @@ def _run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | 
                         started.enter_context(
                             metrics.served(settings.metrics_host, settings.metrics_port)
                         )
+                        log.info("loading kernels, which are compiled the first time")
                         load_kernels(config)
                         started.enter_context(_seldom_collecting())
                         has_started = True

@@ -28,6 +28,8 @@ class Trial:
     def __init__(self, cluster, seed=0):
         self.cluster, self.chance = cluster, random.Random(seed)
         self.topic = cluster.create(PARTITIONS)
+        eager = {"segment_ms": "5000", "min_cleanable_dirty_ratio": "0.1"}  # compacted meanwhile
+        cluster.create(PARTITIONS, f"{self.topic}.state", cleanup_policy="compact", **eager)
         self.sent = {f"bed-{i}": [] for i in range(KEYS)}
         self._config = cluster.folder / "faults.toml"
         self._config.write_text(SETTINGS)

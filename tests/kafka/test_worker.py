@@ -135,6 +135,15 @@ def test_bad_messages_become_dead_letters_and_the_worker_goes_on(cluster, capsys
     assert sum(e["count"] for e in events(capsys) if e["event"] == "dead letters") == 4
 
 
+def test_input_in_each_codec(cluster):
+    topic = cluster.create()
+    for codec in ("gzip", "lz4", "snappy", "zstd"):
+        with closing(connection.producer(cluster.settings, compression_type=codec)) as producer:
+            sent = producer.send(topic, b"1" + b" " * 1000, b"a")
+            connection.deliver(producer, [sent], PATIENCE)
+    assert [message["value"] for message in work(cluster, topic, [])["a"]] == [[1]] * 4
+
+
 def test_labels_in_one_stream(cluster):
     flags = {"model.kind": "classifier", "kafka.one_stream": True}
     answers = work(cluster, cluster.create(), [(None, "on"), (None, "off")] * 20, flags)[None]
