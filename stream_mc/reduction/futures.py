@@ -1,7 +1,7 @@
 """What each state predicts of the next symbols, and the few directions in which states differ."""
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from stream_mc.arrays import Floats
 from stream_mc.reduction.operators import Operators, Sparse, check_dense
@@ -45,7 +45,7 @@ def predictive_basis(
     scaled = sparse.csr_array(chances * root * (weights @ chances).clip(_LEAST_WEIGHT) ** -damping)
     directions = np.random.default_rng(0).normal(size=(n, width))
     for _ in range(_ITERATIONS):  # subspace iteration, for the leading left singular vectors
-        directions = linalg.qr(scaled @ (scaled.T @ directions), mode="economic")[0]
+        directions = np.linalg.qr(scaled @ (scaled.T @ directions))[0]
     images = scaled.T @ directions
     leading = directions @ np.linalg.eigh(images.T @ images)[1][:, ::-1][:, : size - 1]
     basis = np.linalg.qr(np.hstack([root, leading]))[0]
