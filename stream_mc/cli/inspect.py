@@ -17,7 +17,7 @@ def command(model: Path, as_json: bool) -> None:
     import msgspec
 
     from stream_mc.loading import load_contents
-    from stream_mc.reduction.description import describe
+    from stream_mc.cli.description import describe
 
     description = {"file_bytes": model.stat().st_size} | describe(load_contents(model))
     if as_json:

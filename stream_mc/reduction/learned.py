@@ -11,7 +11,7 @@ from stream_mc.arrays import Floats, Ints
 from stream_mc.estimators.binned import BinnedMarkovForecaster, Transitions
 from stream_mc.estimators.classifier import MarkovClassifier
 from stream_mc.estimators.regressor import MarkovRegressor
-from stream_mc.kernels.history import MAX_ORDER
+from stream_mc.kernels.classifier.history import MAX_ORDER
 from stream_mc.reduction.lookup import nearest
 from stream_mc.reduction.markov import HiddenMarkovProcess
 from stream_mc.reduction.operators import Operators, Sparse
