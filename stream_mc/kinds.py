@@ -5,7 +5,7 @@ from typing import Any
 
 from stream_mc.storage import Snapshot
 
-_MODULES = {
+MODULES = {
     "BinnedMarkovForecaster": "stream_mc",
     "MarkovAnomalyDetector": "stream_mc",
     "MarkovClassifier": "stream_mc",
@@ -17,6 +17,6 @@ _MODULES = {
 
 
 def restore(snapshot: Snapshot) -> Any:
-    if snapshot.kind not in _MODULES:
+    if snapshot.kind not in MODULES:
         raise ValueError(f"this release has no {snapshot.kind!r}; upgrade stream_mc")
-    return getattr(import_module(_MODULES[snapshot.kind]), snapshot.kind).restore(snapshot)
+    return getattr(import_module(MODULES[snapshot.kind]), snapshot.kind).restore(snapshot)

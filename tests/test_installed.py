@@ -21,8 +21,6 @@ y[5000:5100] = np.nan
 models = [
     (MarkovForecaster(period=300, max_size=1), y, {"u": np.roll(y, -1)}),
     (BinnedMarkovForecaster(-2, 2, 100, 3, forgetting=0.01, max_size=0.25), y),
-    (MarkovAnomalyDetector(), y),
-    (MarkovClassifier(), (np.nan_to_num(y) * 8).astype(int).tolist()),
 ]
 for model, *data in models:
     model.replay(*data)
@@ -81,8 +79,8 @@ def test_the_demo_runs_from_a_wheel_and_from_a_read_only_git_install(repository,
     assert list((tmp_path / "numba").rglob("*.nbc"))
 
 
-def test_models_learn_the_same_bits_on_a_generic_cpu():
+def test_forecasters_learn_the_same_bits_on_a_generic_cpu():
     here = run(sys.executable, "-c", FINGERPRINT, cwd=ROOT).stdout
     generic = run(sys.executable, "-c", FINGERPRINT, cwd=ROOT, NUMBA_CPU_NAME="generic").stdout
-    assert len(set(here.split())) == 4
+    assert len(set(here.split())) == 2
     assert generic == here

@@ -16,8 +16,8 @@ def command(model: Path, as_json: bool) -> None:
     """Describe MODEL: its settings, what it has seen, and any chain that it has counted."""
     import msgspec
 
-    from stream_mc.loading import load_contents
     from stream_mc.cli.description import describe
+    from stream_mc.loading import load_contents
 
     description = {"file_bytes": model.stat().st_size} | describe(load_contents(model))
     if as_json:

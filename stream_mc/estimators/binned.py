@@ -1,8 +1,9 @@
 """The chain of Garajayewa and Hofreiter as a river forecaster."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from stream_mc.estimators.inputs import from_columns, from_features
 from stream_mc.estimators.table import Tree
 from stream_mc.kernels import chain
 from stream_mc.kernels.chain import MAX_DEPTH, UNKNOWN
+from stream_mc.kernels.compiler import pinned
 from stream_mc.storage import Snapshot, expect
 
 LONGEST_GAP = 256
@@ -120,7 +122,7 @@ class BinnedMarkovForecaster(StreamForecaster):
     def learn_one(self, y: float | None, x: Features | None = None) -> None:
         value = y if type(y) is float else validation.sample(y)
         if self._belief is None and self.inputs is None and math.isfinite(value):
-            self._next = chain.learn(self._state, self._tree.index, self._tree.rows, value)
+            self._next = _pinned_learn()(self._state, self._tree.index, self._tree.rows, value)
             if math.isnan(self._next):
                 self._keep_room()
         else:
@@ -319,6 +321,12 @@ class BinnedMarkovForecaster(StreamForecaster):
         age = self.n_samples - nodes["visited"] + 1.0
         worth: Floats = nodes["count"] / np.where(is_row, nodes["unit"] * age, np.inf)
         return np.where((parents >= 0) & is_row[parents], worth[parents], worth)
+
+
+@cache
+def _pinned_learn() -> Callable[..., float]:
+    model = BinnedMarkovForecaster(0, 1)
+    return pinned(chain.learn, model._state, model._tree.index, model._tree.rows, 0.0)
 
 
 def _input_bins(inputs: Any) -> dict[str, Bins]:

@@ -75,7 +75,7 @@ def _is_full(chain: Record, vector: Ints) -> bool:
 def _find_row(chain: Record, index: Ints, vector: Ints) -> int:
     node = ROOT
     for axis in range(chain.depth):
-        node = find(index, edge(node, vector[axis]))
+        node = ABSENT if vector[axis] == UNKNOWN else find(index, edge(node, vector[axis]))
         if node == ABSENT:
             break
     return node
@@ -104,13 +104,15 @@ def _posterior(chain: Record, total: float, moment: float, unit: float) -> tuple
 
 
 @step
-def _read_row(
-    chain: Record, index: Ints, nodes: Records, row: int, symbol: int
-) -> tuple[float, float]:
-    """A row's mean symbol, and the probability it gives to `symbol`."""
+def _cell(index: Ints, row: int, symbol: int) -> int:
+    return ABSENT if symbol == UNKNOWN else find(index, edge(row, symbol))
+
+
+@step
+def _read_row(chain: Record, nodes: Records, row: int, cell: int) -> tuple[float, float]:
+    """A row's mean symbol, and the probability it gives to one of its cells."""
     mean, share = _posterior(chain, nodes[row].count, nodes[row].moment, nodes[row].unit)
-    child = ABSENT if symbol == UNKNOWN else find(index, edge(row, symbol))
-    count = 0.0 if child == ABSENT else nodes[child].count
+    count = 0.0 if cell == ABSENT else nodes[cell].count
     return mean, (count + chain.prior * nodes[row].unit) * share
 
 
@@ -155,7 +157,7 @@ def _smooth(
             )
             continue
         weight = 1 - distance / limit
-        mean, chance = _read_row(chain, index, nodes, node, symbol)
+        mean, chance = _read_row(chain, nodes, node, _cell(index, node, symbol))
         weights, means, chances = weights + weight, means + weight * mean, chances + weight * chance
         if len(out):
             spread += _add_row(chain, index, nodes, node, weight, out)
@@ -171,6 +173,12 @@ def _finish(out: Floats, spread: float, total: float) -> None:
 
 
 @step
+def _fill_from_row(chain: Record, index: Ints, nodes: Records, row: int, out: Floats) -> None:
+    out[:] = 0.0
+    _finish(out, _add_row(chain, index, nodes, row, 1.0, out), 1.0)
+
+
+@step
 def _predict(
     chain: Record, index: Ints, nodes: Records, vector: Ints, symbol: int, out: Floats
 ) -> tuple[float, float, bool]:
@@ -178,15 +186,14 @@ def _predict(
 
     `out` receives the whole distribution, unless it is empty.
     """
-    for i in range(len(out)):
-        out[i] = 0.0
-    full = _is_full(chain, vector)
-    row = _find_row(chain, index, vector) if full else ABSENT
+    row = _find_row(chain, index, vector)
     if row != ABSENT:
         if len(out):
-            _finish(out, _add_row(chain, index, nodes, row, 1.0, out), 1.0)
-        mean, chance = _read_row(chain, index, nodes, row, symbol)
+            _fill_from_row(chain, index, nodes, row, out)
+        mean, chance = _read_row(chain, nodes, row, _cell(index, row, symbol))
         return mean, chance, False
+    out[:] = 0.0
+    full = _is_full(chain, vector)
     if full and chain.bandwidth:
         weights, means, chances = _smooth(chain, index, nodes, vector, symbol, out)
         if weights:
@@ -223,20 +230,27 @@ def _forget(chain: Record, index: Ints, nodes: Records, row: int) -> None:
 
 
 @step
-def _count(chain: Record, index: Ints, nodes: Records, symbol: int) -> None:
-    node = ROOT
+def _count(chain: Record, index: Ints, nodes: Records, row: int, cell: int, symbol: int) -> None:
+    """Count a transition, whose row and cell exist."""
+    if chain.retention < 1 and nodes[row].count:
+        _forget(chain, index, nodes, row)
+    unit = nodes[row].unit
+    nodes[cell].count += unit
+    nodes[row].count += unit
+    nodes[row].moment += unit * symbol
+    nodes[row].visited = chain.samples
+
+
+@step
+def _count_new(chain: Record, index: Ints, nodes: Records, symbol: int) -> None:
+    """Count a transition, adding its cell and whatever else is missing."""
+    row = ROOT
     for axis in range(chain.depth):
-        node = _child(index, nodes, node, chain.vector[axis])
-    row = nodes[node]
-    if not row.unit:
-        row.unit = 1.0
+        row = _child(index, nodes, row, chain.vector[axis])
+    if not nodes[row].unit:
+        nodes[row].unit = 1.0
         chain.unseen += 1
-    elif chain.retention < 1:
-        _forget(chain, index, nodes, node)
-    nodes[_child(index, nodes, node, symbol)].count += row.unit
-    row.count += row.unit
-    row.moment += row.unit * symbol
-    row.visited = chain.samples
+    _count(chain, index, nodes, row, _child(index, nodes, row, symbol), symbol)
 
 
 @step
@@ -257,22 +271,24 @@ def _quantile(chain: Record, distribution: Floats, level: float) -> float:
 
 @step
 def _take(chain: Record, index: Ints, nodes: Records, y: float, out: Floats) -> tuple[float, float]:
-    """Predict a sample and learn it. Return the prediction and the chance of its bin."""
-    point = chance = math.nan
-    symbol = symbol_of(chain, y) if math.isfinite(y) else UNKNOWN
-    if chain.samples:
+    """Predict a finite sample and learn it. Return the prediction and the chance of its bin."""
+    symbol, mean, chance = symbol_of(chain, y), math.nan, math.nan
+    chain.samples += 1
+    chain.clipped += (y < chain.low) | (y > chain.high)
+    row = _find_row(chain, index, chain.vector)
+    cell = ABSENT if row == ABSENT else find(index, edge(row, symbol))
+    if cell != ABSENT:  # nearly always, so this way looks nothing up twice
+        if len(out):
+            _fill_from_row(chain, index, nodes, row, out)
+        mean, chance = _read_row(chain, nodes, row, cell)
+        _count(chain, index, nodes, row, cell, symbol)
+    elif chain.samples > 1:
         mean, chance, borrowed = _predict(chain, index, nodes, chain.vector, symbol, out)
-        point = value_at(chain, mean + 0.5)
         chain.borrowed += borrowed
-    if symbol == UNKNOWN:
-        chain.missing += 1
-    else:
-        chain.samples += 1
-        chain.clipped += not chain.low <= y <= chain.high
         if _is_full(chain, chain.vector):
-            _count(chain, index, nodes, symbol)
+            _count_new(chain, index, nodes, symbol)
     _shift_in(chain, symbol)
-    return point, chance
+    return value_at(chain, mean + 0.5), chance
 
 
 @kernel
@@ -307,7 +323,10 @@ def replay(
         for i in range(inputs.shape[1]):
             chain.vector[chain.order + i] = inputs[t, i]
         started = chain.samples > 0
-        point[t], chance[t] = _take(chain, index, nodes, y[t], distribution)
+        if math.isfinite(y[t]):
+            point[t], chance[t] = _take(chain, index, nodes, y[t], distribution)
+        else:
+            point[t], chance[t], chain.missing = math.nan, math.nan, chain.missing + 1
         for i in range(len(levels)):
             bounds[t, i] = _quantile(chain, distribution, levels[i]) if started else math.nan
     return len(y)

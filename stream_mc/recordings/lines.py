@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -11,6 +12,11 @@ from typing import Any
 STANDARD = Path("-")
 PIECE_BYTES = 2**20
 LONGEST_LINE = 2**22
+_LONGEST_CELL = 2000
+_BROKEN_CELL = re.compile(
+    rf'"(?<![^,;|\t\n]")(?:[^"\n]++|"")*+\n(?:[^"]|""){{0,{_LONGEST_CELL}}}+"(?=[,;|\t\n])'
+)
+"""A quoted cell with a line break in it. A stray quote has no partner that ends a cell."""
 
 
 class Lines:
@@ -30,14 +36,21 @@ class Lines:
             )
             file = gzip.GzipFile(fileobj=raw) if self._path.suffix.lower() == ".gz" else raw
             read, rest = file.read1 if self.is_live else file.read, ""
+            held = 0 if self.is_live else 2 * _LONGEST_CELL  # or a piece could end inside a cell
             while data := read(PIECE_BYTES):
                 text = (rest + decoder.decode(data)).replace("\r\n", "\n").replace("\r", "\n")
-                whole, end, rest = text.rpartition("\n")
+                text = _mended(text)
+                end = text.rfind("\n", 0, max(len(text) - held, 0)) + 1
+                whole, rest = text[:end], text[end:]
                 if len(rest) > LONGEST_LINE:
                     raise ValueError(f"it has a line of over {LONGEST_LINE:,} characters")
                 if not self.is_live:
                     self.progress = raw.tell() / max(self._path.stat().st_size, 1)
                 if end:
-                    yield whole + end
+                    yield whole
             if rest:
-                yield rest + "\n"
+                yield _mended(rest.removesuffix("\n") + "\n")
+
+
+def _mended(text: str) -> str:
+    return _BROKEN_CELL.sub(lambda cell: cell[0].replace("\n", " "), text)

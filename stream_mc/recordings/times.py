@@ -38,6 +38,7 @@ _UNIT_WORDS = {
     "d": "days?",
 }
 _SPREADSHEET_1970 = 25_569
+_LOGGER_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600]
 
 
 def has_word(name: str, words: str) -> bool:
@@ -46,17 +47,25 @@ def has_word(name: str, words: str) -> bool:
     return any(re.fullmatch(words, part) for part in parts)
 
 
+def _has_logger_step(days: Floats) -> bool:
+    """Whether these numbers, as days, are a usual interval apart. As seconds it is an odd one."""
+    step = np.median(np.diff(days)) * DAY if len(days) > 2 else 0
+    return bool(np.isclose(step, _LOGGER_STEPS, rtol=0.005).any())
+
+
 class Counted:
     """Times written as numbers. Their unit is stated, or follows from their size."""
 
     def __init__(self, column: Channel, head: Cells, numbers: Numbers, unit: str | None) -> None:
         self._numbers, self._origin = numbers, 0.0
-        size = np.abs(np.nan_to_num(numbers(head))).max(initial=0)
+        first = np.nan_to_num(numbers(head))
+        size = np.abs(first).max(initial=0)
         stated = f"{column.name} {column.unit or ''} {numbers.after}"
         unit = unit or next(
             (u for u, words in _UNIT_WORDS.items() if has_word(stated, words)), None
         )
-        if not unit and has_word(column.name, "date.*") and 20_000 < size < 80_000:
+        are_days = has_word(column.name, "date.*") or _has_logger_step(first)
+        if 20_000 < size < 80_000 and (unit == "d" or (are_days and not unit)):
             unit, self._origin = "d", _SPREADSHEET_1970
         by_size = (u for u in ("ns", "us", "ms") if size * unit_seconds(u) > 1e8)
         unit = unit or next(by_size, "s")

@@ -55,7 +55,7 @@ def replay(arguments, stdin=None):
     """The output, and the summary of each channel."""
     result = invoke(f"{arguments} --output out.csv --json", stdin)
     assert result.exit_code == 0, result.stderr
-    return pd.read_csv("out.csv", float_precision="round_trip"), json.loads(result.stdout)[
+    return pd.read_csv("out.csv"), json.loads(result.stdout)[
         "channels"
     ]
 
@@ -96,7 +96,7 @@ def test_the_papers_experiment(ecg):
     [
         ("b.jsonl", lambda name: pd.read_json(name, lines=True, precise_float=True)),
         ("b.parquet", pd.read_parquet),
-        ("b.CSV.gz", lambda name: pd.read_csv(gzip.open(name), float_precision="round_trip")),  # noqa: SIM115
+        ("b.CSV.gz", lambda name: pd.read_csv(gzip.open(name))),  # noqa: SIM115
     ],
 )
 def test_each_format_holds_the_same_rows(name, reader):

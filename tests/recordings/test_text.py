@@ -84,6 +84,15 @@ def test_the_size_of_a_piece_changes_nothing(tmp_path, monkeypatch, size):
     assert block.values.tolist() == [i * i % 17 + 0.5 for i in range(90)]
 
 
+@pytest.mark.parametrize("size", [50, 2**20])
+def test_a_line_break_in_a_quoted_cell_loses_no_row(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(lines, "PIECE_BYTES", size)
+    rows = "".join(f'"a ""{i}""\r\nb,\r\nc",{i * i % 17},""\r\n' for i in range(400))
+    recording, block = read(tmp_path, f'note,"water\nlevel",more\n{rows}')
+    assert block.values.tolist() == [i * i % 17 for i in range(400)]
+    assert recording.channels[0].name == "water level"
+
+
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(
     st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=12),

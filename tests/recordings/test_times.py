@@ -109,3 +109,9 @@ def test_newest_first_is_refused(tmp_path):
 def test_the_usual_step_ignores_jitter_and_gaps(tmp_path):
     times = np.delete(60 * np.arange(200) + np.arange(200) % 3, [5, 6, 90])
     assert read(tmp_path, table(times, "time"))[0].usual_step == 60
+
+
+@pytest.mark.parametrize(("step", "seconds"), [(1 / 24, 3600), (1 / 288, 300), (0.004, 0.004)])
+def test_a_logging_interval_tells_a_spreadsheets_days_from_seconds(tmp_path, step, seconds):
+    recording, _ = read(tmp_path, table((f"{45_363.5 + i * step:.9f}" for i in range(9)), "time"))
+    assert (recording.usual_step, recording.dated) == (pytest.approx(seconds), seconds > 1)

@@ -49,7 +49,7 @@ class Track:
     def observe(self, y, error=0.0):
         if not self.samples:
             self.past, self.mean = [y] * 64, y
-        self.samples, self.is_lost = self.samples + 1, False
+        self.samples, self.real, self.is_lost = self.samples + 1, y, False
         change = abs(y - self.past[0])
         if change and not self.scale:
             self.restart(change, 1)
@@ -92,7 +92,8 @@ class Track:
 
 
 class LeastSquares:
-    def __init__(self, n, variance):
+    def __init__(self, n, variance, least_news=0.1):
+        self.least_news, self.owed = least_news, 0
         self.weights, self.covariance = np.zeros(n), variance * np.eye(n)
 
     def learn(self, features, error, made, turn=None):
@@ -101,7 +102,10 @@ class LeastSquares:
         direction = self.covariance @ features
         doubt = direction @ features
         self.weights = self.weights + direction * error / (noise + doubt)
-        self.covariance = self.covariance - np.outer(direction, direction) / (noise + doubt)
+        self.owed += doubt / noise
+        if self.owed >= self.least_news and doubt:
+            noise, self.owed = doubt / self.owed, 0  # as if this sample had told all that is owed
+            self.covariance = self.covariance - np.outer(direction, direction) / (noise + doubt)
         if turn is not None and self.covariance[turn % 32, turn % 32] < 0.04:
             self.covariance[turn % 32, turn % 32] += 32 * 4e-8
         return direction / (doubt + 1e-4)
@@ -130,7 +134,7 @@ class Forecaster:
     def __init__(self, n_inputs=0, period=None):
         n = n_inputs + bool(period)
         self.track, self.tracks = Track(), [Track() for _ in range(n)]
-        self.inputs, self.blend = [Input() for _ in range(n)], LeastSquares(3 * n, 0)
+        self.inputs, self.blend = [Input() for _ in range(n)], LeastSquares(3 * n, 0, 0)
         self.n_inputs, self.period, self.profile = n_inputs, period, {}
         self.linear, self.rows, self.errors = LeastSquares(32, 0.04), {}, Errors()
         self.agreement, self.power, self.merit, self.caution = 0, 0, [0] * 4, 1
@@ -200,8 +204,8 @@ class Forecaster:
             after, before = tracks[-1].past[:2] if self.period else (self.home, self.home)
             change = after - before + 0.05 * (before - last)
         made.centre = made.point = last + change
-        if abs(change) < 64 * track.resolution:
-            made.point = last + round(change / track.resolution) * track.resolution
+        if abs(steps := (made.centre - track.real) / track.resolution) < 64:
+            made.point = track.real + round(steps) * track.resolution
         return made
 
     def learn_inputs(self, made, move):
@@ -294,7 +298,7 @@ class Forecaster:
 
     def make_trial(self):
         self.trials += 1
-        wait = np.clip(self.track.samples // 256, 8, 128)
+        wait = np.clip(self.track.samples // 256, 8, 256)
         jitter = (self.trials**2 * 2654435761 >> 16) % wait
         self.next_trial = self.track.samples + wait // 2 + jitter
         longest = 2 * math.gcd(self.trials, 4096)

@@ -12,6 +12,8 @@ from stream_mc.kernels.lanes import Lanes, load, store, total
 PRIOR_VARIANCE = 0.04
 DRIFT = 4e-08
 """The variance that each weight gains a sample. Unlike a forgetting factor it cannot wind up."""
+LEAST_NEWS = 0.1
+"""The covariance is the dear part, so it is updated only once this much information is owed."""
 LEAST_DOUBT = 0.0001
 NOISE_FLOOR = 1.4
 """Errors below this many times the usual one count about alike."""
@@ -28,6 +30,7 @@ LINEAR_MODEL = np.dtype(
         ("covariance", "f8", (FEATURES, FEATURES)),
         ("weights", "f8", (FEATURES,)),
         ("gain", "f8", (FEATURES,)),  # working memory of `learn`
+        ("owed", "f8"),  # the sum of doubt / noise since the covariance was updated
     ]
 )
 
@@ -36,6 +39,15 @@ LINEAR_MODEL = np.dtype(
 def predict(model: Record, features: Floats) -> float:
     move: float = total(load(model.weights, FEATURES) * load(features, FEATURES))
     return move
+
+
+@step
+def _narrow_down(model: Record, gain: Lanes) -> None:
+    """Subtracting gain * gain keeps the matrix exactly symmetric."""
+    covariance, model.owed = model.covariance, 0.0
+    store(model.gain, gain)
+    for i in range(FEATURES):
+        store(covariance[i], load(covariance[i], FEATURES) - gain * model.gain[i])
 
 
 @step
@@ -52,12 +64,10 @@ def learn(model: Record, features: Floats, error: float, noise: float, turn: int
         odd += load(covariance[i + 1], FEATURES) * features[i + 1]
     direction = even + odd
     doubt = abs(total(direction * load(features, FEATURES)))
-    precision = 1 / (noise + doubt)
-    store(model.weights, load(model.weights, FEATURES) + direction * (error * precision))
-    gain = direction * math.sqrt(precision)  # subtracting gain * gain keeps the matrix symmetric
-    store(model.gain, gain)
-    for i in range(FEATURES):
-        store(covariance[i], load(covariance[i], FEATURES) - gain * model.gain[i])
+    store(model.weights, load(model.weights, FEATURES) + direction * (error / (noise + doubt)))
+    model.owed += doubt / noise
+    if model.owed >= LEAST_NEWS:
+        _narrow_down(model, direction * math.sqrt(model.owed / ((1 + model.owed) * doubt)))
     i = turn % FEATURES
     covariance[i, i] += FEATURES * DRIFT * (covariance[i, i] < PRIOR_VARIANCE)
     return direction * (1 / (doubt + LEAST_DOUBT))

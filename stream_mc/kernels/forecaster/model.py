@@ -25,7 +25,7 @@ from stream_mc.kernels.index import room
 from stream_mc.kernels.scale import clip
 from stream_mc.kernels.stack import copy, scratch
 
-FIRST_WAIT, LAST_WAIT = 8, 128
+FIRST_WAIT, LAST_WAIT = 8, 256
 SAMPLES_PER_WAIT = 256
 """Trial forecasts come every FIRST_WAIT samples or so, and more rarely as the model ages."""
 NEVER = 2**62

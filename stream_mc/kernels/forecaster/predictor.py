@@ -44,12 +44,12 @@ def _guess(model: Model, track: Record, input_tracks: Records, out: Record) -> L
 @step
 def _correct(model: Model, track: Record, features: Lanes, out: Record) -> None:
     """Add the tables' corrections, and fill the move and the spread."""
-    lately, index, rows = model.state[0].score, model.slots, model.rows
-    tables.locate(index, out.readings, out.visits)
+    lately = model.state[0].score
+    tables.locate(model.slots, model.rows, out.readings, track.error_size / out.unit, out.visits)
     correction = spread = 0.0
     for table in range(TABLES):
-        visit, usual = out.visits[table], track.error_size / out.unit
-        trust, its_spread = tables.consult(index, rows, out.readings, features, table, usual, visit)
+        visit = out.visits[table]
+        trust, its_spread = tables.consult(model.rows, features, visit)
         correction += (1 / TABLES + trust) * visit.move
         spread += its_spread
     out.correction = correction
@@ -80,9 +80,10 @@ def predict(model: Model, track: Record, input_tracks: Records, out: Record) -> 
     elif not score.has_merit(model.state[0].score, track):
         change = 0.0
     out.centre = clip(last(track) + change, LARGEST)
+    change += last(track) - track.real
     if abs(change) < ROUNDED_STEPS * track.resolution:
         change = np.rint(change / track.resolution) * track.resolution
-    out.point = clip(last(track) + change, LARGEST)
+    out.point = clip(track.real + change, LARGEST)
 
 
 @step

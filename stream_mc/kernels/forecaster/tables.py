@@ -105,27 +105,25 @@ def _borrow(
 
 
 @step
-def locate(index: Ints, readings: Floats, visits: Records) -> None:
-    """Look up every table before reading any, so that the cache misses overlap."""
+def locate(index: Ints, rows: Records, readings: Floats, spread: float, visits: Records) -> None:
+    """Find or make up each table's row. `spread` is the usual one.
+
+    Each stage goes through all the tables, so that their cache misses overlap.
+    """
     for table in range(TABLES):
         visits[table].key = _key(readings, table)
+    any_absent = False
     for table in range(TABLES):
         visits[table].row = find(index, visits[table].key)
+        any_absent |= visits[table].row == ABSENT
+    for table in range(TABLES if any_absent else 0):
+        if visits[table].row == ABSENT:
+            _borrow(index, rows, readings, table, spread, visits[table])
 
 
 @step
-def consult(
-    index: Ints,
-    rows: Records,
-    readings: Floats,
-    features: Lanes,
-    table: int,
-    spread: float,
-    visit: Record,
-) -> tuple[float, float]:
-    """Set the visit's move, and return its row's trust and spread. `spread` is the usual one."""
-    if visit.row == ABSENT:
-        _borrow(index, rows, readings, table, spread, visit)
+def consult(rows: Records, features: Lanes, visit: Record) -> tuple[float, float]:
+    """Set the visit's move, and return its row's trust and spread."""
     row = visit.borrowed if visit.row == ABSENT else rows[visit.row]
     visit.move = total(load(row.slopes, FEATURES) * features)
     return row.trust, row.spread

@@ -35,6 +35,7 @@ TRACK = np.dtype(
         ("samples", "i8"),
         ("repeats", "i8"),  # of the last value
         ("is_lost", "i8"),  # the forecasts since the last real sample have run away
+        ("real", "f8"),  # the last real sample
         ("mean", "f8"),
         ("resolution", "f8"),  # the smallest change so far
         ("odd_run", "f8"),  # positive for large changes, negative for small ones
@@ -114,7 +115,7 @@ def observe(track: Record, y: float, error: float) -> None:
     if not track.samples:
         track.ring[:] = y
         track.mean = y
-    track.samples, track.is_lost = track.samples + 1, False
+    track.samples, track.real, track.is_lost = track.samples + 1, y, False
     change = abs(y - last(track))
     if change and not track.scale:
         _restart_scale(track, change, 1.0)
