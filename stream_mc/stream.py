@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+import stream_mc
 from stream_mc.arrays import Flags, Floats
 from stream_mc.clock import LATE, Clock
 from stream_mc.config import Config
@@ -150,7 +151,13 @@ class Stream(Saveable):
         parts = {name: restore(part) for name, part in snapshot.parts.items()}
         rate = msgspec.convert(snapshot.fields["rate"], float | None)
         unit = msgspec.convert(snapshot.fields["unit"], str | None)
-        return cls(parts["model"], clock, parts.get("detector"), rate, unit)
+        model, detector = parts["model"], parts.get("detector")
+        is_numeric = isinstance(model, StreamForecaster)
+        expect(is_numeric or isinstance(model, stream_mc.MarkovClassifier), "it has no predictor")
+        if detector is not None:
+            fits = is_numeric and isinstance(detector, stream_mc.MarkovAnomalyDetector)
+            expect(fits, "its detector does not fit")
+        return cls(model, clock, detector, rate, unit)
 
     def _replay(
         self, values: Values, inputs: Mapping[str, Values] | None, quantiles: tuple[float, float]

@@ -3,13 +3,14 @@
 Each has learned the bundled ECG up to START. `expected.json` has what it made of the next samples.
 """
 
+import copy
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from stream_mc import MarkovAnomalyDetector, MarkovClassifier, example_ecg, kinds
+from stream_mc import MarkovAnomalyDetector, MarkovClassifier, example_ecg, kinds, storage
 from stream_mc.loading import load_contents, save_streams
 
 FOLDER = Path(__file__).parent / "fixtures"
@@ -58,3 +59,35 @@ def test_nothing_is_lost_in_opening_it(path, tmp_path):
 
 def test_every_kind_has_a_fixture():
     assert {path.stem.split("-")[0] for path in FILES} == {*kinds.MODULES, "Streams"}
+
+
+def set_field(array, field, value):
+    return lambda saved: saved.arrays[array][field].fill(value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "damage"),
+    [
+        ("BinnedMarkovForecaster", set_field("rows", "stop", -(2**31))),
+        ("BinnedMarkovForecaster", set_field("rows", "stop", 1000)),
+        ("BinnedMarkovForecaster", set_field("state", "vector", -2)),
+        ("MarkovForecaster", set_field("state", "period", 0)),
+        ("MarkovForecaster", set_field("evicted", ..., 2**63 - 1)),
+        ("MarkovForecaster", lambda saved: saved.fields.update(inputs=[None])),
+        (
+            "Streams",
+            lambda saved: (parts := saved.parts["ecg"].parts).update(model=parts["detector"]),
+        ),
+        (
+            "Streams",
+            lambda saved: (parts := saved.parts["ecg"].parts).update(detector=parts["model"]),
+        ),
+    ],
+)
+def test_a_well_formed_file_with_impossible_contents_is_refused(kind, damage, tmp_path):
+    with (FOLDER / f"{kind}-1.npz").open("rb") as file:
+        saved = copy.deepcopy(storage.read(file))
+    damage(saved)
+    storage.save(saved, tmp_path / "bad.npz")
+    with pytest.raises(ValueError, match=r"cannot load .*bad\.npz"):
+        load_contents(tmp_path / "bad.npz")

@@ -217,6 +217,7 @@ class BinnedMarkovForecaster(StreamForecaster):
             expect(0 < len(histories) <= BEAM and model._started, "its belief is invalid")
         known = (histories[:, 0] >= 0).all() or not model._started
         in_range = (histories < model.bins).all() and (nodes["first"] >= 0).all()
+        in_range &= (nodes["first"] <= nodes["stop"]).all()
         widest = max(bins.count for bins in (model._bins, *model._input_bins.values()))
         is_row = model._tree.depths == model._depth
         in_range &= (nodes["stop"] <= np.where(is_row, model.bins, widest)).all()

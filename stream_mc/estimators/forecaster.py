@@ -6,6 +6,7 @@ from functools import cache
 from itertools import islice
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 
 from stream_mc import validation
@@ -132,7 +133,7 @@ class MarkovForecaster(StreamForecaster):
     @classmethod
     def _from_snapshot(cls, snapshot: Snapshot) -> Self:
         model = cls(**snapshot.fields["settings"])
-        model._admit(snapshot.fields["inputs"])
+        model._admit(msgspec.convert(snapshot.fields["inputs"], list[str | int]))
         model._share_memory()
         for name in _SAVED:
             array = getattr(model._model, name)

@@ -99,6 +99,7 @@ class Table:
         self._fill(keys, snapshot.array("rows", self.rows.dtype, len(keys)), 0)
         expect(len(self) == len(keys), "a key is repeated")
         self.evicted = int(snapshot.array("evicted", np.int64))
+        expect(0 <= self.evicted < 2**62, "a counter is out of range")
 
     def __getstate__(self) -> tuple[int, int, Ints, Records]:
         return self.max_rows, self.evicted, self.keys, self.used

@@ -90,7 +90,7 @@ class Run:
 
     def _predict_ahead(self, sample: Block) -> tuple[Predictions, list[float]]:
         """Take one sample, score the forecast that was made for it, and forecast from it."""
-        made, clock, value = self._predict(sample), self.stream.clock, sample.values[0]
+        made, clock, value = self._predict(sample), self.stream.clock, float(sample.values[0])
         while self._awaited and self._awaited[0][0] <= clock.tick:
             tick, point, last = self._awaited.popleft()
             if tick == clock.tick and np.isfinite(value):
@@ -102,7 +102,9 @@ class Run:
         horizon = self._forecast.horizon
         coming = self.stream.forecast(horizon, self._forecast.quantiles)
         if not made.late[0]:
-            self._awaited.append((clock.tick + horizon, coming.point[-1], self.tally.last))
+            self._awaited.append(
+                (clock.tick + horizon, float(coming.point[-1]), float(self.tally.last))
+            )
         time = np.nan if coming.times is None else coming.times[-1]
         return made, [time, coming.point[-1], coming.lower[-1], coming.upper[-1]]
 

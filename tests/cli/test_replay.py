@@ -55,9 +55,7 @@ def replay(arguments, stdin=None):
     """The output, and the summary of each channel."""
     result = invoke(f"{arguments} --output out.csv --json", stdin)
     assert result.exit_code == 0, result.stderr
-    return pd.read_csv("out.csv"), json.loads(result.stdout)[
-        "channels"
-    ]
+    return pd.read_csv("out.csv"), json.loads(result.stdout)["channels"]
 
 
 def refusal(arguments, stdin=None):
