@@ -26,8 +26,8 @@ def plot(points: dict[str, tuple[float, float | None, float | None]], path: Path
             if time:
                 axes.plot(time, error, "o", c=colour, mfc=face)
         if known:
-            place = {"xytext": (-3, 6), "textcoords": "offset points"}
-            axes.annotate(name, (known[0], error), color=colour, **place)
+            place = {"xytext": (0, -14 if "RLS" in name else 7), "textcoords": "offset points"}
+            axes.annotate(name, (known[0], error), color=colour, ha="center", **place)
     axes.axhline(1, c="#8993a1", ls=":", label="repeating the last value")
     axes.plot([], "o", c="#57606a", label="a whole array")
     axes.plot([], "o", c="#57606a", mfc="white", label="one call a sample")

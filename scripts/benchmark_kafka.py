@@ -31,6 +31,7 @@ from tests.kafka.cluster import Cluster, scrape, wait_until
 ECG = example_ecg()
 MIB = 2**20
 PATIENCE = 600
+REPEATS = 5
 LIVE_SECONDS = 100
 """With default settings, 500 feeds on four partitions are first snapshotted after about 80 s."""
 
@@ -83,12 +84,15 @@ def bare_rate(cluster, topic, count):
 def rate(cluster, scale):
     count = round(60_000 * scale)
     for keys, is_timed in [(100, False), (100, True), (2000, False)]:
-        topic, messages = cluster.create(), []
+        messages = []
         for i in range(count):
             value = ECG[(i % keys * 37 + i // keys) % len(ECG)]
             messages.append((f"k{i % keys}", {"value": value, "time": i} if is_timed else value))
-        cluster.send(topic, messages)
-        bare, ours = bare_rate(cluster, topic, count), worker_rate(cluster, topic, count)
+        rates = []
+        for _ in range(REPEATS):
+            cluster.send(topic := cluster.create(), messages)
+            rates.append([bare_rate(cluster, topic, count), worker_rate(cluster, topic, count)])
+        bare, ours = np.median(rates, axis=0)
         show(
             f"One-sample messages a second, {keys:,} keys{', with times' * is_timed}",
             f"{ours:,.0f}, or {ours / bare:.2f} of a bare loop's {bare:,.0f}",

@@ -22,6 +22,7 @@ from river.time_series import SNARIMAX, HoltWinters
 
 from stream_mc import BinnedMarkovForecaster, MarkovForecaster
 from stream_mc.arrays import Floats
+from stream_mc.kernels.lanes import load, store, total
 
 TUNING_SAMPLES = 5000
 RLS_LAGS, BOOSTED_LAGS = 16, 64
@@ -135,29 +136,26 @@ def padasip_rls(y: Floats) -> Entry:
     return _tuned(y, run, [{"forgetting": factor} for factor in FORGETTING])
 
 
-@numba.njit(fastmath=True)
+@numba.njit(error_model="numpy")
 def _least_squares(z: Floats, forgetting: float) -> tuple[Floats, Floats]:
-    covariance, point = np.eye(RLS_LAGS), z.copy()
-    weights, lags, gain = np.zeros(RLS_LAGS), np.zeros(RLS_LAGS), np.zeros(RLS_LAGS)
+    """On the same vector instructions as our kernels."""
+    state, point = np.eye(RLS_LAGS + 2, RLS_LAGS), z.copy()
+    covariance, weights, gain = state[:RLS_LAGS], state[-2], state[-1]
+    changes = np.concatenate((np.zeros(RLS_LAGS + 1), np.diff(z)))
     for t in range(1, len(z)):
-        move, variance = 0.0, forgetting
+        lags = load(changes[t:], RLS_LAGS)
+        move = total(load(weights, RLS_LAGS) * lags)
+        direction = lags * 0.0
         for i in range(RLS_LAGS):
-            total = 0.0
-            for j in range(RLS_LAGS):
-                total += covariance[i, j] * lags[j]
-            gain[i] = total
-            move += weights[i] * lags[i]
-            variance += total * lags[i]
-        point[t], change, root = z[t - 1] + move, z[t] - z[t - 1], 1 / np.sqrt(variance)
+            direction += load(covariance[i], RLS_LAGS) * changes[t + i]
+        root = 1 / np.sqrt(forgetting + total(direction * lags))
+        point[t], direction = z[t - 1] + move, direction * root
+        store(gain, direction)
+        store(weights, load(weights, RLS_LAGS) + direction * (root * (z[t] - point[t])))
         for i in range(RLS_LAGS):
-            gain[i] *= root
-            weights[i] += gain[i] * root * (change - move)
-        for i in range(RLS_LAGS):
-            for j in range(RLS_LAGS):
-                covariance[i, j] = (covariance[i, j] - gain[i] * gain[j]) * (1 / forgetting)
-        for i in range(RLS_LAGS):
-            lags[i], change = change, lags[i]
-    return point, np.vstack((covariance, weights[None], lags[None]))
+            narrowed = load(covariance[i], RLS_LAGS) - direction * gain[i]
+            store(covariance[i], narrowed * (1 / forgetting))
+    return point, state
 
 
 def compiled_rls(y: Floats) -> Entry:

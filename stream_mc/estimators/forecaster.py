@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, Self
 
 import msgspec
@@ -170,27 +170,34 @@ class MarkovForecaster(StreamForecaster):
     def _replay(
         self, y: Floats, x: Columns, levels: Floats, point: Floats, bounds: Floats, chance: Floats
     ) -> None:
-        columns = {} if x is None else numeric_columns(x, len(y))
+        if x is None:
+            self._run(y, NO_INPUTS, levels, point, bounds, chance)
+            return
+        columns = numeric_columns(x, len(y))
         arrivals = {
             name: int(known.argmax())
             for name, column in columns.items()
             if name not in self._places and (known := np.isfinite(column)).any()
         }
-        if arrivals:
-            self._check_room_for(len(arrivals))
+        self._check_room_for(len(arrivals))
         # As in the loop, an input is admitted at its first value, and takes room from rows after.
-        firsts, t = set(arrivals.values()), 0
-        for stop in sorted({*firsts, *(first + 1 for first in firsts), len(y)}):
+        firsts = set(arrivals.values())
+        stops = sorted({*firsts, *(first + 1 for first in firsts), len(y)})
+        for t, stop in pairwise([0, *stops]):
             given = self._lines(columns, t, stop)
-            while t < stop:
-                results = point[t:], bounds[t:], chance[t:]
-                taken = _pinned("replay")(self._model, y[t:stop], given, levels, *results)
-                given, t = given[taken:], t + taken
-                self._keep_room()
+            self._run(y[t:stop], given, levels, point[t:], bounds[t:], chance[t:])
             if stop - 1 in firsts:
                 self._share_memory()
             if stop in firsts:
                 self._admit([name for name, first in arrivals.items() if first == stop])
+
+    def _run(self, y: Floats, given: Floats, levels: Floats, *results: Floats) -> None:
+        while len(y):
+            t = _pinned("replay")(self._model, y, given, levels, *results)
+            self._keep_room()
+            if t == len(y):
+                break
+            y, given, results = y[t:], given[t:], tuple(result[t:] for result in results)
 
     def _skip(self, n: int) -> None:
         """Only the end of a very long gap is forecast through, at its right place in the season."""
@@ -206,8 +213,6 @@ class MarkovForecaster(StreamForecaster):
         return np.array(values, np.float64).reshape(len(lines), len(self._places))
 
     def _lines(self, columns: dict[Hashable, Floats], start: int, stop: int) -> Floats:
-        if not columns:
-            return NO_INPUTS
         lines = np.full((stop - start, len(self._places)), np.nan)
         for name in columns.keys() & self._places:
             lines[:, self._places[name]] = columns[name][start:stop]

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_mc.kafka.answers import Outcome
 from stream_mc.kafka.partition import Held
+from stream_mc.stream import is_present
 
 
 def score(outcome: Outcome, models: Mapping[bytes, Held]) -> dict[str, float]:
@@ -16,8 +17,7 @@ def score(outcome: Outcome, models: Mapping[bytes, Held]) -> dict[str, float]:
     keys, pieces, made = zip(*runs, strict=True)
     values, point = np.concatenate(pieces), np.concatenate([run.point for run in made])
     is_label = values.dtype == object
-    present = np.not_equal(values, np.array(None)) if is_label else np.isfinite(values)
-    present &= ~np.concatenate([run.late for run in made])
+    present = is_present(values) & ~np.concatenate([run.late for run in made])
     stops = present.cumsum()[np.cumsum([len(piece) for piece in pieces]) - 1].tolist()
     values, point = values[present], point[present]
 

@@ -22,7 +22,7 @@ from stream_mc.kafka.reporter import Reporter
 from stream_mc.kafka.scores import score
 from stream_mc.kafka.state import Rules
 
-TRANSACTION_BYTES = 2**19
+TRANSACTION_BYTES = 2**21
 """A transaction ends once its input, and the forecasts for it, come to this."""
 BYTES_A_STEP = 20
 LONGEST_BATCH_SECONDS = 1800

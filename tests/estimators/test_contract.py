@@ -72,6 +72,14 @@ def test_any_chunking_and_any_copy_go_on_bit_for_bit(make, tmp_path_factory, see
     assert_array_equal(np.concatenate(pieces), replayed(make(), y, u))
 
 
+def test_a_ready_forecast_equals_replay(make):
+    (y, _), model, looped = stream(0, 400), make(), []
+    for value in y.tolist():
+        looped += model.forecast(1)
+        model.learn_one(value)
+    assert_array_equal(looped[1:], make().replay(y).point[1:])
+
+
 def test_before_the_first_sample(make):
     model = make()
     assert model.forecast(2) == [0.0, 0.0]

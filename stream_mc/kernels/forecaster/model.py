@@ -169,15 +169,19 @@ def learn(model: Model, y: float, x: Floats, is_ready: bool) -> float:
     `is_ready` says that the last call returned one, and that nothing has happened since.
     """
     state = model.state[0]
-    if not is_ready:
+    if not is_ready or len(model.inputs):
         _receive_all(model, model.input_tracks, x, 0, _now(state))
         predictor.predict(model, state.track, model.input_tracks, model.next[0])
     _take(model, y, x[:0])
-    if len(model.inputs) or room(model.slots) < TABLES:
+    if len(model.inputs) > (len(model.profile) > 0) or room(model.slots) < TABLES:
         return math.nan
+    if len(model.inputs):  # the season must not take its next value yet, so this is on a copy
+        ahead = scratch(_AHEAD)
+        _set_out(model, ahead)
+        _step_ahead(model, ahead, x[:0], 0)
+        return float(ahead.prediction.point)
     predictor.predict(model, state.track, model.input_tracks, model.next[0])
-    point: float = model.next[0].point
-    return point
+    return float(model.next[0].point)
 
 
 @kernel
