@@ -32,8 +32,8 @@ ECG = example_ecg()
 MIB = 2**20
 PATIENCE = 600
 REPEATS = 5
-LIVE_SECONDS = 100
-"""With default settings, 500 feeds on four partitions are first snapshotted after about 80 s."""
+LIVE_SECONDS = 210
+"""With default settings, 500 feeds on four partitions are snapshotted about every 80 s."""
 
 
 def show(name, figure):

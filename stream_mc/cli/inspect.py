@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from stream_mc.cli.options import FILE
+from stream_mc.printing import printable
 
 
 @click.command()
@@ -28,8 +29,6 @@ def command(model: Path, as_json: bool) -> None:
 
 def _lines(description: dict[str, Any], indent: str = "") -> Iterator[str]:
     """A line a fact, and an indented block for each group of them."""
-    from stream_mc.report.track import printable
-
     for name, value in description.items():
         label = f"{indent}{printable(name)}"
         if isinstance(value, dict) and value:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_mc.cli.options import FILE, FILE_OR_STANDARD, configure, recording_options
+from stream_mc.printing import aligned, printable
 
 if TYPE_CHECKING:
     from stream_mc.reduction.compression import Method
@@ -72,7 +73,7 @@ def command(
 
     import msgspec
 
-    from stream_mc.cli.comparison import compare
+    from stream_mc.cli.compression import compare
     from stream_mc.recordings import open_recording
 
     source = open_recording(recording, config.recording) if recording else None
@@ -93,7 +94,7 @@ def command(
 
 
 def _write(path: Path, output: Path, n_states: int, method: Method) -> None:
-    from stream_mc.cli.comparison import compressed
+    from stream_mc.cli.compression import compressed
     from stream_mc.loading import load_contents, save_streams
 
     saved = load_contents(path)
@@ -106,15 +107,11 @@ def _write(path: Path, output: Path, n_states: int, method: Method) -> None:
 
 
 def _lines(result: dict[str, Any]) -> Iterator[str]:
-    from stream_mc.report.track import printable
-
     for name, rows in result.get("channels", {}).items():
         yield f"Channel {printable(name)}. The original goes on learning; the rest are frozen."
         table = [[title for title, _ in _COLUMNS.values()]]
         table += [[form.format(row[key]) for key, (_, form) in _COLUMNS.items()] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        for first, *rest in table:
-            yield "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
+        yield from aligned(table)
     if written := result.get("written"):
         sizes = f"{written['bytes']:,} bytes, from {written['original_bytes']:,}"
         yield f"Wrote {printable(written['file'], 2000)}: {sizes}."

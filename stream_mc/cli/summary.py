@@ -8,10 +8,10 @@ from typing import Any
 import click
 import msgspec
 
+from stream_mc.printing import aligned, printable
 from stream_mc.recordings.feed import Feed
 from stream_mc.recordings.replay import Replay
 from stream_mc.recordings.run import Run
-from stream_mc.report.track import printable
 from stream_mc.validation import MIB
 
 EPISODES_SHOWN = 20
@@ -65,10 +65,10 @@ def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: boo
     counts = [name for name in _COUNTS if name == "missing" or any(c[name] for c in channels)]
     cells = [_cells(figures, counts, replay.config.forecast.coverage) for figures in channels]
     if len(cells) == 1:
-        lines = list(_aligned([[name, cell] for name, cell in cells[0].items()], numeric=False))
+        lines = list(aligned([[name, cell] for name, cell in cells[0].items()], numeric=False))
     else:
         names = list(dict.fromkeys(name for row in cells for name in row))
-        lines = list(_aligned([names, *([row.get(n, "") for n in names] for row in cells)]))
+        lines = list(aligned([names, *([row.get(n, "") for n in names] for row in cells)]))
     lines.append(f"{replay.samples:,} samples in {replay.seconds:.2f} s: {speed:,.0f} a second")
     for figures in channels:
         lines += _episodes(figures)
@@ -174,7 +174,7 @@ def _episodes(figures: dict[str, Any]) -> Iterator[str]:
         if isinstance(time, float):
             time = "-" if math.isnan(time) else f"{time:.3f} s"
         rows.append([str(episode["index"]), time, f"{episode['score']:.3f}", episode["evidence"]])
-    yield from _aligned(rows, numeric=False)
+    yield from aligned(rows, numeric=False)
     if figures["alarms"] > len(episodes):
         yield f"and {figures['alarms'] - len(episodes):,} more, which --output has"
 
@@ -182,14 +182,6 @@ def _episodes(figures: dict[str, Any]) -> Iterator[str]:
 def _time(seconds: float, dated: bool) -> str | float:
     is_date = dated and abs(seconds) < 1e10
     return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat() if is_date else seconds
-
-
-def _aligned(rows: list[list[str]], numeric: bool = True) -> Iterator[str]:
-    """Rows as lines that are never wrapped or cut, whatever the width of the terminal."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        sides = [str.ljust, *[str.rjust if numeric else str.ljust] * len(row)]
-        yield "  ".join(side(c, w) for side, c, w in zip(sides, row, widths, strict=False)).rstrip()
 
 
 def _say(message: str) -> None:

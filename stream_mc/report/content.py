@@ -7,9 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from stream_mc.arrays import Floats, Ints, Records
+from stream_mc.printing import printable
 from stream_mc.report.digest import Budget, Digest
 from stream_mc.report.thinning import Trend
-from stream_mc.report.track import OTHER_LABELS, Track, printable
+from stream_mc.report.track import OTHER_LABELS, Track
 
 DRAWN_LABELS = 24
 MOST_BEHIND = 0.1

@@ -11,9 +11,9 @@ from typing import BinaryIO
 import msgspec
 
 from stream_mc.arrays import Floats
+from stream_mc.printing import printable
 from stream_mc.report import content
 from stream_mc.report.digest import Budget, Digest
-from stream_mc.report.track import printable
 from stream_mc.stream import Predictions, Values
 
 MAX_CHANNELS = 1000

@@ -9,8 +9,9 @@ import plotext
 from rich.text import Text
 
 from stream_mc.arrays import Floats, Records
+from stream_mc.printing import printable
 from stream_mc.report.thinning import extremes
-from stream_mc.report.track import Alarm, Track, printable
+from stream_mc.report.track import Alarm, Track
 
 MARGIN = 12
 """The columns beside the canvas: the ticks' labels and the frame."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_mc.arrays import Floats, Records
+from stream_mc.printing import printable
 from stream_mc.stream import Predictions, Values
 from stream_mc.tally import Tally
 
@@ -105,16 +106,3 @@ class Track:
 
 def _drawable(values: Values) -> Floats:
     return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)
-
-
-def printable(text: object, longest: int = 120) -> str:
-    r"""Users' text on one short line, with control characters and bare spaces made visible.
-
-    >>> print(printable("a\x1b[2J\n"), printable(" "), printable("abcdefgh", 5))
-    a\x1b[2J\n ' ' ab…gh
-    """
-    text = str(text)
-    if len(text) > longest:
-        text = f"{text[: longest // 2]}…{text[-((longest - 1) // 2) :]}"
-    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    return shown if shown.strip() else repr(shown)

@@ -11,8 +11,9 @@ from rich.live import Live
 from rich.text import Text
 
 from stream_mc.arrays import Floats, Records
+from stream_mc.printing import printable
 from stream_mc.report import panels
-from stream_mc.report.track import ROW, Alarm, Track, printable
+from stream_mc.report.track import ROW, Alarm, Track
 from stream_mc.stream import Predictions, Values
 
 FRAMES_A_SECOND = 8

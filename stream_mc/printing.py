@@ -1,0 +1,24 @@
+"""Text for people to read."""
+
+from collections.abc import Iterator
+
+
+def printable(text: object, longest: int = 120) -> str:
+    r"""Users' text on one short line, with control characters and bare spaces made visible.
+
+    >>> print(printable("a\x1b[2J\n"), printable(" "), printable("abcdefgh", 5))
+    a\x1b[2J\n ' ' ab…gh
+    """
+    text = str(text)
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}…{text[-((longest - 1) // 2) :]}"
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return shown if shown.strip() else repr(shown)
+
+
+def aligned(rows: list[list[str]], numeric: bool = True) -> Iterator[str]:
+    """Rows as lines that are never wrapped or cut, whatever the width of the terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        sides = [str.ljust, *[str.rjust if numeric else str.ljust] * len(row)]
+        yield "  ".join(side(c, w) for side, c, w in zip(sides, row, widths, strict=False)).rstrip()
