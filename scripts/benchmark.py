@@ -31,7 +31,7 @@ def plot(points: dict[str, tuple[float, float | None, float | None]], path: Path
     axes.axhline(1, c="#8993a1", ls=":", label="repeating the last value")
     axes.plot([], "o", c="#57606a", label="a whole array")
     axes.plot([], "o", c="#57606a", mfc="white", label="one call a sample")
-    axes.set(xscale="log", yscale="log", xmargin=0.15, ymargin=0.12, xlabel="nanoseconds a sample")
+    axes.set(xscale="log", yscale="log", xmargin=0.2, ymargin=0.12, xlabel="nanoseconds a sample")
     axes.set_ylabel("error, against repeating the last value")
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_formatter("{x:.2g}")
