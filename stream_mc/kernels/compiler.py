@@ -59,7 +59,7 @@ class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
             sources, data = self._load_data(self._name(key))
             if sources == _SOURCES:
                 return data
-        log.info("Compiling kernels. This takes some seconds, and happens once.")
+        log.info("Compiling kernels for their first use. This takes some seconds.")
         return None
 
     def _name(self, key: object) -> str:

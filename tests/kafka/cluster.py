@@ -21,11 +21,14 @@ PATIENCE = 120
 
 
 def wait_until(condition, what, patience=PATIENCE):
+    """A broker that has just started, or a client that is still reconnecting, is waited for too."""
     deadline = time.monotonic() + patience
-    while not (found := condition()):
+    while True:
+        with suppress(errors.RetriableError):
+            if found := condition():
+                return found
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.05)
-    return found
 
 
 def strict_json(text):

@@ -90,6 +90,7 @@ class Trial:
     def restart_the_broker(self):
         self.cluster.stop(kill=self.chance.random() < 0.5)
         self.cluster.start()
+        wait_until(lambda: self.cluster.ends(self.topic), "the broker answers")
 
     def _interrupt(self, worker):
         """Stop it at a chance moment, if possible while it has a transaction open."""

@@ -259,7 +259,7 @@ class Forecaster:
 
     def assume(self, track, centre, steps):
         track.advance(centre)
-        if not track.scale:
+        if not track.scale or steps <= 16:
             return
         trend = 2 * min(self.growth / track.scale, 1) * self.growth * steps
         for name, value, slack in [("values", centre, 2), ("means", track.mean, 0.2)]:

@@ -19,6 +19,8 @@ VALUE_SLACK = 2.0
 MEAN_SLACK = 0.2
 """In scales."""
 TREND_SLACK = 2.0
+FREE_STEPS = 16
+"""So near, a forecast outside the ranges is better kept than brought back."""
 
 _RANGE = np.dtype([("low", "f8"), ("high", "f8")])
 REACH = np.dtype(
@@ -63,6 +65,8 @@ def _is_beyond(usual: Record, value: float, slack: float) -> bool:
 @step
 def is_left(reach: Record, track: Record, steps: int) -> bool:
     """Whether a track has run away, after so many forecasts. A steady trend may go on."""
+    if steps <= FREE_STEPS:
+        return False
     steadiness = min(reach.growth / track.scale, 1.0)
     trend = TREND_SLACK * steadiness * reach.growth * steps
     return _is_beyond(reach.values, last(track), trend + VALUE_SLACK * track.scale) or _is_beyond(
