@@ -75,6 +75,8 @@ class Stream(Saveable):
     rate: float | None = None
     unit: str | None = None
     """The rate and the unit of the recording that was learned, where it stated them."""
+    known_ahead: list[str] | None = None
+    """That recording's inputs that were not lagged."""
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
@@ -140,7 +142,12 @@ class Stream(Saveable):
     def snapshot(self) -> Snapshot:
         parts = {"model": self.model, "detector": self.detector}
         return self._snapshot(
-            fields={"clock": dict(vars(self.clock)), "rate": self.rate, "unit": self.unit},
+            fields={
+                "clock": dict(vars(self.clock)),
+                "rate": self.rate,
+                "unit": self.unit,
+                "known_ahead": self.known_ahead,
+            },
             parts={name: part.snapshot() for name, part in parts.items() if part},
         )
 
@@ -157,7 +164,8 @@ class Stream(Saveable):
         if detector is not None:
             fits = is_numeric and isinstance(detector, stream_mc.MarkovAnomalyDetector)
             expect(fits, "its detector does not fit")
-        return cls(model, clock, detector, rate, unit)
+        ahead = msgspec.convert(snapshot.fields["known_ahead"], list[str] | None)
+        return cls(model, clock, detector, rate, unit, ahead)
 
     def _replay(
         self, values: Values, inputs: Mapping[str, Values] | None, quantiles: tuple[float, float]

@@ -36,7 +36,9 @@ class ForecasterSettings(Section, frozen=True, tag_field="kind", tag="forecaster
         if step is None:
             raise ValueError(f"a period of {self.period} needs the time between samples: set step")
         if abs(length / step - round(length / step)) > 1e-3:
-            raise ValueError(f"a period of {self.period} is no whole number of {step:g} s steps")
+            raise ValueError(
+                f"a period of {self.period} is no whole number of {step:g} s steps: set step"
+            )
         return round(length / step)
 
 

@@ -13,7 +13,16 @@ from stream_mc.arrays import Flags, Floats
 from stream_mc.config.recording import RecordingSettings
 from stream_mc.recordings.numbers import MISSING, Numbers, matches, texts
 from stream_mc.recordings.source import Cells, Channel, Source
-from stream_mc.recordings.times import CLOCK, DATE, PACKED_DATE, STAMP, Counted, Stamped, has_word
+from stream_mc.recordings.times import (
+    CLOCK,
+    DATE,
+    PACKED_DATE,
+    PACKED_STAMP,
+    STAMP,
+    Counted,
+    Stamped,
+    has_word,
+)
 
 _TIME_WORDS = r"(date|unix|epoch)?time(stamp)?s?|date|epoch|elapsed|millis|micros|zeit"
 _TIME_NAMES = r"(t|ts|ms|sec|secs|seconds|minutes|hours)(\W.*|_[mun]?s)?"
@@ -60,7 +69,10 @@ class Columns:
             return list(dict.fromkeys(map(self.find, wanted)))
         free = [i for i in range(len(self.channels)) if i not in taken]
         if self._head:
-            free = [i for i in free if self._filled(i).any() and not self._is_stamp(i)]
+            late = self._start_late(free)
+            free = [
+                i for i in free if (i in late or self._filled(i).any()) and not self._is_stamp(i)
+            ]
             words = [i for i in free if self._is_text(i) or self._mostly(i, "true|false")]
             free = [i for i in free if i not in words and not self._is_named_time(i)] or (
                 [] if taken else [i for i in free if i not in words]
@@ -131,6 +143,18 @@ class Columns:
         columns = (read(cells) for read, cells in zip(readers, self._head, strict=True))
         return [values[np.isfinite(values)] for values in columns]
 
+    def _start_late(self, free: list[int]) -> set[int]:
+        """The named columns that are blank in the first rows, but have numbers further down."""
+        named = (i for i in free if self.channels[i].name != str(i + 1))
+        blank, found = [i for i in named if not self._filled(i).any()], set()
+        for block in self._source.read(blank) if blank and not self._source.is_live else ():
+            for i, cells in zip(blank, block, strict=True):
+                if matches(texts(cells), r"\W?\d.*").any():
+                    found.add(i)
+            if len(found) == len(blank):
+                break
+        return found
+
     def _filled(self, i: int) -> Flags:
         return ~matches(texts(self._head[i]), MISSING)
 
@@ -138,7 +162,9 @@ class Columns:
         return bool(matches(texts(self._head[i]), pattern).sum() > self._filled(i).sum() / 2)
 
     def _is_stamp(self, i: int) -> bool:
-        pattern = f"{STAMP}|{PACKED_DATE}" if has_word(self.channels[i].name, "date|day") else STAMP
+        name, pattern = self.channels[i].name, STAMP
+        pattern += f"|{PACKED_DATE}" * has_word(name, "date|day")
+        pattern += f"|{PACKED_STAMP}" * (i == 0 or has_word(name, f"{_TIME_WORDS}|t|ts"))
         return pa.types.is_temporal(self._head[i].type) or self._mostly(i, pattern)
 
     def _is_text(self, i: int) -> bool:

@@ -68,6 +68,8 @@ class Numbers:
             with suppress(pa.ArrowInvalid):
                 values = _floats(pc.if_else(pc.equal(text, ""), None, text))
                 self._decimal = self._decimal or self._find_decimal(text[:100])
+                if self._likely == "," and not self._decimal:
+                    _refuse_possible_thousands(text)
                 return values
         plain = self._respell(text)
         is_number = matches(plain, _PLAIN)
@@ -108,6 +110,20 @@ class Numbers:
                 "pass --decimal , or --decimal ."
             )
         return self._likely if len(either) else None
+
+
+def _refuse_possible_thousands(text: Cells) -> None:
+    """Where commas mark decimals, 1.515 among numbers such as 998 is no fraction."""
+    grouped = matches(text, r"[-+]?[1-9]\d{0,2}\.\d{3}")
+    if (
+        grouped.any()
+        and matches(text, r"[-+]?\d{3}").any()
+        and matches(text, r".*\..*").sum() == grouped.sum()
+    ):
+        raise ValueError(
+            f"the point in {text[int(grouped.argmax())].as_py()} may mark decimals or thousands; "
+            "pass --decimal . or --decimal ,"
+        )
 
 
 def _floats(cells: Any) -> Floats:

@@ -108,6 +108,7 @@ class Recording:
 
         self.channels = [columns.channels[i] for i in self._chosen]
         self.input_names = list(self._inputs.values())
+        self.known_ahead = sorted(self._inputs[i] for i in self._ahead)
         self.files = [path, *source.companions]
         self.is_live = source.is_live
         self.has_times = self._times is not None
@@ -152,10 +153,13 @@ class Recording:
         near = steps[abs(steps - usual) < usual / 2]
         if len(near) < len(steps) / 2:
             return None
-        # Jitter must not move a round step, such as a minute, off its round value.
+        if usual >= 1 and (near == usual).mean() > 0.8:
+            return float(usual)
+        # Jitter must not move a round step or rate, such as a minute, off its round value.
         doubt = max(np.ptp(near) / len(near), usual * 1e-6)
-        rounded = (float(f"{near.mean():.{digits}g}") for digits in range(1, 18))
-        return next(step for step in rounded if abs(step - near.mean()) <= doubt)
+        rounded = [float(f"{near.mean():.{digits}g}") for digits in range(1, 18)]
+        rounded.insert(2, 1 / max(round(1 / near.mean(), 0), 1))
+        return next(float(step) for step in rounded if abs(step - near.mean()) <= doubt)
 
     def blocks(self) -> Iterator[list[Block]]:
         """A block for each channel, again and again. Those of one list span the same time."""
@@ -199,7 +203,9 @@ class Recording:
         missing = listed(self._settings.missing)
         if self._labels:
             return read_labels(cells, missing)
-        values = self._numbers[i](cells)
+        unreadable, values = self._numbers[i].unreadable, self._numbers[i](cells)
+        if self._numbers[i].unreadable > unreadable:
+            self._refuse_other_order(i, cells)
         absent = ~np.isfinite(values)
         for sentinel in missing:
             with suppress(ValueError, OverflowError):  # a word is missing already
@@ -207,6 +213,15 @@ class Recording:
                 is_single = str(getattr(cells, "type", "")) == "float"
                 absent |= values == (np.float32(number) if is_single else number)
         return np.where(absent, np.nan, values)
+
+    def _refuse_other_order(self, i: int, cells: Cells) -> None:
+        """Joined exports repeat their header, which is harmless unless the columns have moved."""
+        others = {name for name in self._names if name != self._names[i] and not name.isdecimal()}
+        if moved := others.intersection(texts(cells).unique().to_pylist()):
+            raise ValueError(
+                f"a later header has {min(moved)!r} in the place of {self._names[i]!r}; "
+                "split the file there"
+            )
 
     def _lag(self, block: Block, carried: Keyed[str, dict[str, Any]]) -> None:
         """Move inputs one sample later, so that one measured with a sample cannot betray it."""

@@ -42,7 +42,8 @@ class Run:
         self.ahead_scored, self.ahead_error, self.ahead_baseline_error = 0, 0.0, 0.0
         """Totals for the forecasts at the horizon."""
         self._forecast = forecast
-        self._has_seen_time = False
+        self._has_seen_time = self._blanks_yield = False
+        self._last_blank = np.nan
         self._awaited: deque[tuple[int, float, float]] = deque()
 
     def process(self, block: Block, index: Ints) -> tuple[Predictions, dict[str, NDArray[Any]]]:
@@ -71,15 +72,27 @@ class Run:
         return made, columns | ahead
 
     def _placed(self, block: Block, times: Floats) -> Floats:
-        """The times for the clock. On a grid, a garbled line must not take the next one's place."""
+        """The times for the clock. On a grid, a garbled line must not take the next one's place.
+
+        Nor may rows without a value, once one has shared its step with a sample that followed.
+        """
         clock, known = self.stream.clock, np.isfinite(times)
         if not self._has_seen_time and known.any():
             self._has_seen_time = True
             self.started_over = clock.start_over(float(times[known.argmax()]))
-        if clock.step is None or known.all():
+        if clock.step is None:
             return times
-        latest = np.fmax.accumulate(np.r_[np.nan if clock.origin is None else clock.latest, times])
-        return np.where(known | block.present, times, latest[1:])
+        present = block.present
+        blanks = np.fmax.accumulate(np.r_[self._last_blank, np.where(present, np.nan, times)])
+        self._last_blank = blanks[-1]
+        self._blanks_yield |= bool((present & (abs(times - blanks[1:]) < clock.step / 2)).any())
+        has_begun = np.logical_or.accumulate(present) | (clock.origin is not None)
+        takes_place = present | (known & has_begun & (not self._blanks_yield))
+        if takes_place.all():
+            return times
+        start = np.nan if clock.origin is None else clock.latest
+        latest = np.fmax.accumulate(np.r_[start, np.where(takes_place, times, np.nan)])
+        return np.where(takes_place, times, latest[1:])
 
     def _predict(self, block: Block) -> Predictions:
         made = self.stream.process(

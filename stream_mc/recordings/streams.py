@@ -90,6 +90,16 @@ class Streams:
         if undeclared and not takes_any:
             raise ValueError(f"the model does not declare the input {min(undeclared)!r}")
 
+        if stream.known_ahead is not None:
+            for name in set(self.needs) & {*stream.known_ahead}.symmetric_difference(
+                recording.known_ahead
+            ):
+                flag = "--known-ahead" if name in stream.known_ahead else "--input"
+                raise ValueError(
+                    f"the model in {self._load} learned the input {name!r} with {flag}"
+                )
+        stream.known_ahead = recording.known_ahead
+
         measured = None if config.time.step else recording.usual_step
         rate = channel.rate or (1 / measured if measured else None) or (1 / step if step else None)
         tolerance = STATED_TOLERANCE if channel.rate else MEASURED_TOLERANCE

@@ -23,6 +23,7 @@ _SPELT = (
 )
 DATE = rf"(?:\d{{1,4}}[-/.]\d\d?[-/.](?:\d{{4}}|\d\d?)|{_SPELT}|\d{{4}}-\d\d)"
 PACKED_DATE = r"(?:19|20)\d\d[01]\d[0-3]\d"
+PACKED_STAMP = rf"{PACKED_DATE}[t_ -]?[0-2]\d[0-5]\d(?:[0-5]\d)?z?"
 CLOCK = r"\d{1,3}(?::\d\d(?::\d\d)?(?:[.,]\d+)?|\.\d\d\.\d\d)(?: ?[ap]m)?"
 _ZONE = r" ?(?:z|utc|[a-z]{2,3}t)?(?:[-+]\d\d(?::?\d\d)?)?"
 STAMP = rf"\[?(?:{DATE}(?:(?:[t_]|,? +){CLOCK}{_ZONE})?|{CLOCK})\]?"
@@ -84,7 +85,7 @@ class Stamped:
     def __init__(self, head: Cells, whole: Iterable[Cells] | None, order: str | None) -> None:
         """`whole` is the column in blocks, read only as far as the order of its dates is open."""
         text = _tidy(head)
-        self.dated, self.note = bool(matches(text, f"{DATE}.*|{PACKED_DATE}").any()), ""
+        self.dated, self.note = bool(matches(text, f"{DATE}.*|{PACKED_DATE}.*").any()), ""
         self._order, self._latest = "ymd", np.nan
         if pa.types.is_duration(head.type) or not matches(text, r"\d\d?[-/.]\d\d?[-/.]\d+.*").any():
             return
@@ -155,7 +156,9 @@ def _dates(text: Cells, order: str) -> Floats:
         (r" (\d+)\.(\d\d)\.(\d\d)$", r" \1:\2:\3"),
         (r"(:\d\d),", r"\1."),
         (r" ?(UTC|[A-Z]{2,3}T)| $", ""),
-        (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"),
+        (r"^(\d{8})[Tt_ -]?(\d\d)(\d\d)(\d\d)Z?$", r"\1 \2:\3:\4"),
+        (r"^(\d{8})[Tt_ -]?(\d\d)(\d\d)Z?$", r"\1 \2:\3"),
+        (r"^(\d{4})(\d\d)(\d\d)( |$)", r"\1-\2-\3\4"),
     ]:
         iso = pc.replace_substring_regex(iso, pattern, replacement)
 

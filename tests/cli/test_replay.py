@@ -422,3 +422,18 @@ def test_the_examples_run():
     for example in EXAMPLES:
         result = invoke(example.replace("configs/", f"{ROOT}/configs/"), "1.5\n2.5\n")
         assert result.exit_code == 0, result.stderr
+
+
+def test_a_saved_model_refuses_an_input_with_another_lag():
+    write("a.csv", u=Y[::-1], y=Y)
+    replay("a.csv --known-ahead u --save m.npz")
+    assert "learned the input 'u' with --known-ahead" in refusal("a.csv --load m.npz --input u")
+
+
+def test_a_row_for_one_signal_does_not_use_up_the_step_of_another():
+    blank = np.full(len(Y), np.nan)
+    first, second = np.c_[Y, blank].ravel(), np.c_[blank, Y].ravel()
+    write("a.csv", time=np.add.outer(np.arange(len(Y)) * 60, [0, 5]).ravel(), a=first, b=second)
+    out, _ = replay(f"a.csv {BINNED} --column all --step 1min")
+    for _, rows in out.dropna(subset="value").groupby("channel"):
+        assert_array_equal(rows.prediction, binned().replay(Y).point)

@@ -177,3 +177,19 @@ def test_labels(tmp_path, text, labels):
 def test_a_refusal_names_the_file_and_the_cause(tmp_path, content, name, cause):
     with pytest.raises(ValueError, match=f"cannot read .*{name}: .*{cause}"):
         read(tmp_path, content, name)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("n;flow\n1;120\n2;999\n3;1.515\n4;870\n", "the point in 1.515 may mark"),
+        (
+            "id,temp\n" + ROWS + "temp,id\n20.5,5\n",
+            "a later header has 'id' in the place of 'temp'",
+        ),
+        ("a,b\n" + "1.5,\n2.5,\n" * 700 + "1.5,7\n", "several signals: 'a', 'b'"),
+    ],
+)
+def test_what_later_rows_put_in_doubt_is_refused(tmp_path, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, text)

@@ -115,3 +115,22 @@ def test_the_usual_step_ignores_jitter_and_gaps(tmp_path):
 def test_a_logging_interval_tells_a_spreadsheets_days_from_seconds(tmp_path, step, seconds):
     recording, _ = read(tmp_path, table((f"{45_363.5 + i * step:.9f}" for i in range(9)), "time"))
     assert (recording.usual_step, recording.dated) == (pytest.approx(seconds), seconds > 1)
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%d_%H%M"]
+)
+def test_digits_alone(tmp_path, spelling):
+    text = table((moment.strftime(spelling) for moment in MOMENTS), "timestamp")
+    assert read(tmp_path, text)[1].times.tolist() == SECONDS
+
+
+@pytest.mark.parametrize("rate", [128, 360])
+def test_a_whole_rate_is_found_in_rounded_times(tmp_path, rate):
+    text = table((f"{i / rate:.3f}" for i in range(1200)), "time")
+    assert read(tmp_path, text)[0].usual_step == 1 / rate
+
+
+def test_a_round_step_is_found_among_gaps_that_shift_the_times(tmp_path):
+    times = np.cumsum(np.resize([300] * 20 + [1140, 240, 300, 900], 900))
+    assert read(tmp_path, table(times, "time"))[0].usual_step == 300
