@@ -1,6 +1,7 @@
 """Checks of what users pass. Each refusal gives the rule and the value."""
 
 import math
+import sys
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any
@@ -32,10 +33,12 @@ def size_in_bytes(max_size: Any) -> int:
 
 
 def sample(value: Any, name: str = "y") -> float:
-    """One sample as a float, with NaN for None."""
+    """One sample as a float, with NaN for None and pandas' NA."""
     try:
         return math.nan if value is None else float(value)
     except (TypeError, ValueError, OverflowError):
+        if value is getattr(sys.modules.get("pandas"), "NA", None):
+            return math.nan
         raise ValueError(f"{name} must be a number or None, not {value!r}") from None
 
 

@@ -126,7 +126,8 @@ class BinnedMarkovForecaster(StreamForecaster):
             if math.isnan(self._next):
                 self._keep_room()
         else:
-            self.replay([value], {name: [x.get(name)] for name in self._input_bins} if x else None)
+            given = None if x is None else {name: [x.get(name)] for name in self._input_bins}
+            self.replay([value], given)
 
     def forecast(self, horizon: int, xs: Iterable[Features] | None = None) -> list[float]:
         if horizon == 1 and self._next is not None:
@@ -142,7 +143,7 @@ class BinnedMarkovForecaster(StreamForecaster):
         """The probability of each bin for the next sample."""
         if not self._started:
             return np.full(self.bins, 1 / self.bins)
-        return next(self._outlooks(1, [x or {}])).distribution
+        return next(self._outlooks(1, [{} if x is None else x])).distribution
 
     def posterior(
         self, history: Sequence[float], x: Features | None = None, credibility: float = 0.9
@@ -154,7 +155,9 @@ class BinnedMarkovForecaster(StreamForecaster):
         past = self._bins.symbols(validation.samples(history, "history"))
         if len(past) != self.order or (past == UNKNOWN).any():
             raise ValueError(f"history must hold {self.order} finite samples, not {history!r}")
-        given = self._input_symbols(from_features(list(self._input_bins), [x or {}], 1), 1)[0]
+        given = self._input_symbols(
+            from_features(list(self._input_bins), [{} if x is None else x], 1), 1
+        )[0]
         counts = np.zeros(self.bins)
         vector = np.append(past[::-1], given)
         chain.row_counts(self._state, self._tree.index, self._tree.rows, vector, counts)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any, Self
 
 import msgspec
@@ -12,10 +12,10 @@ import numpy as np
 from stream_mc import validation
 from stream_mc.arrays import Floats
 from stream_mc.estimators.base import MAX_HORIZON, Columns, Features, StreamForecaster
-from stream_mc.estimators.inputs import NO_INPUTS, numeric_columns, numeric_features
+from stream_mc.estimators.inputs import NO_INPUTS, coming, numeric_columns, numeric_features
 from stream_mc.estimators.table import Table, aligned, aligned_zeros
 from stream_mc.kernels.compiler import pinned
-from stream_mc.kernels.forecaster import blend, errors, inputs, linear, season, tables
+from stream_mc.kernels.forecaster import blend, errors, inputs, linear, season, switches, tables
 from stream_mc.kernels.forecaster import model as kernels
 from stream_mc.kernels.forecaster.features import FEATURES
 from stream_mc.kernels.forecaster.layout import PREDICTION, STATE, Model
@@ -78,7 +78,7 @@ class MarkovForecaster(StreamForecaster):
     def learn_one(self, y: float | None, x: Features | None = None) -> None:
         value = y if type(y) is float else validation.sample(y)
         given, has_new = NO_INPUTS, False
-        if x:
+        if x is not None and len(x):
             features = numeric_features(x)
             has_new = self._admit(features)
             given = self._matrix([features])
@@ -98,6 +98,8 @@ class MarkovForecaster(StreamForecaster):
         """The inputs seen so far, and whether each has lately helped enough to be used."""
         models = self._model.inputs
         is_heard = models["saved"] > inputs.EVIDENCE_NEEDED * np.sqrt(models["squares"])
+        switch = models["switch"]
+        is_heard |= switch["error"] < (1 - switches.LEAST_SAVED) * switch["error_without"]
         return {name: bool(is_heard[i]) for name, i in self._places.items()}
 
     @property
@@ -139,7 +141,8 @@ class MarkovForecaster(StreamForecaster):
             array = getattr(model._model, name)
             array[:] = snapshot.array(name, array.dtype, len(array))
         state = model._model.state[0]
-        counts = [state[name] for name in ("missing", "gap", "trials")] + [model.n_samples]
+        counts = [state[name] for name in ("missing", "trials")]
+        counts += [state["pace"]["latest"], model.n_samples]
         expect(
             all(0 <= count < 2 * _LARGEST_COUNT for count in counts), "a counter is out of range"
         )
@@ -164,7 +167,7 @@ class MarkovForecaster(StreamForecaster):
     ) -> None:
         given = NO_INPUTS
         if xs is not None and self._places:
-            given = self._matrix([numeric_features(x or {}) for x in islice(xs, len(point))])
+            given = self._matrix([numeric_features(x) for x in coming(xs, len(point))])
         _pinned("forecast")(self._model, given, levels, point, bounds)
 
     def _replay(
@@ -204,8 +207,10 @@ class MarkovForecaster(StreamForecaster):
         jumped = max(n - MAX_HORIZON, 0)
         self.replay(np.full(min(n, 1), np.nan))
         state, period = self._model.state, self.period or 1
-        state["missing"] = (state["missing"] + jumped) % (_LARGEST_COUNT // period * period)
-        state["gap"] = np.minimum(state["gap"] + jumped * (self.n_samples > 0), _LARGEST_COUNT)
+        missing = int(state["missing"][0]) + jumped
+        excess = max(missing - _LARGEST_COUNT, 0) // period * period
+        state["missing"] = missing - excess
+        state["pace"]["latest"] = np.maximum(state["pace"]["latest"] - excess, 0)
         self.replay(np.full(max(n - jumped - 1, 0), np.nan))
 
     def _matrix(self, lines: list[dict[Hashable, float]]) -> Floats:

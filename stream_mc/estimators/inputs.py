@@ -17,13 +17,21 @@ NO_INPUTS = np.zeros((0, 0))
 _NUMBERS = (float, int, Real, np.bool_, Decimal)
 
 
+def coming(xs: Iterable[Features | None], limit: int) -> list[Features]:
+    """The inputs of the next samples."""
+    lines = [{} if x is None else x for x in islice(xs, limit)]
+    if not all(hasattr(x, "items") for x in lines):
+        raise ValueError("xs must hold a dict for each step, as frame.to_dict('records') gives")
+    return lines
+
+
 def from_features(names: Sequence[Hashable], xs: Iterable[Features] | None, limit: int) -> Floats:
     """Shape (at most `limit`, len(names))."""
     if xs is None or not names:
         return NO_INPUTS
     rows = [
-        [validation.sample((x or {}).get(name), f"the input {name!r}") for name in names]
-        for x in islice(xs, limit)
+        [validation.sample(x.get(name), f"the input {name!r}") for name in names]
+        for x in coming(xs, limit)
     ]
     return np.array(rows).reshape(-1, len(names))
 

@@ -159,6 +159,6 @@ class _LastFailure(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         for item in record.args or ():
-            is_timeout = isinstance(item, errors.KafkaTimeoutError)
+            is_timeout = isinstance(item, errors.KafkaTimeoutError | errors.RequestTimedOutError)
             if isinstance(item, Exception) and not is_timeout:
                 self.error = self.error if isinstance(self.error, _REFUSED_LOGIN) else item

@@ -6,6 +6,7 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -78,6 +79,15 @@ def test_a_ready_forecast_equals_replay(make):
         looped += model.forecast(1)
         model.learn_one(value)
     assert_array_equal(looped[1:], make().replay(y).point[1:])
+
+
+def test_pandas_values_are_taken_as_plain_ones(make):
+    frame = pd.DataFrame({"y": [0.5, None, 1.5, 0.2], "u": [1.0, 0.0, -1.0, 0.3]}, dtype="Float64")
+    looped, other = make(), make()
+    for _, row in frame.iterrows():
+        looped.learn_one(row["y"], row[["u"]])
+    other.replay(frame["y"], frame[["u"]])
+    assert looped.forecast(2, [frame.iloc[0][["u"]]]) == other.forecast(2, [{"u": 1.0}])
 
 
 def test_before_the_first_sample(make):

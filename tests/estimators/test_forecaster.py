@@ -159,6 +159,42 @@ def test_a_huge_gap_keeps_the_period_in_phase():
     assert np.abs(model.replay(y).point - y)[-50:].mean() < 0.1
 
 
+@pytest.mark.parametrize(("period", "noise"), [(12, 0), (288, 0), (288, 0.1)])
+def test_a_timetable_is_followed(period, noise):
+    day, model = 10.0 * (np.arange(period) * 3 // period == 1), MarkovForecaster(period)
+    model.replay(np.tile(day, 30) + noise * normal(30 * period))
+    assert np.abs(model.forecast(period) - day).mean() < 0.2
+
+
+@pytest.mark.parametrize(("held", "noise"), [(50, 0), (500, 0), (500, 0.05)])
+def test_a_set_point_that_seldom_switches_is_followed(held, noise):
+    valve, model = np.arange(20 * held - 10) // held % 2, MarkovForecaster()
+    model.replay(10 * valve + noise * normal(len(valve)), {"valve": valve})
+    assert model.inputs == {"valve": True}
+    assert model.forecast(8, [{"valve": 0}]) == pytest.approx([0] * 8, abs=0.5)
+
+
+@pytest.mark.parametrize("spacings", [[2], [5], [5, 7, 6]])
+def test_a_signal_that_comes_every_few_samples_is_learned_as_well(ecg, spacings):
+    y, times = ecg[:5000], np.resize(spacings, 5000).cumsum()
+    sparse = np.full(times[-1] + 1, np.nan)
+    sparse[times] = y
+    run = MarkovForecaster().replay(sparse, quantiles=(0.05, 0.95))
+    assert np.abs(run.point[times] - y)[-2000:].mean() < 1.05 * error(y)
+    lower, upper = run.quantiles[times].T
+    assert ((lower <= y) & (y <= upper)).mean() == pytest.approx(0.9, abs=0.02)
+
+
+def test_a_meter_is_not_rounded_to_its_smallest_change():
+    y = np.random.default_rng(0).poisson(1000, 5000).cumsum()
+    assert error(y) < 1.05 * np.abs(np.diff(y) - 1000).mean()
+
+
+def test_one_sample_off_the_grid_spoils_no_later_forecast():
+    y = np.rint(3 * np.sin(np.arange(9000) / 20) + 0.3 * normal(9000))
+    assert error(np.r_[y[:99], 0.37, y[100:]]) < 1.25 * error(y)
+
+
 def test_a_new_model_is_small():
     assert MarkovForecaster().nbytes < 100_000
     assert MarkovForecaster(period=10**6).nbytes < 100_000

@@ -23,7 +23,7 @@ def compare(y, x=None, period=None, horizon=40):
         (*twin.forecast(1, 0.9, [line])[0], twin.step(value, line))
         for value, line in zip(y, x, strict=True)
     ]
-    close = {"rtol": 1e-4, "atol": 1e-4 * np.nanmean(np.abs(np.diff(y)))}
+    close = {"rtol": 1e-4, "atol": 1e-4 * np.abs(np.diff(y[np.isfinite(y)])).mean()}
     np.testing.assert_allclose(
         np.c_[run.point, run.quantiles][1:], np.array(expected)[1:, :2], **close
     )
@@ -66,6 +66,20 @@ def test_agrees_on_inputs_and_a_season():
     x[:30, 0] = x[100:104, 2] = np.nan
     model, _ = compare(y, x, period=17)
     assert model.inputs == {0: True, 1: False, 2: True}
+
+
+def test_agrees_on_a_signal_that_comes_every_few_samples():
+    times = np.cumsum([0] + [3] * 50 + [4, 3, 5, 9] * 6 + [1] * 10)
+    y = np.full(times[-1] + 1, np.nan)
+    y[times] = wave(0, len(times))
+    compare(y[:200])
+    compare(y)
+
+
+def test_agrees_on_a_set_point():
+    valve = np.arange(250) // 25 % 2 * 1.0
+    _, twin = compare(10 * valve + 0.1 * wave(0, 250), valve[:, None])
+    assert twin.inputs[0].gain == pytest.approx(10, abs=0.1)
 
 
 def test_agrees_on_a_forecast_that_runs_away():

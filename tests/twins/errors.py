@@ -46,14 +46,14 @@ class Errors:
             guess = 0.8 * guess + 0.2 * self.changes[k]
         return max(np.average([self.sizes[k], guess], weights=[self.judged[k], 10]), 0.05)
 
-    def observe(self, now, y, scale):
+    def observe(self, now, samples, y, scale):
         for k in sorted(k for k, trial in self.trials.items() if trial[0] == now):
             _, centre, spread = self.trials.pop(k)
             error, size = (y - centre) / spread, self.size(k)
             self.count(k, error / size)
             self.judged[k] = min(self.judged[k] + 1, 32)
             self.sizes[k] += (min(abs(error), 8 * size) - self.sizes[k]) / self.judged[k]
-        for k in (k for k in range(3, 14) if now % 2**k == 0):
+        for k in (k for k in range(3, 14) if samples % 2**k == 0):
             if self.anchors[k]:
                 limit = 16 * max(self.changes[k], 2 ** (k // 2))
                 change = min(abs(y - self.anchors[k][-1]) / scale, limit)

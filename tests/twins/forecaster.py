@@ -85,6 +85,11 @@ class Track:
         elif self.samples:
             self.advance(self.past[0])
 
+    @property
+    def switch(self):
+        now, before, earlier = self.past[:3]
+        return (now - before) * (before == earlier or abs(now - before) > 8 * self.scale)
+
     def described(self, factor):
         changes = [self.span(a, a + 1) for a in range(1, 16)]
         level = 0.25 * (self.past[0] - self.mean) / self.scale
@@ -126,6 +131,9 @@ class Input:
     age: int = 0
     saved: float = 0.0
     squares: float = 0.0
+    gain: float = 0.0
+    switches: int = 0
+    errors: tuple = (0.0, 0.0)  # at switches, with the gain and without
 
 
 class Forecaster:
@@ -138,7 +146,8 @@ class Forecaster:
         self.n_inputs, self.period, self.profile = n_inputs, period, {}
         self.linear, self.rows, self.errors = LeastSquares(32, 0.04), {}, Errors()
         self.agreement, self.power, self.merit, self.caution = 0, 0, [0] * 4, 1
-        self.now = self.gap = self.lessons = self.trials = self.next_trial = 0
+        self.rounding, self.times = 0, []  # of the real samples
+        self.now = self.lessons = self.trials = self.next_trial = 0
         self.unseen = self.borrowed = self.growth = self.home = self.gap_spread = 0
         self.ranges = {"values": (0, 0), "means": (0, 0)}
 
@@ -163,10 +172,28 @@ class Forecaster:
             values.append(self.profile.get(now % self.period, (math.nan, 0))[0])
         for its_track, value in zip(tracks, values, strict=True):
             its_track.receive(value)
+        last, made = track.past[0], SimpleNamespace(change=0.0, spread=0.0)
+        if not track.is_still:
+            self.guess_and_correct(track, tracks, made)
+        followed = [
+            (model.errors[0] / model.errors[1], i, model.gain * its_track.switch)
+            for i, (model, its_track) in enumerate(zip(self.inputs, tracks, strict=True))
+            if its_track.switch and model.errors[0] < 0.5 * model.errors[1]
+        ]
+        change, made.is_switch = made.change, bool(followed)
+        if followed:
+            change = min(followed)[2]
+        elif track.is_lost:
+            after, before = tracks[-1].past[:2] if self.period else (self.home, self.home)
+            change = after - before + 0.05 * (before - last)
+        made.centre = made.rounded = last + change
+        if track.scale and abs(steps := (made.centre - track.real) / track.resolution) < 64:
+            made.rounded = track.real + round(steps) * track.resolution
+        made.point = made.rounded if self.rounding > 0 else made.centre
+        return made
+
+    def guess_and_correct(self, track, tracks, made):
         last = track.past[0]
-        made = SimpleNamespace(centre=last, point=last, spread=0.0)
-        if track.is_still:
-            return made
         made.error_size = track.error_size
         activity = abs(track.span(1, 2)) + abs(track.span(2, 3))
         unit = made.unit = min(0.45 + 0.14 * activity + 0.16 * track.error_size, 64)
@@ -198,15 +225,15 @@ class Forecaster:
         share = np.clip((self.agreement + 0.5) / (self.power + 2), 0, 1)
         made.move = clip(made.base + share * made.correction, 64)
         made.spread = track.scale * unit * self.caution * np.mean([row.spread for row in rows])
+        made.change = made.move * unit * track.scale * (self.merit[min(track.repeats, 3)] >= 0)
 
-        change = made.move * unit * track.scale * (self.merit[min(track.repeats, 3)] >= 0)
-        if track.is_lost:
-            after, before = tracks[-1].past[:2] if self.period else (self.home, self.home)
-            change = after - before + 0.05 * (before - last)
-        made.centre = made.point = last + change
-        if abs(steps := (made.centre - track.real) / track.resolution) < 64:
-            made.point = track.real + round(steps) * track.resolution
-        return made
+    def learn_switches(self, made, change):
+        for model, track in zip(self.inputs, self.tracks, strict=True):
+            if track.switch:
+                model.switches = min(model.switches + 1, 8)
+                errors = np.abs(change - np.array([model.gain * track.switch, made.change]))
+                model.errors += (errors - model.errors) / model.switches
+                model.gain += (change / track.switch - model.gain) / model.switches
 
     def learn_inputs(self, made, move):
         for i, (model, track) in enumerate(zip(self.inputs, self.tracks, strict=True)):
@@ -240,6 +267,8 @@ class Forecaster:
         self.power = 0.999 * self.power + made.correction**2 / size
         repeats = min(self.track.repeats, 3)
         self.merit[repeats] += 0.002 * ((abs(move) - abs(error)) * made.unit - self.merit[repeats])
+        saved = (abs(y - made.centre) - abs(y - made.rounded)) / self.track.scale
+        self.rounding += 0.002 * (clip(saved, 64) - self.rounding)
         self.caution *= 1.045 if abs(y - made.centre) > 2 * made.spread else 0.995
         self.caution = np.clip(self.caution, 0.25, 4)
         self.learn_inputs(made, move)
@@ -257,7 +286,20 @@ class Forecaster:
             row.spread += (min(abs(error), 16) - row.spread) / min(row.count + 2, 32)
         return error * made.unit
 
-    def assume(self, track, centre, steps):
+    @property
+    def stride(self):
+        """The least spacing since the start of the last whole window of 16 samples."""
+        start = len(self.times) // 16 * 16 - 16
+        return int(np.diff(self.times[max(start - 1, 0) :]).min()) if start >= 0 else 1
+
+    def gap(self, time):
+        """The steps between the last real sample and `time`."""
+        missing = time - self.times[-1] - 1 if self.times else 0
+        return max(missing - self.stride // 2, 0) // self.stride
+
+    def assume(self, track, centre, time):
+        if (steps := self.gap(time + 1)) == self.gap(time):
+            return
         track.advance(centre)
         if not track.scale or steps <= 16:
             return
@@ -277,11 +319,11 @@ class Forecaster:
             self.ranges[name] = value - below, value + above
         self.home = track.mean
 
-    def ahead(self, horizon, xs=()):
+    def ahead(self, horizon, xs=(), stride=1):
         track, tracks = copy.deepcopy((self.track, self.tracks))
-        for t in range(horizon):
+        for t in range(stride - 1, horizon * stride, stride):
             made = self.predict(track, tracks, xs[t] if t < len(xs) else (), self.now + t)
-            self.assume(track, made.centre, self.gap + t + 1)
+            self.assume(track, made.centre, self.now + t + stride // 2)
             yield made
 
     def spread_at(self, spread, horizon):
@@ -290,10 +332,11 @@ class Forecaster:
     def forecast(self, horizon, level, xs=()):
         """Shape (horizon, 2): the points, and the quantiles at `level`."""
         steps = list(self.ahead(horizon, xs))
-        spread = self.gap_spread if self.gap else steps[0].spread
+        spread = self.gap_spread if self.gap(self.now) else steps[0].spread
+        horizons = [self.gap(self.now + t) + 1 for t in range(horizon)]
         return [
             (made.point, made.centre + self.errors.quantile(level, h) * self.spread_at(spread, h))
-            for h, made in enumerate(steps, self.gap + 1)
+            for h, made in zip(horizons, steps, strict=True)
         ]
 
     def make_trial(self):
@@ -302,40 +345,44 @@ class Forecaster:
         jitter = (self.trials**2 * 2654435761 >> 16) % wait
         self.next_trial = self.track.samples + wait // 2 + jitter
         longest = 2 * math.gcd(self.trials, 4096)
-        steps = list(self.ahead(longest))
+        steps = list(self.ahead(longest, (), self.stride))
         for k in range(1, longest.bit_length()):
             spread = self.spread_at(steps[0].spread, 2**k)
-            self.errors.trials.setdefault(k, (self.now + 2**k - 1, steps[2**k - 1].centre, spread))
+            self.errors.trials.setdefault(
+                k, (self.now + 2**k * self.stride - 1, steps[2**k - 1].centre, spread)
+            )
 
     def step(self, y, x=()):
         """Learn one sample, and return its surprise."""
-        track, error = self.track, 0.0
+        track, error, gap = self.track, 0.0, self.gap(self.now)
         made = self.predict(track, self.tracks, x, self.now)
-        self.gap_spread = self.gap_spread if self.gap else made.spread
+        self.gap_spread = self.gap_spread if gap else made.spread
         if not math.isfinite(y):
             self.errors.trials = {k: t for k, t in self.errors.trials.items() if t[0] > self.now}
+            self.assume(track, made.centre, self.now)
             self.now += 1
-            if track.samples:
-                self.gap += 1
-                self.assume(track, made.centre, self.gap)
             return math.nan
-        miss, spread = y - made.centre, self.spread_at(self.gap_spread, self.gap + 1)
+        miss, spread = y - made.centre, self.spread_at(self.gap_spread, gap + 1)
         standardised = miss / spread if spread else math.copysign(1e9, miss) * bool(miss)
-        surprise = self.errors.surprise(standardised, self.gap + 1) if track.samples else math.nan
-        if self.gap:
-            shares = [max(self.gap - lag, 0) / (self.gap + 1) for lag in range(64)]
-            track.past = list(track.past + miss * np.array(shares if self.gap < 64 else 1))
-        elif not track.is_still:
-            self.errors.count(0, standardised)
-            error = self.learn(made, y)
+        surprise = self.errors.surprise(standardised, gap + 1) if track.samples else math.nan
+        if gap:
+            shares = [max(gap - lag, 0) / (gap + 1) for lag in range(64)]
+            track.past = list(track.past + miss * np.array(shares if gap < 64 else 1))
+        elif track.samples:
+            self.learn_switches(made, y - track.past[0])
+            if not track.is_still:
+                self.errors.count(0, standardised)
+                error = self.learn(made, y)
+            error = clip(miss / track.scale, 64) if made.is_switch else error
         if track.scale:
-            self.errors.observe(self.now, y, track.scale)
+            self.errors.observe(self.now, track.samples, y, track.scale)
         if self.period:
             value, count = self.profile.get(self.now % self.period, (y, 0))
             count = min(count + 1, 5)
             value += clip(y - value, track.plausible) / count
             self.profile[self.now % self.period] = value, count
-        self.gap, self.now = 0, self.now + 1
+        self.times.append(self.now)
+        self.now += 1
         track.observe(y, error)
         self.widen_ranges(y)
         if track.scale and track.samples >= self.next_trial:

@@ -99,10 +99,10 @@ def table_for(horizon: int) -> int:
 
 
 @step
-def measure_changes(tables: Records, now: int, y: float, scale: float) -> None:
-    """Sample the signal's change over each horizon that divides `now`."""
+def measure_changes(tables: Records, samples: int, y: float, scale: float) -> None:
+    """Sample the signal's change over each horizon that divides the number of `samples`."""
     k = FIRST_MEASURED
-    while k < HORIZONS and now % (1 << k) == 0:
+    while k < HORIZONS and samples % (1 << k) == 0:
         table = tables[k]
         if table.changes:
             change = min(abs(y - table.anchor) / scale, 16 * max(table.change, 1 << k // 2))

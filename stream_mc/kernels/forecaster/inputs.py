@@ -13,6 +13,7 @@ from stream_mc.kernels.compiler import step
 from stream_mc.kernels.forecaster import blend, linear
 from stream_mc.kernels.forecaster.blend import BLEND, TERMS
 from stream_mc.kernels.forecaster.features import FEATURES
+from stream_mc.kernels.forecaster.switches import SWITCH
 from stream_mc.kernels.forecaster.track import (
     CHANGES,
     LARGEST,
@@ -43,6 +44,7 @@ INPUT = np.dtype(
     [
         ("linear", linear.LINEAR_MODEL),
         *BLEND,
+        ("switch", SWITCH),
         ("ratio", "f8"),  # the signal's scale over the input's, held so that slopes stay true
         ("age", "f8"),  # of that ratio, in samples
         ("saved", "f8"),  # fading sums of the share of the error that the input saved,

@@ -10,6 +10,7 @@ from stream_mc.kernels.forecaster.errors import ERROR_TABLE, HORIZONS
 from stream_mc.kernels.forecaster.features import FEATURES, READINGS
 from stream_mc.kernels.forecaster.inputs import EFFECT
 from stream_mc.kernels.forecaster.linear import LINEAR_MODEL
+from stream_mc.kernels.forecaster.pace import PACE
 from stream_mc.kernels.forecaster.reach import REACH
 from stream_mc.kernels.forecaster.score import SCORE
 from stream_mc.kernels.forecaster.tables import TABLES, VISIT
@@ -30,8 +31,8 @@ STATE = np.dtype(
         ("next_due", "i8"),  # no trial awaits an earlier sample
         ("period", "i8"),
         ("missing", "i8"),
-        ("gap", "i8"),  # samples missing since the last one
-        ("gap_spread", "f8"),  # the spread of the first of them
+        ("pace", PACE),
+        ("gap_spread", "f8"),  # the spread of the first step after the latest real sample
     ]
 )
 PREDICTION = np.dtype(
@@ -44,9 +45,12 @@ PREDICTION = np.dtype(
         ("base", "f8"),  # the move without the tables, in units
         ("correction", "f8"),  # of the tables, in units
         ("move", "f8"),  # in units
-        ("centre", "f8"),  # from here on, in the signal's own terms
+        ("change", "f8"),  # unless an input switches; from here on, in the signal's own terms
+        ("centre", "f8"),
+        ("rounded", "f8"),  # the centre, to the smallest change seen
         ("spread", "f8"),
         ("point", "f8"),
+        ("is_switch", "i8"),
         ("effects", EFFECT, (MAX_INPUTS,)),
     ]
 )

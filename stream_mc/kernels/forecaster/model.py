@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_mc.arrays import Floats, Record, Records
 from stream_mc.kernels.compiler import kernel, step
-from stream_mc.kernels.forecaster import errors, predictor, reach, season
+from stream_mc.kernels.forecaster import errors, pace, predictor, reach, season, switches
 from stream_mc.kernels.forecaster.blend import MAX_INPUTS
 from stream_mc.kernels.forecaster.errors import HORIZONS
 from stream_mc.kernels.forecaster.inputs import receive
@@ -14,9 +14,11 @@ from stream_mc.kernels.forecaster.layout import PREDICTION, Model
 from stream_mc.kernels.forecaster.tables import TABLES
 from stream_mc.kernels.forecaster.track import (
     LARGEST,
+    OUTLIER,
     TRACK,
     advance,
     is_still,
+    last,
     mend,
     observe,
     plausible_distance,
@@ -44,6 +46,12 @@ def _now(state: Record) -> int:
 
 
 @step
+def _gap(state: Record, t: int) -> int:
+    """The steps without a real sample, before the one that is `t` samples after the coming one."""
+    return pace.steps_missed(state.pace, _now(state) + t) if state.track.samples else 0
+
+
+@step
 def _receive_all(model: Model, tracks: Records, x: Floats, t: int, now: int) -> None:
     """Give the inputs line `t` of `x`, and the season its value at the time `now`."""
     named, period = len(tracks) - (len(model.profile) > 0), model.state[0].period
@@ -62,10 +70,11 @@ def _spread_at(track: Record, spread: float, horizon: int) -> float:
 
 
 @step
-def _assume(state: Record, track: Record, centre: float, steps: int) -> None:
-    """Let a forecast stand in for a sample. It is the last of `steps` since a real one."""
-    advance(track, centre, 0.0)
-    track.is_lost |= reach.is_left(state.reach, track, steps)
+def _assume(state: Record, track: Record, centre: float, t: int) -> None:
+    """Let a forecast stand in for the sample `t` after the coming one, if a step is due there."""
+    if _gap(state, t + 1) > _gap(state, t):
+        advance(track, centre, 0.0)
+        track.is_lost |= reach.is_left(state.reach, track, _gap(state, t + 1))
 
 
 @step
@@ -76,12 +85,11 @@ def _set_out(model: Model, ahead: Record) -> None:
 
 
 @step
-def _step_ahead(model: Model, ahead: Record, x: Floats, t: int) -> None:
-    """Predict one step further, and feed that back into the copy of the past."""
-    state, tracks = model.state[0], ahead.input_tracks[: len(model.inputs)]
-    _receive_all(model, tracks, x, t, _now(state) + t)
+def _predict_ahead(model: Model, ahead: Record, x: Floats, t: int) -> None:
+    """Predict the sample `t` after the coming one, from the copy of the past."""
+    tracks = ahead.input_tracks[: len(model.inputs)]
+    _receive_all(model, tracks, x, t, _now(model.state[0]) + t)
     predictor.predict(model, ahead.track, tracks, ahead.prediction)
-    _assume(state, ahead.track, ahead.prediction.centre, state.gap + t + 1)
 
 
 @step
@@ -93,15 +101,17 @@ def _make_trial(model: Model, no_inputs: Floats) -> None:
     jitter = (state.trials * state.trials * 2654435761 >> 16) % wait  # or a cycle could hide
     state.next_trial = state.track.samples + wait // 2 + jitter
     _set_out(model, ahead)
-    made, spread = ahead.prediction, 0.0
+    made, spread, stride = ahead.prediction, 0.0, pace.stride(state.pace)
     for horizon in range(1, min(2 * (state.trials & -state.trials), 1 << HORIZONS - 1) + 1):
-        _step_ahead(model, ahead, no_inputs, horizon - 1)
+        t = horizon * stride - 1
+        _predict_ahead(model, ahead, no_inputs, t)
+        _assume(state, ahead.track, made.centre, t + stride // 2)
         if horizon == 1:
             spread = made.spread
         elif horizon & horizon - 1 == 0:
             table = state.errors[errors.table_for(horizon)]
             if table.due < _now(state):
-                table.due, table.centre = _now(state) + horizon - 1, made.centre
+                table.due, table.centre = _now(state) + t, made.centre
                 table.spread = _spread_at(state.track, spread, horizon)
                 state.next_due = min(state.next_due, table.due)
 
@@ -116,39 +126,48 @@ def _judge_trials(state: Record, y: float) -> None:
                 errors.judge_trial(state.errors, k, y)
             elif state.errors[k].due > now:
                 state.next_due = min(state.next_due, state.errors[k].due)
-    errors.measure_changes(state.errors, now, y, state.track.scale)
+    errors.measure_changes(state.errors, state.track.samples, y, state.track.scale)
+
+
+@step
+def _learn_step(model: Model, made: Record, y: float, standardised: float) -> float:
+    """Learn from a sample that follows a real one, and return the error in scales."""
+    state, error = model.state[0], 0.0
+    change = y - last(state.track)
+    for i in range(len(model.inputs)):
+        switches.learn(model.inputs[i].switch, model.input_tracks[i], change, change - made.change)
+    if not is_still(state.track):
+        errors.count(state.errors[0], standardised)
+        error = predictor.learn(model, made, y)
+    return clip((y - made.centre) / state.track.scale, OUTLIER) if made.is_switch else error
 
 
 @kernel
 def _take(model: Model, y: float, no_inputs: Floats) -> float:
     """Take the sample that `model.next` predicted, and return the probability of its bin."""
     state, made = model.state[0], model.next[0]
-    track, is_first = state.track, state.track.samples == 0
-    if not state.gap:
+    track, is_first, gap = state.track, state.track.samples == 0, _gap(state, 0)
+    if not gap:
         state.gap_spread = made.spread
     if not math.isfinite(y):
+        _assume(state, track, made.centre, 0)
         state.missing += 1
-        if not is_first:
-            state.gap += 1
-            _assume(state, track, made.centre, state.gap)
         return math.nan
 
     y, error = clip(y, LARGEST), 0.0
-    miss = y - made.centre
-    standardised = miss / _spread_at(track, state.gap_spread, state.gap + 1) if miss else 0.0
-    k = errors.table_for(state.gap + 1)
+    miss, k = y - made.centre, errors.table_for(gap + 1)
+    standardised = miss / _spread_at(track, state.gap_spread, gap + 1) if miss else 0.0
     chance = errors.chance(state.errors[k], standardised / errors.size_at(state.errors, k))
-    if state.gap:
-        mend(track, state.gap, miss)
-    elif not is_still(track):
-        errors.count(state.errors[0], standardised)
-        error = predictor.learn(model, made, y)
+    if gap:
+        mend(track, gap, miss)
+    elif not is_first:
+        error = _learn_step(model, made, y, standardised)
     if track.scale:
         _judge_trials(state, y)
     if len(model.profile):
         phase = _now(state) % state.period
         season.learn(model.profile, state.period, phase, y, plausible_distance(track))
-    state.gap = 0
+    pace.learn(state.pace, _now(state), track.samples)
     observe(track, y, error)
     reach.learn(state.reach, track)
     if track.scale and track.samples >= state.next_trial:
@@ -178,7 +197,7 @@ def learn(model: Model, y: float, x: Floats, is_ready: bool) -> float:
     if len(model.inputs):  # the season must not take its next value yet, so this is on a copy
         ahead = scratch(_AHEAD)
         _set_out(model, ahead)
-        _step_ahead(model, ahead, x[:0], 0)
+        _predict_ahead(model, ahead, x[:0], 0)
         return float(ahead.prediction.point)
     predictor.predict(model, state.track, model.input_tracks, model.next[0])
     return float(model.next[0].point)
@@ -202,10 +221,11 @@ def replay(
         _receive_all(model, model.input_tracks, x, t, _now(state))
         predictor.predict(model, state.track, model.input_tracks, made)
         point[t] = made.point if state.track.samples else math.nan
-        spread = state.gap_spread if state.gap else made.spread
+        gap = _gap(state, 0)
+        spread = state.gap_spread if gap else made.spread
         for i in range(len(levels)):
-            errors.ladder(state.errors, levels[i], state.gap + 1, quantiles)
-            bound = _bound(state, quantiles, made.centre, spread, state.gap + 1)
+            errors.ladder(state.errors, levels[i], gap + 1, quantiles)
+            bound = _bound(state, quantiles, made.centre, spread, gap + 1)
             bounds[t, i] = bound if state.track.samples else math.nan
         chance[t] = _take(model, y[t], x[:0])
     return len(y)
@@ -217,12 +237,13 @@ def forecast(model: Model, x: Floats, levels: Floats, point: Floats, bounds: Flo
     _set_out(model, ahead)
     made, spread = ahead.prediction, state.gap_spread
     for t in range(len(point)):
-        _step_ahead(model, ahead, x, t)
+        _predict_ahead(model, ahead, x, t)
+        _assume(state, ahead.track, made.centre, t)
         point[t] = made.point
         bounds[t, :] = made.centre
-        if state.gap + t == 0:
+        if t == 0 and not _gap(state, 0):
             spread = made.spread
     for i in range(len(levels)):
-        errors.ladder(state.errors, levels[i], state.gap + len(point), quantiles)
+        errors.ladder(state.errors, levels[i], _gap(state, len(point) - 1) + 1, quantiles)
         for t in range(len(point)):
-            bounds[t, i] = _bound(state, quantiles, bounds[t, i], spread, state.gap + t + 1)
+            bounds[t, i] = _bound(state, quantiles, bounds[t, i], spread, _gap(state, t) + 1)

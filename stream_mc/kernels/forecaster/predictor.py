@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_mc.arrays import Record, Records
 from stream_mc.kernels.compiler import kernel, step
-from stream_mc.kernels.forecaster import inputs, linear, score, tables
+from stream_mc.kernels.forecaster import inputs, linear, score, switches, tables
 from stream_mc.kernels.forecaster.features import FEATURES, GUESS, UNIT, in_units, read
 from stream_mc.kernels.forecaster.layout import Model
 from stream_mc.kernels.forecaster.tables import TABLES
@@ -20,7 +20,7 @@ ERROR_FLOOR = 0.5
 SIZE_FLOOR = 2.0
 
 ROUNDED_STEPS = 64.0
-"""A forecast change is rounded to the sensor's resolution, if it is fewer steps than this."""
+"""A change may be rounded to the smallest one seen, if it is fewer steps of that than this."""
 HOME_RATE = 0.05
 LEAST_SPREAD = 2.0**-30
 
@@ -70,20 +70,23 @@ def _way_home(model: Model, track: Record, input_tracks: Records) -> float:
 @kernel
 def predict(model: Model, track: Record, input_tracks: Records, out: Record) -> None:
     """Fill `out` with the prediction that follows these tracks, and change nothing else."""
-    if is_still(track):
-        out.centre, out.point, out.spread = last(track), last(track), 0.0
-        return
-    _correct(model, track, narrow(_guess(model, track, input_tracks, out)), out)
-    change = out.move * out.unit * track.scale
-    if track.is_lost:
+    lately, out.change, out.spread = model.state[0].score, 0.0, 0.0
+    if not is_still(track):
+        _correct(model, track, narrow(_guess(model, track, input_tracks, out)), out)
+        if score.has_merit(lately, track):
+            out.change = out.move * out.unit * track.scale
+    change, i = out.change, switches.best(model.inputs, input_tracks)
+    out.is_switch = i != switches.NONE
+    if out.is_switch:
+        change = switches.response(model.inputs[i].switch, input_tracks[i])
+    elif track.is_lost:
         change = _way_home(model, track, input_tracks)
-    elif not score.has_merit(model.state[0].score, track):
-        change = 0.0
-    out.centre = clip(last(track) + change, LARGEST)
+    out.centre = out.rounded = clip(last(track) + change, LARGEST)
     change += last(track) - track.real
     if abs(change) < ROUNDED_STEPS * track.resolution:
         change = np.rint(change / track.resolution) * track.resolution
-    out.point = clip(track.real + change, LARGEST)
+        out.rounded = clip(track.real + change, LARGEST)
+    out.point = out.rounded if lately.rounding > 0 else out.centre
 
 
 @step
@@ -102,7 +105,7 @@ def learn(model: Model, made: Record, y: float) -> float:
     move = clip((y - last(track)) / (made.unit * track.scale), OUTLIER * OUTLIER)
     error, left = move - made.move, move - made.base
     now = state.lessons = state.lessons + 1
-    score.learn(state.score, track, made, move, y - made.centre)
+    score.learn(state.score, track, made, move, y)
     if len(model.inputs):
         inputs.learn(model.inputs, model.input_tracks, track, made, move, now)
     # The linear model learns what the tables leave, as if there were no inputs.

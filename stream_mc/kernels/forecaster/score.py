@@ -4,6 +4,8 @@ import numpy as np
 
 from stream_mc.arrays import Record
 from stream_mc.kernels.compiler import step
+from stream_mc.kernels.forecaster.track import OUTLIER
+from stream_mc.kernels.scale import clip
 
 SHARE_RATE = 0.001
 FIRST_SHARE = 0.25
@@ -26,6 +28,7 @@ SCORE = np.dtype(
         ("agreement", "f8"),  # fading sums of the correction times what it had to explain,
         ("power", "f8"),  # and of its square
         ("merit", "f8", (REPEAT_CLASSES,)),  # the gain over repeating the last value
+        ("rounding", "f8"),  # the gain from rounding to the smallest change seen
         ("caution", "f8"),  # a factor on the spread
     ]
 )
@@ -52,8 +55,8 @@ def has_merit(score: Record, track: Record) -> bool:
 
 
 @step
-def learn(score: Record, track: Record, made: Record, move: float, miss: float) -> None:
-    """Take the signal's `move` in units, and its `miss` of the centre in its own terms."""
+def learn(score: Record, track: Record, made: Record, move: float, y: float) -> None:
+    """Take the sample `y`, which made this `move` in units."""
     error, usual = abs(move - made.move), track.error_size / made.unit
     size = max((error + usual) * usual, made.correction**2 / MOST_WEIGHT, 2.0**-200)
     weight = made.correction / size
@@ -63,6 +66,10 @@ def learn(score: Record, track: Record, made: Record, move: float, miss: float) 
     gained, repeats = (abs(move) - error) * made.unit, _repeat_class(track)
     score.merit[repeats] += (gained - score.merit[repeats]) * MERIT_RATE
 
-    in_tail = abs(miss) > TAIL * made.spread
+    miss = abs(y - made.centre)
+    gained = clip((miss - abs(y - made.rounded)) / track.scale, OUTLIER)
+    score.rounding += (gained - score.rounding) * MERIT_RATE
+
+    in_tail = miss > TAIL * made.spread
     caution = score.caution * (1 + CAUTION_RATE * (in_tail - TAIL_SHARE))
     score.caution = min(max(caution, 1 / CAUTION_LIMIT), CAUTION_LIMIT)
