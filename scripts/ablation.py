@@ -26,14 +26,14 @@ PRIORS = (1, 0.1, 0.01, 0.001, 0.0001)
 PARTS = {
     "Nothing": {},
     "The count tables": {"SLOPE_RATE": 0.0},
-    "Their neighbours": {"BANDWIDTH": 0.01},
-    "Their rows' trust": {"TRUST_RATE": 0.0},
+    "The neighbours": {"BANDWIDTH": 0.01},
+    "The rows' trust": {"TRUST_RATE": 0.0},
     "The fitted share": {"FIRST_SHARE": 1.0, "SHARE_PRIOR": 1e30},
     "Least squares": {"LEAST_ERROR": 1e9, "MOST_ERROR": 1e9},
     "Units that follow the signal": {"QUIET_UNIT": 1.0, "CHANGE_SHARE": 0.0, "ERROR_SHARE": 0.0},
     "The time since a peak": {"PEAK_PACE": 0.0},
     "Rounding to the resolution": {"ROUNDED_STEPS": 0.0},
-    "The check of merit": {"MERIT_RATE": 0.0},
+    "The check against the last value": {"MERIT_RATE": 0.0},
     "The caution": {"CAUTION_RATE": 0.0},
 }
 

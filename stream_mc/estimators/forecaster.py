@@ -78,8 +78,7 @@ class MarkovForecaster(StreamForecaster):
     def learn_one(self, y: float | None, x: Features | None = None) -> None:
         value = y if type(y) is float else validation.sample(y)
         given, has_new = NO_INPUTS, False
-        if x is not None and len(x):
-            features = numeric_features(x)
+        if x is not None and (features := numeric_features(x)):
             has_new = self._admit(features)
             given = self._matrix([features])
         self._next = _pinned("learn")(self._model, value, given, self._next is not None)

@@ -404,6 +404,8 @@ def test_a_closed_pipe_ends_it_quietly():
 EXAMPLES = [
     example
     for name in [
+        "README.md",
+        "docs/alarms.md",
         "docs/replay.md",
         "configs/sensor.toml",
         "configs/fleet.toml",
@@ -416,9 +418,10 @@ EXAMPLES = [
 def test_the_examples_run():
     table = {"time": minutes(range(0, 300, 5)), "co2": Y[:60], "temperature": Y[1:61]}
     write("office.csv", **table, occupied=[True, False] * 30)
+    write("pump.csv", flow=Y[:60])
     write("pumps.csv", pump=list("ab") * 30, pressure=Y[:60])
     write("states.csv", state=list("xyz") * 20, shift=list("dn") * 30)
-    assert len(EXAMPLES) == 9
+    assert len(EXAMPLES) == 12
     for example in EXAMPLES:
         result = invoke(example.replace("configs/", f"{ROOT}/configs/"), "1.5\n2.5\n")
         assert result.exit_code == 0, result.stderr

@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 from collections import Counter, defaultdict, namedtuple
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -283,3 +284,12 @@ def test_partitions_share_the_default_number_of_keys():
 
 def test_a_default_written_out_is_no_change():
     assert blank({"model.max_size": 4}).identity == blank({}).identity
+
+
+def test_state_as_released_is_taken_over():
+    """The state topic has snapshots after 60 records, and a manifest after 80."""
+    records = records_of([("ab"[i % 2], {"value": i * i % 7, "time": i // 2}) for i in range(90)])
+    stored = (Path(__file__).parents[1] / "fixtures" / "state-topic-1.msgpack").read_bytes()
+    topic, expected = msgspec.msgpack.decode(stored)
+    found = answer(take_over(MODELS["stepped"], topic, records, 85), records[85:])
+    assert [[message["prediction"], message["upper"]] for message in found] == expected
