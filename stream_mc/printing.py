@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 
 def printable(text: object, longest: int = 120) -> str:
     r"""Users' text on one short line, with control characters and bare spaces made visible.
@@ -22,3 +24,8 @@ def aligned(rows: list[list[str]], numeric: bool = True) -> Iterator[str]:
     for row in rows:
         sides = [str.ljust, *[str.rjust if numeric else str.ljust] * len(row)]
         yield "  ".join(side(c, w) for side, c, w in zip(sides, row, widths, strict=False)).rstrip()
+
+
+def indented_json(data: object) -> str:
+    """Strict JSON, in which NaN and infinity are null."""
+    return msgspec.json.format(msgspec.json.encode(data)).decode()

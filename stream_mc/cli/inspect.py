@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from stream_mc.cli.options import FILE
-from stream_mc.printing import printable
+from stream_mc.printing import indented_json, printable
 
 
 @click.command()
@@ -15,14 +15,12 @@ from stream_mc.printing import printable
 @click.option("--json", "as_json", is_flag=True, help="Print the description as JSON.")
 def command(model: Path, as_json: bool) -> None:
     """Describe MODEL: its settings, what it has seen, and any chain that it has counted."""
-    import msgspec
-
     from stream_mc.cli.description import describe
     from stream_mc.loading import load_contents
 
     description = {"file_bytes": model.stat().st_size} | describe(load_contents(model))
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode(description)).decode())
+        click.echo(indented_json(description))
     else:
         click.echo("\n".join(_lines(description)))
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_mc.cli.options import FILE, FILE_OR_STANDARD, configure, recording_options
-from stream_mc.printing import aligned, printable
+from stream_mc.printing import aligned, indented_json, printable
 
 if TYPE_CHECKING:
     from stream_mc.reduction.compression import Method
@@ -71,8 +71,6 @@ def command(
         raise click.UsageError("a model is written at one size; give --states once")
     config = configure(config_path, flags)
 
-    import msgspec
-
     from stream_mc.cli.compression import compare
     from stream_mc.recordings import open_recording
 
@@ -89,8 +87,7 @@ def command(
         _write(model, output, states[0] if states else DEFAULT_STATES, method)
         sizes = {"bytes": output.stat().st_size, "original_bytes": model.stat().st_size}
         result["written"] = {"file": str(output), "method": method, **sizes}
-    encoded = msgspec.json.format(msgspec.json.encode(result)).decode()
-    click.echo(encoded if as_json else "\n".join(_lines(result)))
+    click.echo(indented_json(result) if as_json else "\n".join(_lines(result)))
 
 
 def _write(path: Path, output: Path, n_states: int, method: Method) -> None:

@@ -6,9 +6,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import click
-import msgspec
 
-from stream_mc.printing import aligned, printable
+from stream_mc.printing import aligned, indented_json, printable
 from stream_mc.recordings.feed import Feed
 from stream_mc.recordings.replay import Replay
 from stream_mc.recordings.run import Run
@@ -60,7 +59,7 @@ def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: boo
             "interrupted": interrupted,
             "channels": channels,
         }
-        click.echo(msgspec.json.format(msgspec.json.encode(summary)).decode())
+        click.echo(indented_json(summary))
         return
     counts = [name for name in _COUNTS if name == "missing" or any(c[name] for c in channels)]
     cells = [_cells(figures, counts, replay.config.forecast.coverage) for figures in channels]

@@ -93,6 +93,10 @@ class ForecastSettings(Section, frozen=True):
         tail = round((1 - self.coverage) / 2, 15)  # so that 0.9 gives exactly 0.05 and 0.95
         return tail, round(1 - tail, 15)
 
+    def check_horizon(self, *, labels: bool) -> None:
+        if labels and self.horizon > 1:
+            raise ValueError("a classifier predicts one label ahead, so it takes no horizon")
+
 
 class AlarmSettings(Section, frozen=True):
     enabled: bool = False

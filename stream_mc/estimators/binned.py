@@ -143,7 +143,7 @@ class BinnedMarkovForecaster(StreamForecaster):
         """The probability of each bin for the next sample."""
         if not self._started:
             return np.full(self.bins, 1 / self.bins)
-        return next(self._outlooks(1, [{} if x is None else x])).distribution
+        return next(self._outlooks(1, [x])).distribution
 
     def posterior(
         self, history: Sequence[float], x: Features | None = None, credibility: float = 0.9
@@ -155,9 +155,7 @@ class BinnedMarkovForecaster(StreamForecaster):
         past = self._bins.symbols(validation.samples(history, "history"))
         if len(past) != self.order or (past == UNKNOWN).any():
             raise ValueError(f"history must hold {self.order} finite samples, not {history!r}")
-        given = self._input_symbols(
-            from_features(list(self._input_bins), [{} if x is None else x], 1), 1
-        )[0]
+        given = self._input_symbols(from_features(list(self._input_bins), [x], 1), 1)[0]
         counts = np.zeros(self.bins)
         vector = np.append(past[::-1], given)
         chain.row_counts(self._state, self._tree.index, self._tree.rows, vector, counts)
@@ -254,7 +252,7 @@ class BinnedMarkovForecaster(StreamForecaster):
         belief = self._belief or Belief.certain(self._vector[: self.order])
         return belief.predict(self._state, self._tree, inputs)
 
-    def _outlooks(self, horizon: int, xs: Iterable[Features] | None) -> Iterator[Outlook]:
+    def _outlooks(self, horizon: int, xs: Iterable[Features | None] | None) -> Iterator[Outlook]:
         inputs = self._input_symbols(from_features(list(self._input_bins), xs, horizon), horizon)
         yield (outlook := self._outlook(inputs[0]))
         for given in inputs[1:]:

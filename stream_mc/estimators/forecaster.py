@@ -50,7 +50,7 @@ class MarkovForecaster(StreamForecaster):
     def __init__(self, period: int | None = None, max_size: float = 4) -> None:
         if period is not None:
             period = validation.whole_number("period", period, 2, season.MAX_PERIOD)
-        validation.size_in_bytes(max_size)
+        self._table = Table(tables.ROW, validation.size_in_bytes(max_size))
         self.period, self.max_size = period, float(max_size)
 
         state = aligned_zeros(1, STATE)
@@ -59,7 +59,6 @@ class MarkovForecaster(StreamForecaster):
         state["linear"]["covariance"] = linear.PRIOR_VARIANCE * np.eye(FEATURES)
         state["errors"]["counts"][0, 0] = errors.FIRST_COUNTS
         state["errors"]["total"][0, 0] = errors.FIRST_COUNTS.sum()
-        self._table = Table(tables.ROW, validation.size_in_bytes(max_size))
         self._model = Model(
             state,
             self._table.index,

@@ -25,7 +25,9 @@ def coming(xs: Iterable[Features | None], limit: int) -> list[Features]:
     return lines
 
 
-def from_features(names: Sequence[Hashable], xs: Iterable[Features] | None, limit: int) -> Floats:
+def from_features(
+    names: Sequence[Hashable], xs: Iterable[Features | None] | None, limit: int
+) -> Floats:
     """Shape (at most `limit`, len(names))."""
     if xs is None or not names:
         return NO_INPUTS

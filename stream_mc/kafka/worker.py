@@ -24,8 +24,7 @@ RETRY_SECONDS = 1
 
 def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | None = None) -> None:
     """`echo` gets output messages, one a line, once they are committed."""
-    if Stream.from_config(config).is_categorical and config.forecast.horizon > 1:
-        raise ValueError("a classifier predicts one label ahead, so it takes no horizon")
+    config.forecast.check_horizon(labels=Stream.from_config(config).is_categorical)
     try:
         with connection.explained():
             _run(config, stop, echo)

@@ -40,8 +40,7 @@ class Replay:
     ) -> None:
         """Open everything, so that what can be refused is refused before any work."""
         self.config, self.streams, self._speed = config, Streams(config, load), speed
-        if self.streams.labels and config.forecast.horizon > 1:
-            raise ValueError("a classifier predicts one label ahead, so it takes no horizon")
+        config.forecast.check_horizon(labels=self.streams.labels)
         if len({path.absolute() for path in paths}) < len(paths):
             raise ValueError("a file is named twice")
         options: dict[str, Any] = {"labels": self.streams.labels, "needs": self.streams.needs}

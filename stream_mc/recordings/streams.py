@@ -90,14 +90,7 @@ class Streams:
         if undeclared and not takes_any:
             raise ValueError(f"the model does not declare the input {min(undeclared)!r}")
 
-        if stream.known_ahead is not None:
-            for name in set(self.needs) & {*stream.known_ahead}.symmetric_difference(
-                recording.known_ahead
-            ):
-                flag = "--known-ahead" if name in stream.known_ahead else "--input"
-                raise ValueError(
-                    f"the model in {self._load} learned the input {name!r} with {flag}"
-                )
+        self._check_lags(stream.known_ahead, recording.known_ahead)
         stream.known_ahead = recording.known_ahead
 
         measured = None if config.time.step else recording.usual_step
@@ -138,6 +131,13 @@ class Streams:
         if new and not old:
             stream.clock = blank.clock
         return stream
+
+    def _check_lags(self, learned: list[str] | None, given: list[str]) -> None:
+        """Each list names the inputs that are known ahead. A model saved from Python has none."""
+        if learned is not None and (changed := (set(learned) ^ set(given)) & set(self.needs)):
+            name = min(changed)
+            flag = "--known-ahead" if name in learned else "--input"
+            raise ValueError(f"the model in {self._load} learned the input {name!r} with {flag}")
 
     def _mismatch(self, name: str, found: str, learned: str) -> ValueError:
         return ValueError(

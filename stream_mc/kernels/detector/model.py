@@ -25,6 +25,7 @@ from stream_mc.kernels.detector.measures import (
 )
 from stream_mc.kernels.detector.ranges import CALENDAR, advance, include, refresh
 from stream_mc.kernels.index import room
+from stream_mc.kernels.scale import clip
 from stream_mc.kernels.stack import scratch
 
 NOTHING = -1
@@ -37,6 +38,7 @@ SLOW = 8192
 """The span of the running means that give the centre and the scale."""
 MUTED_SHARE, MAX_GRACE = 1 / 3, 8.0 * MUTE
 LARGEST = 1e300
+"""Samples are clipped to this, so that their sums cannot overflow."""
 MAX_COUNT = 2**62
 
 WATCH = np.dtype(
@@ -62,18 +64,12 @@ _ONE = np.dtype([("y", "f8", (1,)), ("score", "f8", (1,)), ("raised", "i8", (1,)
 
 
 @step
-def _bounded(y: float) -> float:
-    """Sums of such samples cannot overflow."""
-    return min(max(y, -LARGEST), LARGEST)
-
-
-@step
 def _judge(
     watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, y: float, out: Record
 ) -> tuple[float, int]:
     """A sample's score, and the measure to blame or NOTHING. Fills `out` unless it is missing."""
     if math.isfinite(y):
-        measures.measure(watch, past, ranges, index, rows, _bounded(y), out)
+        measures.measure(watch, past, ranges, index, rows, clip(y, LARGEST), out)
         if watch.learned < FIRST_JUDGED:
             return 0.0, NOTHING
         excess, blamed = evidence.strongest(watch, ranges, out.moment)
@@ -158,7 +154,7 @@ def _take(
     """Score and learn a sample, and leave its alarm in `watch.raised`."""
     sample = scratch(SAMPLE)
     if watch.samples == 0 and math.isfinite(y):
-        _start(past, _bounded(y))
+        _start(past, clip(y, LARGEST))
     score, blamed = _judge(watch, past, ranges, index, rows, y, sample)
     watch.raised = blamed if watch.episode == 0 else NOTHING
     watch.alarms += watch.raised != NOTHING
