@@ -19,7 +19,7 @@ import numpy as np
 from measuring import LEVELS, geometric_mean, relative_crps, relative_error
 
 import stream_mc
-from stream_mc.arrays import Floats
+from stream_mc._common.arrays import Floats
 
 WARM_UP, YOUNG = 100, 3600
 PRIORS = (1, 0.1, 0.01, 0.001, 0.0001)

@@ -17,7 +17,7 @@ import wfdb
 from scipy.stats import rankdata
 
 from stream_mc import MarkovAnomalyDetector
-from stream_mc.arrays import Flags, Floats
+from stream_mc._common.arrays import Flags, Floats
 
 MISS_WEIGHT, FALSE_ALARM_WEIGHT = 1.0, 0.11  # NAB's standard profile; a hit weighs 1
 PROBATION, LONGEST_PROBATION = 0.15, 750

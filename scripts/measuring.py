@@ -11,9 +11,9 @@ import numpy as np
 from llvmlite.binding import get_host_cpu_name
 from numba.core.codegen import get_host_cpu_features
 
-from stream_mc.arrays import Floats
+from stream_mc._common.arrays import Floats
 from stream_mc.config.recording import RecordingSettings
-from stream_mc.example import ECG_HEADER
+from stream_mc.data import ECG_HEADER
 from stream_mc.recordings import open_recording
 
 LEVELS = np.linspace(0.05, 0.95, 10)

@@ -21,7 +21,7 @@ from river import linear_model, optim, preprocessing
 from river.time_series import SNARIMAX, HoltWinters
 
 from stream_mc import BinnedMarkovForecaster, MarkovForecaster
-from stream_mc.arrays import Floats
+from stream_mc._common.arrays import Floats
 from stream_mc.kernels.lanes import load, store, total
 
 TUNING_SAMPLES = 5000

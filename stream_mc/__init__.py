@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stream_mc.data import example_ecg
     from stream_mc.estimators.binned import BinnedMarkovForecaster
     from stream_mc.estimators.classifier import MarkovClassifier
     from stream_mc.estimators.detector import MarkovAnomalyDetector
     from stream_mc.estimators.forecaster import MarkovForecaster
     from stream_mc.estimators.regressor import MarkovRegressor
-    from stream_mc.example import example_ecg
-    from stream_mc.loading import load
+    from stream_mc.stream.loading import load
 
 __all__ = [
     "BinnedMarkovForecaster",
@@ -29,8 +29,8 @@ _MODULES = {
     "MarkovClassifier": "estimators.classifier",
     "MarkovForecaster": "estimators.forecaster",
     "MarkovRegressor": "estimators.regressor",
-    "example_ecg": "example",
-    "load": "loading",
+    "example_ecg": "data",
+    "load": "stream.loading",
 }
 
 

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_mc.clock import LATE, STRAYS_BEFORE_RESET, Clock, seconds
+from stream_mc._common.durations import seconds
+from stream_mc.stream.clock import LATE, STRAYS_BEFORE_RESET, Clock
 
 
 def place(clock, times):

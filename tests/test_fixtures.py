@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stream_mc import MarkovAnomalyDetector, MarkovClassifier, example_ecg, kinds, storage
-from stream_mc.loading import load_contents, save_streams
+from stream_mc import MarkovAnomalyDetector, MarkovClassifier, example_ecg, storage
+from stream_mc.storage import kinds
+from stream_mc.stream.loading import load_contents, save_streams
 
 FOLDER = Path(__file__).parent / "fixtures"
 FILES = sorted(FOLDER.glob("*.npz"))

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_mc.keyed import Keyed
+from stream_mc._common.keyed import Keyed
 
 
 @given(st.lists(st.integers(0, 6)), st.integers(1, 4))

@@ -4,9 +4,9 @@ from numpy.testing import assert_array_equal
 
 from stream_mc import MarkovForecaster, load
 from stream_mc.config import read_config
-from stream_mc.loading import load_contents, save_streams
 from stream_mc.stream import Predictions, Stream
-from stream_mc.tally import Tally
+from stream_mc.stream.loading import load_contents, save_streams
+from stream_mc.stream.tally import Tally
 
 INTERVAL = (0.05, 0.95)
 

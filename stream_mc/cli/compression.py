@@ -7,11 +7,11 @@ from typing import Any
 
 from stream_mc.config import Config
 from stream_mc.recordings import Recording
-from stream_mc.recordings.feed import Feed
-from stream_mc.recordings.run import Run
-from stream_mc.recordings.streams import Streams
 from stream_mc.reduction.compression import Method, compress
 from stream_mc.reduction.frozen import FrozenForecaster
+from stream_mc.replay.feed import Feed
+from stream_mc.replay.run import Run
+from stream_mc.replay.streams import Streams
 from stream_mc.stream import Stream
 
 

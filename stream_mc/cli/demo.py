@@ -31,7 +31,7 @@ def command(plot: Path | None) -> None:
 
     from rich.console import Console
 
-    from stream_mc.example import ECG_HEADER, ECG_RATE, example_ecg
+    from stream_mc.data import ECG_HEADER, ECG_RATE, example_ecg
     from stream_mc.report.comparison import BINS, ORDER, Comparison
 
     console, ecg = Console(highlight=False), example_ecg()

@@ -10,6 +10,7 @@ from stream_mc.estimators.binned import BinnedMarkovForecaster, Transitions
 from stream_mc.estimators.classifier import MarkovClassifier
 from stream_mc.estimators.regressor import MarkovRegressor
 from stream_mc.reduction.frozen import FrozenForecaster
+from stream_mc.storage import migrations
 from stream_mc.stream import Stream
 
 COMMONEST = 5
@@ -33,7 +34,7 @@ def describe(saved: Any) -> dict[str, Any]:
         return describe(saved.model) | recorded | alarms
     return {
         "kind": type(saved).__name__,
-        "algorithm": saved.ALGORITHM,
+        "algorithm": migrations.version(type(saved).__name__),
         "memory_bytes": saved.nbytes,
         "settings": saved.snapshot().fields.get("settings", {}),
         "counters": getattr(saved, "counters", None) or {"samples": saved.n_samples},

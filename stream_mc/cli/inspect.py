@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from stream_mc._common.printing import indented_json, printable
 from stream_mc.cli.options import FILE
-from stream_mc.printing import indented_json, printable
 
 
 @click.command()
@@ -16,7 +16,7 @@ from stream_mc.printing import indented_json, printable
 def command(model: Path, as_json: bool) -> None:
     """Describe MODEL: its settings, what it has seen, and any chain that it has counted."""
     from stream_mc.cli.description import describe
-    from stream_mc.loading import load_contents
+    from stream_mc.stream.loading import load_contents
 
     description = {"file_bytes": model.stat().st_size} | describe(load_contents(model))
     if as_json:

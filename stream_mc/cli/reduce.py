@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stream_mc._common.printing import aligned, indented_json, printable
 from stream_mc.cli.options import FILE, FILE_OR_STANDARD, configure, recording_options
-from stream_mc.printing import aligned, indented_json, printable
 
 if TYPE_CHECKING:
     from stream_mc.reduction.compression import Method
@@ -92,7 +92,7 @@ def command(
 
 def _write(path: Path, output: Path, n_states: int, method: Method) -> None:
     from stream_mc.cli.compression import compressed
-    from stream_mc.loading import load_contents, save_streams
+    from stream_mc.stream.loading import load_contents, save_streams
 
     saved = load_contents(path)
     if not isinstance(saved, dict):

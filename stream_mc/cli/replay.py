@@ -15,8 +15,8 @@ import click
 from stream_mc.cli.options import FILE, FILE_OR_STANDARD, configure, recording_options, setting
 
 if TYPE_CHECKING:
-    from stream_mc.recordings.replay import Replay
     from stream_mc.recordings.writers import Rows
+    from stream_mc.replay.replay import Replay
 
 _STANDARD = Path("-")
 
@@ -76,10 +76,10 @@ def command(
         )
     config = configure(config_path, flags)
 
+    from stream_mc._common.files import replacing
     from stream_mc.cli import summary
-    from stream_mc.files import replacing
-    from stream_mc.recordings.replay import Replay
     from stream_mc.recordings.writers import open_output, output_format
+    from stream_mc.replay.replay import Replay
 
     form = form or (output_format(output) if output else "csv")
     viewers: dict[str, Any] = {}

@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from stream_mc.printing import aligned, indented_json, printable
-from stream_mc.recordings.feed import Feed
-from stream_mc.recordings.replay import Replay
-from stream_mc.recordings.run import Run
-from stream_mc.validation import MIB
+from stream_mc._common.printing import aligned, indented_json, printable
+from stream_mc._common.validation import MIB
+from stream_mc.replay.feed import Feed
+from stream_mc.replay.replay import Replay
+from stream_mc.replay.run import Run
 
 EPISODES_SHOWN = 20
 

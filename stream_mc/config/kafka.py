@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from stream_mc.clock import seconds
+from stream_mc._common.durations import seconds
 from stream_mc.config.recording import unit_seconds
 from stream_mc.config.section import Section
 

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta
 
-from stream_mc.clock import seconds
+from stream_mc._common.durations import seconds
+from stream_mc._common.keyed import DEFAULT_MAX_KEYS
 from stream_mc.config.section import Section
-from stream_mc.keyed import DEFAULT_MAX_KEYS
 
 Names: TypeAlias = str | int | tuple[str | int, ...]
 """One column or several, each a name or a position from 1."""

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 import stream_mc
-from stream_mc.clock import seconds
+from stream_mc._common.durations import seconds
 from stream_mc.config.section import Section
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from river.time_series.base import Forecaster
 
-from stream_mc import validation
-from stream_mc.arrays import Floats
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats
 from stream_mc.storage import Saveable
 
 MAX_HORIZON = 10_000

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints, Records
+from stream_mc._common.arrays import Floats, Ints, Records
 from stream_mc.estimators.table import Tree
 from stream_mc.kernels import chain
 

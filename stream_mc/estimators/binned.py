@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from stream_mc import validation
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.estimators.base import Columns, Features, StreamForecaster
 from stream_mc.estimators.belief import BEAM, Belief, Outlook
 from stream_mc.estimators.bins import Bins

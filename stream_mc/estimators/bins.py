@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from stream_mc import validation
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.kernels.chain import MAX_BINS, UNKNOWN
 
 

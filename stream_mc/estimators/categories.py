@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc.arrays import Ints
+from stream_mc._common.arrays import Ints
 from stream_mc.kernels.classifier.history import UNKNOWN
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from river.base import Classifier
 
-from stream_mc import validation
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.estimators import categories
 from stream_mc.estimators.base import MAX_SKIP, Columns, Features
 from stream_mc.estimators.binned import Transitions

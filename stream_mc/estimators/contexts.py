@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_mc.arrays import Flags, Floats, Ints
+from stream_mc._common.arrays import Flags, Floats, Ints
 from stream_mc.estimators.binned import Transitions
 from stream_mc.estimators.table import Tree
 from stream_mc.kernels import index

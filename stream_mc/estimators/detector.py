@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from river.base import AnomalyDetector
 
-from stream_mc import validation
-from stream_mc.arrays import Flags, Floats, Ints, Records
+from stream_mc._common import validation
+from stream_mc._common.arrays import Flags, Floats, Ints, Records
 from stream_mc.estimators.base import MAX_SKIP, Features
 from stream_mc.estimators.table import Table
 from stream_mc.kernels.detector import evidence, measures, ranges, rarity

@@ -9,8 +9,8 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from stream_mc import validation
-from stream_mc.arrays import Floats
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats
 from stream_mc.estimators.base import MAX_HORIZON, Columns, Features, StreamForecaster
 from stream_mc.estimators.inputs import NO_INPUTS, coming, numeric_columns, numeric_features
 from stream_mc.estimators.table import Table, aligned, aligned_zeros

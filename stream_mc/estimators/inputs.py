@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_mc import validation
-from stream_mc.arrays import Floats
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats
 from stream_mc.estimators.base import Columns, Features
 
 NO_INPUTS = np.zeros((0, 0))

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from river.base import Regressor
 from river.conf import Interval
 
-from stream_mc import kinds, validation
+from stream_mc._common import validation
+from stream_mc._common.keyed import DEFAULT_MAX_KEYS, Keyed
 from stream_mc.estimators import categories
 from stream_mc.estimators.base import Columns, Features, Replay, StreamForecaster
 from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.estimators.inputs import named_columns
-from stream_mc.keyed import DEFAULT_MAX_KEYS, Keyed
-from stream_mc.storage import Saveable, Snapshot, expect
+from stream_mc.storage import Saveable, Snapshot, expect, kinds
 
 
 class MarkovRegressor(Regressor, Saveable):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc.arrays import Flags, Floats, Ints, Records
+from stream_mc._common.arrays import Flags, Floats, Ints, Records
 from stream_mc.kernels import index
 from stream_mc.storage import Snapshot, expect
 

@@ -14,11 +14,11 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 
-from stream_mc.clock import Clock
 from stream_mc.config.stream import ForecastSettings
 from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.kafka.messages import Message
 from stream_mc.stream import Predictions, Stream, Values
+from stream_mc.stream.clock import Clock
 
 Times: TypeAlias = list[float] | None
 

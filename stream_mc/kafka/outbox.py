@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
-from stream_mc.clock import seconds
+from stream_mc._common.durations import seconds
 from stream_mc.config.kafka import KafkaSettings
 from stream_mc.kafka import connection
 from stream_mc.kafka.answers import Outcome

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from stream_mc._common.keyed import Keyed
 from stream_mc.config import Config
 from stream_mc.kafka.answers import Outcome, Predictor
 from stream_mc.kafka.messages import MAX_NAME, Message, Reader
 from stream_mc.kafka.placement import home
 from stream_mc.kafka.state import VERSION as STATE_VERSION
 from stream_mc.kafka.state import Entry, Manifest, Rules, Shelf, Write, identity
-from stream_mc.keyed import Keyed
 from stream_mc.stream import Stream
 
 BACKLOG, BACKLOG_A_KEY = 100_000, 500

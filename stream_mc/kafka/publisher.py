@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from stream_mc._common.keyed import Keyed
 from stream_mc.config import Config
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.recording import unit_seconds
@@ -19,7 +20,6 @@ from stream_mc.config.stream import ClassifierSettings
 from stream_mc.kafka import connection, topics
 from stream_mc.kafka.messages import MAX_BYTES
 from stream_mc.kafka.placement import home
-from stream_mc.keyed import Keyed
 from stream_mc.recordings import Block, open_recording
 
 LIVE_BLOCK_SECONDS = 0.1

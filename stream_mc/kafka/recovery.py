@@ -10,7 +10,7 @@ from typing import Any
 
 from kafka import OffsetSpec, TopicPartition, errors
 
-from stream_mc.clock import seconds
+from stream_mc._common.durations import seconds
 from stream_mc.config import Config
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.outbox import signature

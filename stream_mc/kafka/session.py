@@ -9,7 +9,7 @@ from typing import Any
 from kafka import TopicPartition, errors
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
-from stream_mc.clock import seconds
+from stream_mc._common.durations import seconds
 from stream_mc.config import Config
 from stream_mc.kafka import connection, topics
 from stream_mc.kafka.logs import log

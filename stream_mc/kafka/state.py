@@ -16,6 +16,7 @@ from stream_mc import storage
 from stream_mc.config import Config
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.stream import AlarmSettings
+from stream_mc.storage.migrations import version
 from stream_mc.stream import Stream
 
 VERSION = 1
@@ -76,7 +77,7 @@ def identity(config: Config, partitions: int) -> dict[str, Any]:
         "the group": config.kafka.group_id,
         "the partition count": partitions,
         "the model": type(stream.model).__name__,
-        "the algorithm version": f"{Stream.ALGORITHM}.{stream.model.ALGORITHM}",
+        "the algorithm version": f"{version('Stream')}.{version(type(stream.model).__name__)}",
         "the step": stream.clock.step,
         **{f"model.{name}": value for name, value in stream.model._get_params().items()},
     }

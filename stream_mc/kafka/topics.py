@@ -9,7 +9,7 @@ from typing import Any
 from kafka import errors
 from kafka.admin import ConfigResource
 
-from stream_mc.clock import seconds
+from stream_mc._common.durations import seconds
 from stream_mc.config.kafka import KafkaSettings
 from stream_mc.kafka.connection import LARGEST_MESSAGE
 from stream_mc.kafka.state import CHUNK_BYTES, MismatchError

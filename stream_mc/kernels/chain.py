@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints, Record, Records
+from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.compiler import kernel, step
 from stream_mc.kernels.index import ABSENT, ROOT, edge, find, find_or_add, room
 from stream_mc.kernels.stack import scratch

@@ -7,7 +7,7 @@ symbol and the target's block.
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints, Records
+from stream_mc._common.arrays import Floats, Ints, Records
 from stream_mc.kernels.compiler import kernel, step
 
 OUT, IN, LOOP = 0, 1, 2

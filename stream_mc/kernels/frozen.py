@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints, Record, Records
+from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.chain import MAX_DEPTH, UNKNOWN, quantiles, symbol_of, value_at
 from stream_mc.kernels.compiler import kernel, step
 

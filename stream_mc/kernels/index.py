@@ -9,7 +9,7 @@ A prefix tree is the same index keyed by `edge(parent, symbol)`.
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.kernels.compiler import kernel, step
 
 ABSENT = -1

@@ -6,7 +6,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from stream_mc.arrays import Record
+from stream_mc._common.arrays import Record
 
 
 @intrinsic  # type: ignore[untyped-decorator]

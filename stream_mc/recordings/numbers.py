@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from stream_mc.arrays import Flags, Floats
+from stream_mc._common.arrays import Flags, Floats
 from stream_mc.recordings.source import Cells
 
 MISSING = r"|[-+]?(?:nan|inf|infinity)|n/?a|null|none|[-?.]|#n/a|#[a-z/0]+[!?]"

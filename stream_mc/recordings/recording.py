@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc.arrays import Flags, Floats, Ints
+from stream_mc._common.arrays import Flags, Floats, Ints
+from stream_mc._common.keyed import Keyed
 from stream_mc.config.recording import RecordingSettings, listed
-from stream_mc.keyed import Keyed
 from stream_mc.recordings.binary import Npy, Parquet
 from stream_mc.recordings.columns import Columns, joined
 from stream_mc.recordings.lines import STANDARD
@@ -258,7 +258,7 @@ def open_recording(
     With `labels`, values and inputs are text. `needs` names the inputs that a model declares:
     they are read as if they were among `settings.inputs`, and keep that spelling.
 
-    >>> from stream_mc.example import ECG_HEADER
+    >>> from stream_mc.data import ECG_HEADER
     >>> recording = open_recording(ECG_HEADER)
     >>> recording.channels
     [Channel(name='MLII', rate=360.0, unit='mV')]

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_mc.arrays import Floats
+from stream_mc._common.arrays import Floats
 from stream_mc.config.recording import unit_seconds
 from stream_mc.recordings.numbers import Numbers, matches, texts
 from stream_mc.recordings.source import Cells, Channel

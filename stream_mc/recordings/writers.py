@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from stream_mc.files import replacing
+from stream_mc._common.files import replacing
 from stream_mc.recordings.lines import STANDARD
 
 Rows: TypeAlias = Mapping[str, NDArray[Any]]

@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import sparse, special
 
-from stream_mc import validation
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.reduction import checks
 from stream_mc.reduction.futures import futures
 from stream_mc.reduction.markov import HiddenMarkovProcess, MarkovChain

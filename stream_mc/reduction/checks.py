@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.reduction.operators import Matrix, Sparse
 
 TOLERANCE = 1e-9

@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from scipy import ndimage, sparse
 
-from stream_mc import validation
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.estimators.binned import BinnedMarkovForecaster
 from stream_mc.kernels.frozen import MOVE
 from stream_mc.reduction.frozen import (

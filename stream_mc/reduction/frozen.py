@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc import validation
-from stream_mc.arrays import Floats
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats
 from stream_mc.estimators.base import Columns, Features, StreamForecaster
 from stream_mc.estimators.bins import Bins
 from stream_mc.kernels import frozen

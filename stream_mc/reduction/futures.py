@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from stream_mc.arrays import Floats
+from stream_mc._common.arrays import Floats
 from stream_mc.reduction.operators import Operators, Sparse, check_dense
 
 MAX_PATHS = 2**21

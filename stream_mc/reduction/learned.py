@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse, special
 
-from stream_mc import validation
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.estimators.binned import BinnedMarkovForecaster, Transitions
 from stream_mc.estimators.classifier import MarkovClassifier
 from stream_mc.estimators.regressor import MarkovRegressor

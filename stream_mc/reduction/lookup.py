@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_mc.arrays import Ints, Records
+from stream_mc._common.arrays import Ints, Records
 from stream_mc.kernels import frozen
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse, special
 
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.reduction import checks, stationary
 from stream_mc.reduction.operators import MAX_DENSE, Matrix, Operators, Sparse, check_dense
 from stream_mc.reduction.process import Process

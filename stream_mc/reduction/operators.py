@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints
 
 Sparse: TypeAlias = Any
 """A SciPy sparse array."""

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from stream_mc.arrays import Floats, Ints, Records
+from stream_mc._common.arrays import Floats, Ints, Records
 from stream_mc.kernels import exchange
 from stream_mc.reduction.operators import Sparse, check_dense
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from stream_mc import validation
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.reduction import checks
 from stream_mc.reduction.operators import MAX_DENSE, Matrix, Operators, Sparse, check_dense
 from stream_mc.reduction.span import minimal_basis

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import linalg, sparse
 
-from stream_mc import validation
-from stream_mc.arrays import Floats
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats
 from stream_mc.reduction import checks
 from stream_mc.reduction.futures import futures, predictive_basis
 from stream_mc.reduction.markov import HiddenMarkovProcess, MarkovChain

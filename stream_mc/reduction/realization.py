@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from stream_mc import validation
-from stream_mc.arrays import Floats
+from stream_mc._common import validation
+from stream_mc._common.arrays import Floats
 from stream_mc.reduction import checks
 from stream_mc.reduction.operators import Operators, check_dense
 from stream_mc.reduction.process import Process, QuasiRealization

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import linalg
 
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.reduction.checks import TOLERANCE
 from stream_mc.reduction.operators import Operators, check_dense
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.reduction.operators import Sparse
 
 _ITERATE_ABOVE = 2000

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import stream_mc
-from stream_mc.arrays import Flags, Floats
+from stream_mc._common.arrays import Flags, Floats
 from stream_mc.estimators.base import StreamForecaster
 from stream_mc.estimators.bins import Bins
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints, Records
-from stream_mc.printing import printable
+from stream_mc._common.arrays import Floats, Ints, Records
+from stream_mc._common.printing import printable
 from stream_mc.report.digest import Budget, Digest
 from stream_mc.report.thinning import Trend
 from stream_mc.report.track import OTHER_LABELS, Track

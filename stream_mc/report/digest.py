@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Records
+from stream_mc._common.arrays import Floats, Records
 from stream_mc.report.thinning import Alarms, Moments, Outline, Trend
 from stream_mc.report.track import MAX_LABELS, ROW, Track
 from stream_mc.stream import Predictions, Values

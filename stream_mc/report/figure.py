@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from stream_mc.files import replacing
+from stream_mc._common.files import replacing
 from stream_mc.report.comparison import Comparison, Run
 
 SECONDS_SHOWN, SECONDS_ENLARGED = 1.7, 0.14

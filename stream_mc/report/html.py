@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 import msgspec
 
-from stream_mc.arrays import Floats
-from stream_mc.printing import printable
+from stream_mc._common.arrays import Floats
+from stream_mc._common.printing import printable
 from stream_mc.report import content
 from stream_mc.report.digest import Budget, Digest
 from stream_mc.stream import Predictions, Values

@@ -8,8 +8,8 @@ import numpy as np
 import plotext
 from rich.text import Text
 
-from stream_mc.arrays import Floats, Records
-from stream_mc.printing import printable
+from stream_mc._common.arrays import Floats, Records
+from stream_mc._common.printing import printable
 from stream_mc.report.thinning import extremes
 from stream_mc.report.track import Alarm, Track
 

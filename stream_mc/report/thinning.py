@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints, Records
+from stream_mc._common.arrays import Floats, Ints, Records
 from stream_mc.report.track import ROW, Alarm
 
 APART = 50

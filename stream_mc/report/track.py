@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Records
-from stream_mc.printing import printable
+from stream_mc._common.arrays import Floats, Records
+from stream_mc._common.printing import printable
 from stream_mc.stream import Predictions, Values
-from stream_mc.tally import Tally
+from stream_mc.stream.tally import Tally
 
 _MEASURES = ("time", "value", "point", "lower", "upper", "surprise", "error", "baseline", "alarm")
 ROW = np.dtype([("index", np.int64), *((name, np.float64) for name in _MEASURES)])

@@ -10,8 +10,8 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.text import Text
 
-from stream_mc.arrays import Floats, Records
-from stream_mc.printing import printable
+from stream_mc._common.arrays import Floats, Records
+from stream_mc._common.printing import printable
 from stream_mc.report import panels
 from stream_mc.report.track import ROW, Alarm, Track
 from stream_mc.stream import Predictions, Values

@@ -20,10 +20,10 @@ from numpy.testing import assert_array_equal
 
 import stream_mc
 from stream_mc.cli import main
-from stream_mc.example import ECG_HEADER
+from stream_mc.data import ECG_HEADER
 from stream_mc.recordings import lines
-from stream_mc.recordings import replay as replaying
-from stream_mc.recordings.run import Run
+from stream_mc.replay import replay as replaying
+from stream_mc.replay.run import Run
 
 ROOT = Path(__file__).parents[2]
 BINNED = "--config binned.toml"

@@ -21,7 +21,7 @@ from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.placement import home
 from stream_mc.kafka.scores import score
 from stream_mc.kafka.state import MismatchError, Rules, Shelf
-from stream_mc.tally import Tally
+from stream_mc.stream.tally import Tally
 
 Record = namedtuple("Record", "offset key value")
 

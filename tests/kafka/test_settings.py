@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from stream_mc.cli import main
 from stream_mc.config import read_config
 from stream_mc.config.kafka import ClientSettings, FieldSettings, KafkaSettings
-from stream_mc.example import ECG_HEADER
+from stream_mc.data import ECG_HEADER
 from stream_mc.kafka import connection
 from stream_mc.kafka.messages import Reader
 from tests.kafka.cluster import ROOT, wait_until

@@ -19,6 +19,7 @@ from stream_mc.cli import main
 from stream_mc.config import read_config
 from stream_mc.kafka import connection, session, topics, worker
 from stream_mc.kafka.metrics import Metrics
+from stream_mc.storage.migrations import CHAINS
 from tests.kafka.cluster import PATIENCE, ROOT, scrape, strict_json, wait_until
 
 pytestmark = pytest.mark.kafka
@@ -236,7 +237,7 @@ def delete_state(cluster, topic, patch):
 
 
 def upgrade(cluster, topic, patch):
-    patch.setattr(MarkovForecaster, "ALGORITHM", MarkovForecaster.ALGORITHM + 1)
+    patch.setitem(CHAINS, "MarkovForecaster", (*CHAINS["MarkovForecaster"], lambda saved: saved))
 
 
 def reconfigure(cluster, topic, patch):

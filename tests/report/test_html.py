@@ -8,7 +8,7 @@ import pytest
 
 from stream_mc.report import html
 from stream_mc.report.html import Report
-from stream_mc.tally import Tally
+from stream_mc.stream.tally import Tally
 from tests.report.made_up import channels, labels, numbers, page, part, raise_alarms, reported
 
 

@@ -6,7 +6,7 @@ passes the empty context at the bottom is spread evenly over the labels.
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints, Record, Records
+from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.classifier.contexts import EMPTY
 from stream_mc.kernels.classifier.gates import (
     CLUES,

@@ -7,7 +7,7 @@ Other contexts hang from these by edges of another kind, such as the value of a 
 
 import numpy as np
 
-from stream_mc.arrays import Ints, Record, Records
+from stream_mc._common.arrays import Ints, Record, Records
 from stream_mc.kernels.compiler import kernel, step
 from stream_mc.kernels.index import ABSENT, edge, find, find_or_add
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_mc.arrays import Ints, Record
+from stream_mc._common.arrays import Ints, Record
 from stream_mc.kernels.classifier.contexts import DWELL, EMPTY, FEATURE, KIND_BITS, PREVIOUS
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.index import ABSENT, edge, find

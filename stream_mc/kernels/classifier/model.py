@@ -2,7 +2,7 @@
 
 import math
 
-from stream_mc.arrays import Floats, Ints, Record, Records
+from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.classifier.backoff import (
     STACK,
     add_portions,

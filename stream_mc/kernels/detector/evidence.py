@@ -5,7 +5,7 @@ A measure's *excess* is its distance outside its usual range, in margins. From 1
 
 import math
 
-from stream_mc.arrays import Floats, Record, Records
+from stream_mc._common.arrays import Floats, Record, Records
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.detector.measures import (
     GAP,

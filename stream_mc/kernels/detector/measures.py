@@ -7,7 +7,7 @@ wild sample leaves no trace in it.
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints, Record, Records
+from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.detector import rarity
 from stream_mc.kernels.scale import octaves

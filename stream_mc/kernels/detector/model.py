@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints, Record, Records
+from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.compiler import kernel, step
 from stream_mc.kernels.detector import evidence, measures, rarity
 from stream_mc.kernels.detector.evidence import FIRST_JUDGED, MUTE, ROUNDING, SETTLED, SMALLEST

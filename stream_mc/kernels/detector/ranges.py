@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Record, Records
+from stream_mc._common.arrays import Floats, Record, Records
 from stream_mc.kernels.compiler import step
 
 BLOCKS = 32

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints, Record, Records
+from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.index import ABSENT, find, find_or_add
 from stream_mc.kernels.scale import bend

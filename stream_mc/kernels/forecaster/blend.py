@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Record, Records
+from stream_mc._common.arrays import Record, Records
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.stack import scratch
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Record
+from stream_mc._common.arrays import Floats, Record
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.forecaster.track import CHANGES, ERRORS, OUTLIER, ago, changes, level
 from stream_mc.kernels.lanes import Lanes, load, maximum, minimum, store

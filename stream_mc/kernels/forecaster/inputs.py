@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Record, Records
+from stream_mc._common.arrays import Record, Records
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.forecaster import blend, linear
 from stream_mc.kernels.forecaster.blend import BLEND, TERMS

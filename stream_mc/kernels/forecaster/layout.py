@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_mc.arrays import Ints, Records
+from stream_mc._common.arrays import Ints, Records
 from stream_mc.kernels.forecaster.blend import MAX_INPUTS
 from stream_mc.kernels.forecaster.errors import ERROR_TABLE, HORIZONS
 from stream_mc.kernels.forecaster.features import FEATURES, READINGS

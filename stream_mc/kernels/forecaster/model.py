@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Record, Records
+from stream_mc._common.arrays import Floats, Record, Records
 from stream_mc.kernels.compiler import kernel, step
 from stream_mc.kernels.forecaster import errors, pace, predictor, reach, season, switches
 from stream_mc.kernels.forecaster.blend import MAX_INPUTS

@@ -5,7 +5,7 @@ The model then takes one step for each `stride` samples, or it would never see t
 
 import numpy as np
 
-from stream_mc.arrays import Record
+from stream_mc._common.arrays import Record
 from stream_mc.kernels.compiler import step
 
 MAX_STRIDE = 4096

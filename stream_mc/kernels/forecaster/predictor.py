@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Record, Records
+from stream_mc._common.arrays import Record, Records
 from stream_mc.kernels.compiler import kernel, step
 from stream_mc.kernels.forecaster import inputs, linear, score, switches, tables
 from stream_mc.kernels.forecaster.features import FEATURES, GUESS, UNIT, in_units, read

@@ -6,7 +6,7 @@ never had. The tables know nothing of it, and the forecast may grow without end.
 
 import numpy as np
 
-from stream_mc.arrays import Record
+from stream_mc._common.arrays import Record
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.forecaster.track import last, plausible_distance
 

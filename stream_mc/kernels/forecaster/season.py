@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Records
+from stream_mc._common.arrays import Records
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.scale import clip
 

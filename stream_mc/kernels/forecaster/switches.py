@@ -5,7 +5,7 @@ Such moments are too rare and too large for the linear models, and come while al
 
 import numpy as np
 
-from stream_mc.arrays import Record, Records
+from stream_mc._common.arrays import Record, Records
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.forecaster.track import LARGEST, ago
 from stream_mc.kernels.scale import clip

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from stream_mc.arrays import Floats, Ints, Record, Records
+from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.forecaster.features import FEATURES, GUESS, LEVEL, SINCE_PEAK, span
 from stream_mc.kernels.index import ABSENT, find, find_or_add

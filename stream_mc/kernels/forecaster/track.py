@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_mc.arrays import Record
+from stream_mc._common.arrays import Record
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.lanes import Lanes, load
 from stream_mc.kernels.scale import clip

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from stream_mc.config import Config
-from stream_mc.loading import save_streams
-from stream_mc.recordings.feed import Feed, Viewer
 from stream_mc.recordings.recording import Block, Recording, open_recording
-from stream_mc.recordings.run import FORECAST_COLUMNS, Run
 from stream_mc.recordings.source import BLOCK_SAMPLES
-from stream_mc.recordings.streams import Streams
 from stream_mc.recordings.writers import Rows
+from stream_mc.replay.feed import Feed, Viewer
+from stream_mc.replay.run import FORECAST_COLUMNS, Run
+from stream_mc.replay.streams import Streams
+from stream_mc.stream.loading import save_streams
 
 FILES_AT_ONCE = 8
 """Fixed, so that the order of the output does not depend on the machine."""

@@ -1,12 +1,12 @@
-"""The bundled ECG. `data/README.md` has its credit and licence."""
+"""The bundled ECG. `README.md` has its credit and licence."""
 
 from pathlib import Path
 
 import numpy as np
 
-from stream_mc.arrays import Floats
+from stream_mc._common.arrays import Floats
 
-ECG_HEADER = Path(__file__).parent / "data" / "ecg208.hea"
+ECG_HEADER = Path(__file__).parent / "ecg208.hea"
 ECG_RATE = 360
 _UNITS_PER_MILLIVOLT = 200
 

@@ -4,87 +4,18 @@ import json
 import math
 import os
 import zipfile
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, BinaryIO, ClassVar, Self
+from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from stream_mc.files import replacing
+from stream_mc._common.files import replacing
+from stream_mc.storage.snapshot import Snapshot
 
 FORMAT_VERSION = 1
 _HEADER = "header.json"
-
-
-@dataclass
-class Snapshot:
-    """All that an object knows, as plain data. It may share memory with the object."""
-
-    kind: str
-    algorithm: int
-    fields: dict[str, Any] = field(default_factory=dict)
-    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
-    parts: dict[str, "Snapshot"] = field(default_factory=dict)
-
-    def array(self, name: str, dtype: DTypeLike, *shape: int | None) -> NDArray[Any]:
-        """A copy of an array, once its type and shape are right. None stands for any length."""
-        found = self.arrays[name]
-        expect(found.dtype == dtype and found.ndim == len(shape), f"{name} has the wrong type")
-        fits = all(n in (None, m) for n, m in zip(shape, found.shape, strict=True))
-        expect(fits, f"{name} has the wrong shape")
-        return found.copy()
-
-
-class Saveable(ABC):
-    """An object that can be written to a model file and continue from it, bit for bit."""
-
-    ALGORITHM: ClassVar[int] = 1
-    """Raised by any change that makes the same samples give other predictions."""
-
-    @abstractmethod
-    def snapshot(self) -> Snapshot: ...
-
-    @classmethod
-    @abstractmethod
-    def _from_snapshot(cls, snapshot: Snapshot) -> Self:
-        """Kernels check no bounds, so this must `expect` whatever they use as an index."""
-
-    @classmethod
-    def restore(cls, snapshot: Snapshot) -> Self:
-        if snapshot.kind != cls.__name__:
-            raise ValueError(f"it holds a {snapshot.kind}, not a {cls.__name__}")
-        if snapshot.algorithm != cls.ALGORITHM:
-            raise ValueError(
-                f"its {snapshot.kind} has algorithm version {snapshot.algorithm}, and this "
-                f"release has {cls.ALGORITHM}; upgrade stream_mc"
-            )
-        return cls._from_snapshot(snapshot)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file for `stream_mc.load`. A save that fails leaves the old file as it was."""
-        save(self.snapshot(), path)
-
-    def _snapshot(self, **contents: Any) -> Snapshot:
-        return Snapshot(type(self).__name__, self.ALGORITHM, **contents)
-
-
-def expect(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(f"it is damaged ({fault})")
-
-
-@contextmanager
-def refusing(name: object) -> Iterator[None]:
-    """Turn whatever is wrong with a stored model into a ValueError that names it."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"cannot load {name}: {error}") from error
-    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
-        raise ValueError(f"cannot load {name}: it is damaged ({error!r})") from error
 
 
 def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:

@@ -1,12 +1,11 @@
 """Turning times into samples, for files and Kafka alike. Times are seconds from any origin."""
 
 import math
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from stream_mc.arrays import Floats
+from stream_mc._common.arrays import Floats
 
 LATE = -1
 JITTER = 0.75
@@ -15,32 +14,6 @@ STRAY_STEPS, STRAYS_BEFORE_RESET = 1000, 10
 """So many samples in a row, each so many steps behind, mean that the clock was set back."""
 _LONGEST_GAP = 2**52
 _FEW = 32
-
-_SECONDS = {
-    **dict.fromkeys(["us", "µs"], 1e-6),
-    "ms": 1e-3,
-    **dict.fromkeys(["", "s", "sec", "second", "seconds"], 1.0),
-    **dict.fromkeys(["m", "min", "minute", "minutes"], 60.0),
-    **dict.fromkeys(["h", "hour", "hours"], 3600.0),
-    **dict.fromkeys(["d", "day", "days"], 86_400.0),
-    **dict.fromkeys(["w", "week", "weeks"], 604_800.0),
-}
-
-
-def seconds(duration: float | str) -> float:
-    """A duration, or the step of a rate in hertz, in seconds.
-
-    >>> seconds("15min"), seconds("250 Hz"), seconds(0.5)
-    (900.0, 0.004, 0.5)
-    """
-    match = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*(\D*)", str(duration).strip().lower())
-    amount, unit = (float(match[1]), match[2]) if match else (0.0, "")
-    length = 1 / amount if unit == "hz" and amount else amount * _SECONDS.get(unit, 0.0)
-    if not 0 < length < math.inf:
-        raise ValueError(
-            f"{duration!r} is not a duration; write it as 0.5, '20ms', '5min', '1d' or '360Hz'"
-        )
-    return length
 
 
 @dataclass

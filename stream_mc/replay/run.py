@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.config.stream import ForecastSettings
 from stream_mc.recordings.recording import Block
 from stream_mc.recordings.source import Channel
 from stream_mc.stream import Predictions, Stream
-from stream_mc.tally import Tally
+from stream_mc.stream.tally import Tally
 
 MAX_EPISODES = 10_000
 FORECAST_COLUMNS = ("forecast_time", "forecast", "forecast_lower", "forecast_upper")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_mc.arrays import Floats
+from stream_mc._common.arrays import Floats
 
 MIB = 2**20
 SMALLEST_SIZE, LARGEST_SIZE = 0.125, 32_768

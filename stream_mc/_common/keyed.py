@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TypeVar
 
-from stream_mc import validation
+from stream_mc._common import validation
 
 Key = TypeVar("Key", bound=Hashable)
 Model = TypeVar("Model")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_mc.stream import Predictions, Values, is_present
+from stream_mc.stream.stream import Predictions, Values, is_present
 
 
 @dataclass

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import stream_mc
-from stream_mc.arrays import Flags, Floats
-from stream_mc.clock import LATE, Clock
+from stream_mc._common.arrays import Flags, Floats
 from stream_mc.config import Config
 from stream_mc.estimators.base import StreamForecaster
-from stream_mc.kinds import restore
 from stream_mc.storage import Saveable, Snapshot, expect
+from stream_mc.storage.kinds import restore
+from stream_mc.stream.clock import LATE, Clock
 
 if TYPE_CHECKING:
     from stream_mc import MarkovAnomalyDetector, MarkovClassifier

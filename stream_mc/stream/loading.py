@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from stream_mc import kinds, storage
-from stream_mc.storage import Snapshot
+from stream_mc import storage
+from stream_mc.storage import Snapshot, kinds
 from stream_mc.stream import Stream
 
 _STREAMS, _STREAMS_VERSION = "Streams", 1

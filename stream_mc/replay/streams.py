@@ -11,10 +11,10 @@ import stream_mc
 from stream_mc.config import Config
 from stream_mc.config.stream import ClassifierSettings, TimeSettings
 from stream_mc.estimators.base import StreamForecaster
-from stream_mc.loading import load_contents
 from stream_mc.recordings.recording import Recording
 from stream_mc.recordings.source import Channel
 from stream_mc.stream import Stream
+from stream_mc.stream.loading import load_contents
 
 STATED_TOLERANCE, MEASURED_TOLERANCE = 0.01, 0.1
 """How far a rate may be from the one learned, if the file states it and if its times imply it."""

@@ -5,14 +5,14 @@ from typing import Protocol
 
 import numpy as np
 
-from stream_mc.arrays import Floats
+from stream_mc._common.arrays import Floats
+from stream_mc._common.keyed import Keyed
 from stream_mc.config import Config
-from stream_mc.keyed import Keyed
 from stream_mc.recordings.recording import Block, Recording
-from stream_mc.recordings.run import Run
 from stream_mc.recordings.source import Channel
-from stream_mc.recordings.streams import Streams
 from stream_mc.recordings.writers import Rows
+from stream_mc.replay.run import Run
+from stream_mc.replay.streams import Streams
 from stream_mc.stream import Predictions, Values
 
 

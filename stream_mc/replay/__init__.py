@@ -1,0 +1,1 @@
+"""Running recordings through the engine."""

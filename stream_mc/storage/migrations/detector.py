@@ -1,0 +1,3 @@
+"""The migrations of `MarkovAnomalyDetector`."""
+
+STEPS = ()
