@@ -13,16 +13,8 @@ from stream_mc._common.arrays import Flags, Floats
 from stream_mc.config.recording import RecordingSettings
 from stream_mc.recordings.numbers import MISSING, Numbers, matches, texts
 from stream_mc.recordings.source import Cells, Channel, Source
-from stream_mc.recordings.times import (
-    CLOCK,
-    DATE,
-    PACKED_DATE,
-    PACKED_STAMP,
-    STAMP,
-    Counted,
-    Stamped,
-    has_word,
-)
+from stream_mc.recordings.timeline import Counted, Stamped, has_word
+from stream_mc.recordings.times import CLOCK, DATE, PACKED_DATE, STAMP
 
 _TIME_WORDS = r"(date|unix|epoch)?time(stamp)?s?|date|epoch|elapsed|millis|micros|zeit"
 _TIME_NAMES = r"(t|ts|ms|sec|secs|seconds|minutes|hours)(\W.*|_[mun]?s)?"
@@ -125,7 +117,7 @@ class Columns:
             times = Stamped(head, whole, settings.date_order)
         else:
             times = Counted(self.channels[at[0]], head, self.numbers(at[0]), settings.time_unit)
-        first = copy(times)(head)
+        first = copy(times)(head)[0]
         steps = np.diff(first[np.isfinite(first)])
         name = self.channels[at[0]].name
         if not np.isfinite(first).any():
@@ -164,7 +156,9 @@ class Columns:
     def _is_stamp(self, i: int) -> bool:
         name, pattern = self.channels[i].name, STAMP
         pattern += f"|{PACKED_DATE}" * has_word(name, "date|day")
-        pattern += f"|{PACKED_STAMP}" * (i == 0 or has_word(name, f"{_TIME_WORDS}|t|ts"))
+        pattern += f"|{PACKED_DATE}\\d{{4}}(?:\\d\\d)?z?" * (
+            i == 0 or has_word(name, f"{_TIME_WORDS}|t|ts")
+        )
         return pa.types.is_temporal(self._head[i].type) or self._mostly(i, pattern)
 
     def _is_text(self, i: int) -> bool:

@@ -37,12 +37,18 @@ class Lines:
             file = gzip.GzipFile(fileobj=raw) if self._path.suffix.lower() == ".gz" else raw
             read, rest = file.read1 if self.is_live else file.read, ""
             held = 0 if self.is_live else 2 * _LONGEST_CELL  # or a piece could end inside a cell
+            is_overlong = False
             while data := read(PIECE_BYTES):
                 text = (rest + decoder.decode(data)).replace("\r\n", "\n").replace("\r", "\n")
+                if is_overlong:  # the rest of it goes too, and it counts as a missing sample
+                    _, ended, text = text.partition("\n")
+                    text, is_overlong = f"nan\n{text}" if ended else "", not ended
                 text = _mended(text)
                 end = text.rfind("\n", 0, max(len(text) - held, 0)) + 1
                 whole, rest = text[:end], text[end:]
-                if len(rest) > LONGEST_LINE:
+                if len(rest) > LONGEST_LINE and self.is_live:
+                    rest, is_overlong = "", True
+                elif len(rest) > LONGEST_LINE:
                     raise ValueError(f"it has a line of over {LONGEST_LINE:,} characters")
                 if not self.is_live:
                     self.progress = raw.tell() / max(self._path.stat().st_size, 1)

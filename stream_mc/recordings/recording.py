@@ -23,7 +23,6 @@ from stream_mc.recordings.numbers import matches, texts
 from stream_mc.recordings.signals import Edf, Wfdb
 from stream_mc.recordings.source import Cells, Source
 from stream_mc.recordings.text import open_text
-from stream_mc.stream import is_present
 
 _READERS: dict[str, Callable[[Path], Source]] = {
     ".hea": Wfdb,
@@ -47,6 +46,9 @@ class Block:
     inputs: dict[str, NDArray[Any]] = field(default_factory=dict)
     """What was known when each sample was predicted."""
     keys: NDArray[np.object_] | None = None
+    offsets: Floats | None = None
+    """The seconds by which each row's clock is ahead of UTC, so `times + offsets` is its wall
+    clock. NaN where a time had no zone, and None if no time here has one. A Unix time has 0."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -55,11 +57,14 @@ class Block:
         times = None if self.times is None else self.times[rows]
         keys = None if self.keys is None else self.keys[rows]
         inputs = {name: column[rows] for name, column in self.inputs.items()}
-        return type(self)(self.values[rows], times, inputs, keys)
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return type(self)(self.values[rows], times, inputs, keys, offsets)
 
     @property
     def present(self) -> Flags:
-        return is_present(self.values)
+        if self.values.dtype == object:
+            return np.asarray(np.not_equal(self.values, np.array(None)))
+        return np.asarray(np.isfinite(self.values))
 
     def by_key(self) -> Iterator[tuple[str, slice | Ints]]:
         """Each key with its rows, in order of first appearance. Without keys, one that is empty."""
@@ -143,7 +148,7 @@ class Recording:
         head = self._source.head
         if not (head and self._times):
             return None
-        times = copy(self._times)(joined([head[i] for i in self._time]))
+        times, _ = copy(self._times)(joined([head[i] for i in self._time]))
         keys = read_labels(head[self._key[0]], []) if self._key else None
         block = Block(times, keys=None if keys is None else keys.astype(str).astype(object))
         steps = np.concatenate([np.diff(times[rows]) for _, rows in block.by_key()])
@@ -178,7 +183,9 @@ class Recording:
 
     def _convert(self, cells: dict[int, Cells]) -> list[Block]:
         values = {i: self._values(i, cells[i]) for i in self._numbers}
-        times = self._times(joined([cells[i] for i in self._time])) if self._times else None
+        times, offsets = (
+            self._times(joined([cells[i] for i in self._time])) if self._times else (None, None)
+        )
         keys = texts(cells[self._key[0]]).to_numpy(zero_copy_only=False) if self._key else None
         blocks = []
         for i in self._chosen:
@@ -187,7 +194,7 @@ class Recording:
                 name: values[j][np.arange(n) * len(values[j]) // n]
                 for j, name in self._inputs.items()
             }
-            blocks.append(Block(values[i], times, inputs, keys))
+            blocks.append(Block(values[i], times, inputs, keys, offsets))
         if self._source.head is None:
             return blocks
 

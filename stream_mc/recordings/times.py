@@ -1,199 +1,206 @@
-"""Cells as times in seconds: since 1970 if they have a date, and otherwise from any origin."""
+"""One time, from a file or a message, as seconds and an offset from UTC.
 
+A written time is a date, a time of day and a zone, each spelt in any of its usual ways. The
+patterns are read by both `re` and Arrow's RE2, so they use only what the two share.
+"""
+
+import math
 import re
-import warnings
-from collections.abc import Iterable
+import reprlib
 from contextlib import suppress
-from typing import Any
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from stream_mc._common.arrays import Floats
-from stream_mc.config.recording import unit_seconds
-from stream_mc.recordings.numbers import Numbers, matches, texts
-from stream_mc.recordings.source import Cells, Channel
+from datetime import date, datetime
+from functools import lru_cache
 
 DAY = 86_400.0
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_SPELT = (
-    rf"(?:[a-z]+,? )?(?:\d\d?[- ]{_MONTH}|{_MONTH}\.? +\d\d?),?[- ]"
-    r"(?:[\d:]{8} (?:[a-z]+ )?)?\d{2,4}"
+ORDERS = ("ymd", "dmy", "mdy")
+
+Moment = tuple[float, float]
+"""Seconds since 1970, and the seconds by which its clock is ahead of UTC. If that is NaN the time
+had no zone, and its seconds are counted on its own clock."""
+
+_MONTHS = [
+    "jan|jän|ene|gen", "feb|f[eé]v", "m[aä]r|mr[zt]|maa", "a[pvb]r", "ma[yijg]|mei", "jui?n|giu",
+    "jui?l|lug", "aug|ao[uû]|ago", "se[pt]", "o[cktu]t", "nov", "d[eé][cz]|dic",
+]  # fmt: skip
+_SPACE = "[ \xa0\u2009\u202f]"
+_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-zäéû]*\.?"
+_ORDINAL = r"\d\d?(?:st|nd|rd|th|\.)?"
+_WEEKDAY = r"(?:[a-zà-ÿ]{2,10}\.?,? +)?"
+_YEAR = r"(?:\d{4}|\d\d)"
+_MARK = r"(?:[-/_年月]|\. ?)"
+DATE = (
+    rf"{_WEEKDAY}(?:\d{{4}}{_MARK}\d\d?{_MARK}\d\d?[.日]?|\d\d?{_MARK}\d\d?{_MARK}{_YEAR}\.?"
+    rf"|{_ORDINAL}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}|{_MONTH}[-/ ] ?{_ORDINAL},?[-/ ]{_YEAR}"
+    rf"|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?|{_MONTH}[- ]\d{{4}}|(?:1[89]|2\d)\d\d[-/][01]\d)"
 )
-DATE = rf"(?:\d{{1,4}}[-/.]\d\d?[-/.](?:\d{{4}}|\d\d?)|{_SPELT}|\d{{4}}-\d\d)"
 PACKED_DATE = r"(?:19|20)\d\d[01]\d[0-3]\d"
-PACKED_STAMP = rf"{PACKED_DATE}[t_ -]?[0-2]\d[0-5]\d(?:[0-5]\d)?z?"
-CLOCK = r"\d{1,3}(?::\d\d(?::\d\d)?(?:[.,]\d+)?|\.\d\d\.\d\d)(?: ?[ap]m)?"
-_ZONE = r" ?(?:z|utc|[a-z]{2,3}t)?(?:[-+]\d\d(?::?\d\d)?)?"
-STAMP = rf"\[?(?:{DATE}(?:(?:[t_]|,? +){CLOCK}{_ZONE})?|{CLOCK})\]?"
+_HALF = rf"{_SPACE}?[ap]\.?{_SPACE}?m\.?"
+CLOCK = rf"(?:\d+ days?,? )?\d{{1,3}}:\d\d?(?::\d\d?)?(?:[.,:]\d+)?(?:{_HALF})?|\d\d?\.\d\d\.\d\d"
+_CLOCK_BY_DATE = (
+    rf"{CLOCK}|\d\d?(?:[-._h]\d\d(?:[-._]\d\d(?:[.,]\d+)?)?)?(?:{_HALF})?"
+    r"|\d{4}(?:\d\d(?:[.,]\d+)?)?"
+)
+_ZONE = (
+    rf"{_SPACE}?(?:z|utc?|[a-z]{{1,4}}t|msk)?(?: ?[-+−]\d\d?(?::?\d\d)?)?"
+    r"(?: ?\[[^\]]+\]| \([^)]+\)| [a-z]+/[a-z_/-]+| [a-z]{1,5}| [-+]\d{2,4})?(?: m=[-+][\d.]+)?"
+)
+_BETWEEN = rf"(?:[t_:]|,?{_SPACE}+(?:(?:at|[-@]) )?|,)"
+_FORMS = [
+    rf"(?P<date>{DATE})(?:{_BETWEEN}(?P<clock>{_CLOCK_BY_DATE})(?P<zone>{_ZONE}))?",
+    rf"(?P<date>{PACKED_DATE})(?:{_BETWEEN}|-)(?P<clock>{_CLOCK_BY_DATE})(?P<zone>{_ZONE})",
+    rf"(?P<clock>{CLOCK})(?P<zone>{_ZONE})(?:,? (?P<date>{DATE}))?",
+    rf"(?P<date>{_WEEKDAY}{_MONTH} +\d\d?) (?P<clock>{CLOCK})(?P<zone>{_ZONE}) (?P<year>\d{{4}})",
+]
+STAMP = rf"\[?(?:{re.sub(r'[?]P<[a-z]+>', '?:', '|'.join(_FORMS))})\]?"
+"""What cannot be taken for anything but a time."""
+PACKED = rf"(?P<date>{PACKED_DATE})(?P<clock>(?:[0-2]\d(?:[0-5]\d){{0,2}})?)(?P<zone>z?)"
+"""Digits alone, which may as well be a number."""
 
-_ORDERS = {"ymd": r"\1-\2-\3 ", "dmy": r"\3-\2-\1 ", "mdy": r"\3-\1-\2 "}
-_UNIT_WORDS = {
-    "ns": "ns|nanos(econds)?",
-    "us": "[uµ]s|micros(econds)?",
-    "ms": "ms|msec|millis(econds)?",
-    "s": "s|secs?|seconds",
-    "min": "mins?|minutes?",
-    "h": "h|hours?",
-    "d": "days?",
-}
-_SPREADSHEET_1970 = 25_569
-_LOGGER_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600]
-
-
-def has_word(name: str, words: str) -> bool:
-    """Whether one of the words of a name, such as `timeMs` or `time [ms]`, fits a pattern."""
-    parts = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return any(re.fullmatch(words, part) for part in parts)
-
-
-def _has_logger_step(days: Floats) -> bool:
-    """Whether these numbers, as days, are a usual interval apart. As seconds it is an odd one."""
-    step = np.median(np.diff(days)) * DAY if len(days) > 2 else 0
-    return bool(np.isclose(step, _LOGGER_STEPS, rtol=0.005).any())
+_PATTERNS = [re.compile(rf"\[?(?:{form})\]?", re.IGNORECASE) for form in [*_FORMS, PACKED]]
+_LONGEST = 100
+_1970 = datetime(1970, 1, 1)
+_UNREAD = math.nan, math.nan
 
 
-class Counted:
-    """Times written as numbers. Their unit is stated, or follows from their size."""
+def parse_time(given: object, unit: float | None = None, order: str | None = None) -> Moment:
+    """A number or a text, read on its own. What is no time, or may be two, is a ValueError.
 
-    def __init__(self, column: Channel, head: Cells, numbers: Numbers, unit: str | None) -> None:
-        self._numbers, self._origin = numbers, 0.0
-        first = np.nan_to_num(numbers(head))
-        size = np.abs(first).max(initial=0)
-        stated = f"{column.name} {column.unit or ''} {numbers.after}"
-        unit = unit or next(
-            (u for u, words in _UNIT_WORDS.items() if has_word(stated, words)), None
-        )
-        are_days = has_word(column.name, "date.*") or _has_logger_step(first)
-        if 20_000 < size < 80_000 and (unit == "d" or (are_days and not unit)):
-            unit, self._origin = "d", _SPREADSHEET_1970
-        by_size = (u for u in ("ns", "us", "ms") if size * unit_seconds(u) > 1e8)
-        unit = unit or next(by_size, "s")
-        self._unit = unit_seconds(unit)
-        self.dated = bool(self._origin or 1e8 < size * self._unit < 1e10)
-        self.note = f"in {unit}"
+    `unit` is the seconds in 1, and follows from a number's size if it is left out. `order` is
+    one of `ORDERS`, for a date such as 05/04/2023. None and NaN are a missing time.
 
-    def __call__(self, cells: Cells) -> Floats:
-        times = (self._numbers(cells) - self._origin) * self._unit
-        return times.round(3) if self._origin else times
-
-
-class Stamped:
-    """Times written as dates, times of day or both. One without an offset is taken as UTC."""
-
-    def __init__(self, head: Cells, whole: Iterable[Cells] | None, order: str | None) -> None:
-        """`whole` is the column in blocks, read only as far as the order of its dates is open."""
-        text = _tidy(head)
-        self.dated, self.note = bool(matches(text, f"{DATE}.*|{PACKED_DATE}.*").any()), ""
-        self._order, self._latest = "ymd", np.nan
-        if pa.types.is_duration(head.type) or not matches(text, r"\d\d?[-/.]\d\d?[-/.]\d+.*").any():
-            return
-        orders = [order] if order else _likeliest_orders(text, whole)
-        self._order = orders[0]
-        self.note = "as " + "/".join({"d": "day", "m": "month", "y": "year"}[c] for c in orders[0])
-        if len(orders) > 1:
-            self.dated = False
-            self.note = "as times of day, since the date is ambiguous without --date-order"
-
-    def __call__(self, cells: Cells) -> Floats:
-        if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
-            return _seconds(cells.to_numpy(zero_copy_only=False))
-        text = _tidy(cells)
-        if self.dated:
-            return _dates(text, self._order)
-        times = _clock_times(pc.replace_substring_regex(text, f"(?i)^{DATE}[t_, ]+", ""))
-        known = np.flatnonzero(np.isfinite(times))
-        if len(known):  # a fall of over half a day is midnight
-            days, latest = divmod(self._latest, DAY) if self._latest >= 0 else (0, times[known[0]])
-            if times[known].max() <= DAY:
-                falls = np.diff(times[known], prepend=latest) < -DAY / 2
-                times[known] += DAY * (days + np.cumsum(falls))
-            self._latest = times[known[-1]]
-        return times
+    >>> parse_time("Thu Jan 01 1970 02:00:00 GMT+0100"), parse_time("1970-01-01 24:00")
+    ((3600.0, 3600.0), (86400.0, nan))
+    >>> parse_time(1_700_000_000_500), parse_time("2.5", unit=60)
+    ((1700000000.5, 0.0), (150.0, nan))
+    """
+    if isinstance(given, str):
+        if moment := _iso(given):
+            return moment
+        if not unit and len(given) in (12, 14) and re.fullmatch(PACKED, given):
+            return _only_reading(given, order)
+    try:
+        number = math.nan if given is None else float(given)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return _only_reading(given, order)
+    if not math.isfinite(number):
+        return _UNREAD
+    seconds = number * unit if unit else number / per_second(number)
+    return seconds, 0.0 if is_unix(seconds) else math.nan
 
 
-def _likeliest_orders(head: Cells, whole: Iterable[Cells] | None) -> list[str]:
-    """The orders that read the most dates and, of those, leave the smallest jump between two."""
-    example = head[int(matches(head, f"{DATE}.*").argmax())].as_py()
-    orders = [o for o in _ORDERS if not (o == "mdy" and re.match(r"\d+\.", example))]
-    faults = dict.fromkeys(orders, (0, 0.0))
-    latest = dict.fromkeys(orders, np.empty(0))
-    for cells in [head] if whole is None else whole:
-        for order, (unread, jump) in faults.items():
-            times = _dates(_tidy(cells), order)
-            known = np.append(latest[order], times[np.isfinite(times)])
-            jump = max(jump, np.abs(np.diff(known)).max(initial=0))
-            faults[order], latest[order] = (unread + np.isnan(times).sum(), jump), known[-1:]
-        fewest = min(faults.values())[0]
-        faults = {order: fault for order, fault in faults.items() if fault[0] == fewest}
-        if len(faults) == 1:
-            break
-    least = min(jump for _, jump in faults.values())
-    least = max(least, 31 * DAY) if least >= DAY else least  # a row a day, or a row a month?
-    best = {latest[o].tobytes(): o for o, (_, jump) in faults.items() if jump < least + 1e-3}
-    if len(best) > 1 and (whole is None or least >= DAY):
-        raise ValueError(f"the date {example} is ambiguous; pass --date-order dmy, mdy or ymd")
-    return list(best.values())
+def per_second(size: float) -> float:
+    """How many units of a Unix time make a second. 1e11 is 5138 in seconds and 1973 in ms."""
+    return 1e9 if size > 1e17 else 1e6 if size > 1e14 else 1e3 if size > 1e11 else 1.0
 
 
-def _tidy(cells: Cells) -> Cells:
-    return pc.utf8_trim(texts(cells), "[]")
+def is_unix(seconds: float) -> bool:
+    """Whether a count is from 1970, and not from when a device was switched on."""
+    return 1e8 < seconds < 1e10
 
 
-def _dates(text: Cells, order: str) -> Floats:
-    if order == "ymd":
-        for zone in (None, "UTC"):
-            with suppress(pa.ArrowInvalid):
-                return _seconds(text.cast(pa.timestamp("ns", zone)).to_numpy())
-    import pandas as pd
-
-    iso, hours = _twenty_four_hour(text)
-    for pattern, replacement in [
-        (r"^(\d+)[-/.](\d+)[-/.](\d+)[Tt_, ]*", _ORDERS[order]),
-        (r"^([0-6]\d-\d+-)", r"20\1"),
-        (r"^([7-9]\d-\d+-)", r"19\1"),
-        (r" (\d+)\.(\d\d)\.(\d\d)$", r" \1:\2:\3"),
-        (r"(:\d\d),", r"\1."),
-        (r" ?(UTC|[A-Z]{2,3}T)| $", ""),
-        (r"^(\d{8})[Tt_ -]?(\d\d)(\d\d)(\d\d)Z?$", r"\1 \2:\3:\4"),
-        (r"^(\d{8})[Tt_ -]?(\d\d)(\d\d)Z?$", r"\1 \2:\3"),
-        (r"^(\d{4})(\d\d)(\d\d)( |$)", r"\1-\2-\3\4"),
-    ]:
-        iso = pc.replace_substring_regex(iso, pattern, replacement)
-
-    def parse(cells: Cells, spelling: str) -> Floats:
-        with warnings.catch_warnings(action="ignore"):
-            parsed = pd.to_datetime(cells.to_pandas(), format=spelling, utc=True, errors="coerce")
-        return _seconds(parsed.dt.tz_localize(None).to_numpy())
-
-    times = parse(pc.if_else(matches(iso, r"\d{4}-.*"), iso, None), "ISO8601") + 3600 * hours
-    if (spelt := matches(text, f"{_SPELT}.*")).any():
-        times[spelt] = parse(text.filter(spelt), "mixed")
-    return times
+def read_stamp(text: str, order: str) -> Moment:
+    """A date, with or without a time of day and a zone. NaN if it is none in this order."""
+    if moment := _iso(text):
+        return moment
+    day, clock, zone = parts(text)
+    offset = _offset(zone)
+    seconds = _midnight(day, order) + _since_midnight(clock, True)
+    if math.isnan(seconds):
+        return _UNREAD
+    return seconds if math.isnan(offset) else seconds - offset, offset
 
 
-def _clock_times(text: Cells) -> Floats:
-    """Hours and minutes, with or without seconds, or minutes and seconds with a fraction."""
-    import pandas as pd
-
-    text, hours = _twenty_four_hour(pc.if_else(matches(text, f"{CLOCK}.*"), text, ""))
-    for pattern, replacement in [
-        (",", "."),
-        (r"^(\d+)\.(\d\d)\.(\d\d)$", r"\1:\2:\3"),
-        (r"^(\d+:\d\d)$", r"\1:00"),
-        (r"^(\d+:\d\d\.\d+)$", r"0:\1"),
-    ]:
-        text = pc.replace_substring_regex(text, pattern, replacement)
-    return _seconds(pd.to_timedelta(text.to_pandas(), errors="coerce").to_numpy()) + 3600 * hours
+def read_clock(text: str) -> float:
+    """The seconds in a time of day or an elapsed time, whatever date is beside it."""
+    day, clock, _ = parts(text)
+    return _since_midnight(clock, bool(day)) if clock or day else math.nan
 
 
-def _twenty_four_hour(text: Cells) -> tuple[Cells, Floats]:
-    """The text without AM and PM, and the hours to add for them."""
-    hours = 12.0 * matches(text, ".*pm.*") - 12.0 * matches(text, r"(.*[ t])?12:.*[ap]m.*")
-    return pc.replace_substring_regex(text, "(?i) ?[ap]m", ""), hours
+def parts(text: str) -> tuple[str, str, str]:
+    """The date, the time of day and the zone as they are written. Any may be empty."""
+    for pattern in _PATTERNS if len(text) <= _LONGEST else ():
+        if match := pattern.fullmatch(text):
+            day = match["date"] or ""
+            day = f"{day} {match['year']}" if match.lastgroup == "year" else day
+            return day, match["clock"] or "", match["zone"] or ""
+    return "", "", ""
 
 
-def _seconds(times: Any) -> Floats:
-    since = times - np.datetime64(0, "s") if times.dtype.kind == "M" else times
-    return np.array(since / np.timedelta64(1, "s"))
+def _only_reading(given: object, order: str | None) -> Moment:
+    text, shown = given.strip() if isinstance(given, str) else "", reprlib.repr(given)
+    moments = [read_stamp(text, order) for order in ([order] if order else ORDERS)]
+    readings = {moment[0]: moment for moment in moments if not math.isnan(moment[0])}
+    if len(readings) > 1:
+        raise ValueError(f"the date in {shown} is ambiguous; write it as year-month-day")
+    if not readings:
+        raise ValueError(f"the time {shown} is neither a number nor a date, as in ISO 8601")
+    return readings.popitem()[1]
+
+
+def _iso(text: str) -> Moment | None:
+    """The short way, for the commonest spelling."""
+    if text[13:14] == ":" and text[4] == text[7] == "-" and text[10] in "T " and text[17:18] != ".":
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            return None
+        if (offset := moment.utcoffset()) is None:
+            return (moment - _1970).total_seconds(), math.nan
+        return moment.timestamp(), offset.total_seconds()
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _midnight(text: str, order: str) -> float:
+    numbers = re.findall(r"\d+", text)
+    words = re.findall(r"[^\W\d_]{3,}", text)
+    if not numbers:
+        return math.nan
+    if words and (len(numbers) < 3 and not re.search(r"\d[-/]\d|\d{8}", text)):
+        named = (m for m, name in enumerate(_MONTHS, 1) if re.match(name, words[-1], re.I))
+        numbers = [*numbers, "1"] if len(numbers) == 1 else numbers
+        is_year_first = len(numbers[0]) == 4
+        numbers.insert(1, str(next(named, 0)))
+        order = "ymd" if is_year_first else "dmy"
+    elif len(numbers) == 1:
+        numbers, order = [numbers[0][:4], numbers[0][4:6], numbers[0][6:]], "ymd"
+    elif len(numbers[0]) == 4:
+        numbers, order = [*numbers, "1"], "ymd"
+    elif (order == "mdy" and re.search(r"\d\. ?\d", text)) or len(numbers[order.index("d")]) > 2:
+        return math.nan  # nobody writes month.day.year
+    year, month, day = (numbers[order.index(part)] for part in "ymd")
+    century = 0 if len(year) == 4 else 2000 if int(year) < 70 else 1900
+    with suppress(ValueError):
+        return (date(century + int(year), int(month), int(day)) - _1970.date()).days * DAY
+    return math.nan
+
+
+@lru_cache(maxsize=4096)
+def _since_midnight(text: str, has_date: bool) -> float:
+    """Without a date, hours may pass 24, and 12:30.5 is minutes and seconds."""
+    numbers, days = re.findall(r"\d+", text) or ["0"], 0
+    lower = text.lower()
+    if "day" in lower:
+        days, lower = int(numbers.pop(0)), ""
+    if len(numbers[0]) > 3:
+        numbers[:1] = re.findall("..", numbers[0])
+    elif len(numbers) == 3 and re.search(r":\d+[.,]", text):
+        if has_date:
+            return math.nan
+        numbers.insert(0, "0")
+    hours, minutes, seconds = map(int, [*numbers, "0", "0"][:3])
+    if "m" in lower and hours <= 12:
+        hours = hours % 12 + 12 * ("p" in lower)
+    if (minutes > 59 and (hours or has_date)) or seconds > 60 or (has_date and hours > 24):
+        return math.nan
+    fraction = float(f".{numbers[3]}") if numbers[3:] else 0.0
+    return days * DAY + hours * 3600 + minutes * 60 + seconds + fraction
+
+
+@lru_cache(maxsize=256)
+def _offset(zone: str) -> float:
+    """A name alone, such as CST or IST, means several zones, so only UTC's count."""
+    if found := re.match(r"[^-+−\[(/=]*([-+−])(\d\d?):?(\d\d)?(?!\d)", zone):
+        seconds = int(found[2]) * 3600.0 + int(found[3] or 0) * 60
+        return seconds if found[1] == "+" else 0.0 - seconds
+    return 0.0 if re.match(r"\W*(z|utc?|gmt)\b", zone, re.IGNORECASE) else math.nan

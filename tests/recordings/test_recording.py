@@ -119,6 +119,7 @@ def test_parquet(tmp_path):
     assert (recording.channels, recording.dated) == ([Channel("air.temp")], True)
     assert_allclose(block.values, [np.nan, np.nan, *WAVE[2:]], atol=1e-6)
     assert_array_equal(block.times, np.arange(400) / 2)
+    assert set(block.offsets) == {3600}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from stream_mc.recordings import lines
-from tests.recordings.reading import read
+from tests.recordings.reading import piped, read
 
 NAN = np.nan
 VALUES = [20.5, -3.25, 1021.0, 19.75]
@@ -193,3 +193,9 @@ def test_a_refusal_names_the_file_and_the_cause(tmp_path, content, name, cause):
 def test_what_later_rows_put_in_doubt_is_refused(tmp_path, text, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("row", ["{}\n", "a,{}\n", '{{"v": {}}}\n'])
+def test_an_overlong_line_on_a_pipe_costs_only_that_line(monkeypatch, row):
+    text = "".join(map(row.format, [1.5, 2.5, "7" * 2 * lines.LONGEST_LINE, 3.5]))
+    assert_array_equal(piped(monkeypatch, text)[1].values, [1.5, 2.5, NAN, 3.5])

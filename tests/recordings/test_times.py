@@ -134,3 +134,13 @@ def test_a_whole_rate_is_found_in_rounded_times(tmp_path, rate):
 def test_a_round_step_is_found_among_gaps_that_shift_the_times(tmp_path):
     times = np.cumsum(np.resize([300] * 20 + [1140, 240, 300, 900], 900))
     assert read(tmp_path, table(times, "time"))[0].usual_step == 300
+
+
+def test_each_row_keeps_its_offset(tmp_path):
+    times = ["2023-03-26T01:59+01:00", "2023-03-26T03:00+02:00", "2023-03-26 01:01"]
+    _, block = read(tmp_path, table(times))
+    np.testing.assert_array_equal(block.offsets, [3600, 7200, np.nan])
+    assert block[1:2].offsets.tolist() == [7200]
+    assert read(tmp_path, table(times[2:]))[1].offsets is None
+    assert read(tmp_path, table(["2023-03-26T01:01Z"]))[1].offsets.tolist() == [0]
+    assert set(read(tmp_path, table(SECONDS, "time"))[1].offsets) == {0}
