@@ -1,9 +1,8 @@
 """What the forecasters have in common."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +10,13 @@ from river.time_series.base import Forecaster
 
 from stream_mc._common import validation
 from stream_mc._common.arrays import Floats
+from stream_mc.estimators.inputs import Columns, Features, numeric_columns
 from stream_mc.storage import Saveable
+
+__all__ = ["MAX_HORIZON", "MAX_SKIP", "Columns", "Features", "Replay", "StreamForecaster"]
 
 MAX_HORIZON = 10_000
 MAX_SKIP = 2**53
-
-Features: TypeAlias = Mapping[Any, Any]
-"""The inputs of one sample, by name."""
-
-Columns: TypeAlias = Any
-"""The inputs of many samples: a mapping of name to array, or a data frame."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,9 @@ class Replay:
     """Shape (n, levels)."""
     surprise: Floats
     """Shape (n,), in bits. NaN for a missing sample."""
+    ahead: Floats | None = None
+    """With a horizon, the forecast that many steps on, made just after learning each sample."""
+    ahead_quantiles: Floats | None = None
 
 
 class StreamForecaster(Forecaster, Saveable):
@@ -66,13 +65,26 @@ class StreamForecaster(Forecaster, Saveable):
         self._forecast(xs, levels, point, bounds)
         return point, bounds
 
-    def replay(self, y: ArrayLike, x: Columns = None, *, quantiles: Iterable[float] = ()) -> Replay:
+    def replay(
+        self,
+        y: ArrayLike,
+        x: Columns = None,
+        *,
+        quantiles: Iterable[float] = (),
+        horizon: int | None = None,
+    ) -> Replay:
         """Predict, then learn, each sample: bit for bit what the one-by-one loop gives."""
         values, levels = validation.samples(y), validation.quantile_levels(quantiles)
         n = len(values)
         point, bounds, chance = np.empty(n), np.empty((n, len(levels))), np.empty(n)
-        self._replay(values, x, levels, point, bounds, chance)
-        return Replay(point, bounds, np.negative(np.log2(chance, out=chance), out=chance))
+        far: tuple[Floats, ...] = ()
+        if horizon is None:
+            self._replay(values, x, levels, point, bounds, chance)
+        else:
+            horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
+            far = np.full(n, np.nan), np.full((n, len(levels)), np.nan)
+            self._replay_ahead(values, x, levels, horizon, point, bounds, chance, *far)
+        return Replay(point, bounds, np.negative(np.log2(chance, out=chance), out=chance), *far)
 
     def skip(self, n: int) -> None:
         """Pass `n` missing samples, in bounded time."""
@@ -104,6 +116,19 @@ class StreamForecaster(Forecaster, Saveable):
         self, y: Floats, x: Columns, levels: Floats, point: Floats, bounds: Floats, chance: Floats
     ) -> None:
         """Fill `point`, `bounds` and `chance`: the probability given to each sample's bin."""
+
+    def _replay_ahead(
+        self, y: Floats, x: Columns, levels: Floats, horizon: int, *results: Floats
+    ) -> None:
+        """Fill the results of `_replay`, and then the point and the bounds at the horizon."""
+        *near, ahead, ahead_bounds = results
+        columns = {} if x is None else numeric_columns(x, len(y))
+        for t in range(len(y)):
+            row = {name: column[t : t + 1] for name, column in columns.items()}
+            self._replay(y[t : t + 1], row, levels, *(result[t : t + 1] for result in near))
+            if self.n_samples:
+                point, bounds = self.forecast_with_quantiles(horizon, levels)
+                ahead[t], ahead_bounds[t] = point[-1], bounds[-1]
 
     @abstractmethod
     def _skip(self, n: int) -> None: ...

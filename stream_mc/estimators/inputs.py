@@ -1,17 +1,22 @@
 """Named inputs as the matrices that kernels take: a row a sample, NaN where one is absent."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import islice
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from stream_mc._common import validation
 from stream_mc._common.arrays import Floats
-from stream_mc.estimators.base import Columns, Features
+
+Features: TypeAlias = Mapping[Any, Any]
+"""The inputs of one sample, by name."""
+
+Columns: TypeAlias = Any
+"""The inputs of many samples: a mapping of name to array, or a data frame."""
 
 NO_INPUTS = np.zeros((0, 0))
 _NUMBERS = (float, int, Real, np.bool_, Decimal)

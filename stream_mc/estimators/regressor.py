@@ -106,8 +106,8 @@ class MarkovRegressor(Regressor, Saveable):
         for model, rows in self._deal(keys):
             own = {name: column[rows] for name, column in inputs.items()}
             made = model.replay(values[rows], own or None, quantiles=levels)
-            for name, column in vars(made).items():
-                getattr(run, name)[rows] = column
+            for name in ("point", "quantiles", "surprise"):
+                getattr(run, name)[rows] = getattr(made, name)
         return run
 
     @property

@@ -73,6 +73,21 @@ def test_any_chunking_and_any_copy_go_on_bit_for_bit(make, tmp_path_factory, see
     assert_array_equal(np.concatenate(pieces), replayed(make(), y, u))
 
 
+@pytest.mark.parametrize("horizon", [1, 5, 40])
+def test_replay_at_a_horizon_equals_the_loop(make, horizon):
+    (y, u), model, looped = stream(0, 150), make(), []
+    y[0] = np.nan
+    if isinstance(model, BinnedMarkovForecaster):
+        y, u = y[:20], u[-20:]
+    for value, given_input in zip(y, u, strict=True):
+        model.learn_one(value, {"u": given_input})
+        looped.append(np.column_stack(model.forecast_with_quantiles(horizon, LEVELS))[-1])
+    run = make().replay(y, {"u": u}, quantiles=LEVELS, horizon=horizon)
+    assert np.isnan(run.ahead[0])
+    assert_array_equal(np.c_[run.ahead, run.ahead_quantiles][1:], looped[1:])
+    assert_array_equal(table(run), replayed(make(), y, u))
+
+
 def test_a_ready_forecast_equals_replay(make):
     (y, _), model, looped = stream(0, 400), make(), []
     for value in y.tolist():
