@@ -6,8 +6,7 @@ import re
 import reprlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
@@ -15,6 +14,7 @@ import msgspec
 
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.recording import unit_seconds
+from stream_mc.recordings.times import parse_time
 
 MAX_BYTES = 2**20
 MAX_SAMPLES = 10_000
@@ -37,6 +37,8 @@ class Message:
     key: bytes = b""
     offset: int = 0
     """The reader knows only a key field. The partition settles the key, and adds the offset."""
+    utc_offsets: list[float] | None = field(default=None, compare=False, repr=False)
+    """For each of `times`, in seconds. NaN where it had no zone."""
 
 
 class Reader:
@@ -67,7 +69,8 @@ class Reader:
             raise ValueError(f"the message has no field {names}")
         values = self._samples(value)
         n = len(values)
-        return Message(values, self._times(body, n), self._inputs(body, n), self._key(body))
+        times, zones = self._times(body, n)
+        return Message(values, times, self._inputs(body, n), self._key(body), utc_offsets=zones)
 
     def _samples(self, given: Any) -> list[Any]:
         if type(given) is not list:
@@ -80,34 +83,22 @@ class Reader:
                     return list(map(float, given))
         return list(map(self._sample, given))
 
-    def _times(self, body: dict[str, Any], n: int) -> list[float] | None:
+    def _times(self, body: dict[str, Any], n: int) -> tuple[Any, Any]:
+        """The times, and their UTC offsets."""
         given = _find(body, self._fields.time)
         if given is _ABSENT or given is None:
-            return None
+            return None, None
         if type(given) is list:
             if len(given) != n:
                 raise ValueError(f"the message has {len(given)} times for {n} samples")
-            return list(map(self._time, given))
-        first = self._time(given)
+            times, zones = zip(*(parse_time(time, self._unit) for time in given), strict=True)
+            return list(times), list(zones)
+        first, zone = parse_time(given, self._unit)
         if n == 1:
-            return [first]
-        # Without a step, the other samples' times cannot be told from that of the first.
-        return [first + i * self._step for i in range(n)] if self._step else []
-
-    def _time(self, given: Any) -> float:
-        try:
-            time = _number(given)
-        except ValueError:
-            try:
-                moment = datetime.fromisoformat(given)
-            except (TypeError, ValueError):
-                shown = reprlib.repr(given)
-                raise ValueError(f"the time {shown} is neither a number nor ISO 8601") from None
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        if self._unit:
-            return time * self._unit
-        # In seconds, 1e11 is the year 5138. In milliseconds it is 1973.
-        return time / (1e9 if time > 1e17 else 1e6 if time > 1e14 else 1e3 if time > 1e11 else 1)
+            return [first], [zone]
+        if not self._step:  # the other samples' times cannot be told from that of the first
+            return [], []
+        return [first + i * self._step for i in range(n)], [zone] * n
 
     def _inputs(self, body: dict[str, Any], n: int) -> dict[str, list[Any]] | None:
         where = self._fields.inputs

@@ -65,6 +65,13 @@ def test_a_time_unit_and_the_times_of_a_block():
     assert read({"value": 1, "time": "noon"}, time="").times is None
 
 
+def test_each_time_keeps_its_utc_offset():
+    times = ["2024-05-01T12:00:00+02:00", "2024-05-01T12:00:00", 1714564800]
+    zoned, local, unix = read({"values": [1, 2, 3], "time": times}).utc_offsets
+    assert (zoned, math.isnan(local), unix) == (7200, True, 0)
+    assert read({"values": [1, 2], "time": times[0]}, step=1).utc_offsets == [7200, 7200]
+
+
 def test_nested_fields():
     body = {"device": {"id": 7, "a.b": 3}, "data": {"mV": [1, 2], "at": [5, 6]}, "load": [8, 9]}
     fields = {"key": "device.id", "values": "data.mV", "time": "data.at"}
@@ -98,7 +105,8 @@ def test_labels():
         ({"values": []}, {}, "1 to 10,000 samples"),
         ({"values": [0] * (MAX_SAMPLES + 1)}, {}, "1 to 10,000 samples"),
         ({"values": [1, 2], "time": [1]}, {}, "1 times for 2 samples"),
-        ({"value": 1, "time": "03/04/2024"}, {}, "ISO 8601"),
+        ({"value": 1, "time": "03/04/2024"}, {}, "ambiguous"),
+        ({"value": 1, "time": "noon"}, {}, "ISO 8601"),
         ({"value": 1, "inputs": [1]}, {}, "must be an object"),
         ({"value": 1, "inputs": {"a": "on"}}, {}, "in the input 'a'"),
         ({"value": 1, "inputs": {"a": [1, 2]}}, {}, "2 values for 1 samples"),
