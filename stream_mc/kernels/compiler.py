@@ -7,6 +7,7 @@ not allocate either, which spares them reference counting, and they check no bou
 
 import hashlib
 import logging
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -48,23 +49,31 @@ class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
 
     numba's own index watches only the function's file, so it would run a stale callee. It is
     also written before the code it lists, which processes that start together can trip over.
+    numba has no public way to change either. A file that a power cut left empty, short or
+    with a hole fails its checksum, and is compiled again.
     """
 
     def save(self, key: object, data: object) -> None:
-        with suppress(OSError):
-            self._save_data(self._name(key), (_SOURCES, data))
+        code = self._dump(data)
+        with suppress(OSError), self._open_for_write(self._data_path(self._name(key))) as file:
+            file.write(_checksum(code) + code)
 
     def load(self, key: object) -> object:
         with suppress(OSError):
-            sources, data = self._load_data(self._name(key))
-            if sources == _SOURCES:
-                return data
+            stored = Path(self._data_path(self._name(key))).read_bytes()
+            checksum, code = stored[: len(_SOURCES)], stored[len(_SOURCES) :]
+            if checksum == _checksum(code):
+                return pickle.loads(code)
         log.info("Compiling kernels for their first use. This takes some seconds.")
         return None
 
     def _name(self, key: object) -> str:
         digest = hashlib.sha256(repr((numba.__version__, key)).encode()).digest()
         return str(self._data_name(int.from_bytes(digest[:8])))
+
+
+def _checksum(code: bytes) -> bytes:
+    return hashlib.sha256(_SOURCES + code).digest()
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]

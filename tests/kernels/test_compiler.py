@@ -48,3 +48,13 @@ def test_a_read_only_install_caches_elsewhere_or_not_at_all(toy, tmp_path):
     assert answer_and_cache_hits(toy, blocked) == ["1", "0"]
     assert answer_and_cache_hits(toy, tmp_path) == ["1", "0"]
     assert answer_and_cache_hits(toy, tmp_path) == ["1", "1"]
+
+
+def test_a_cache_that_a_power_cut_damaged_is_compiled_again(toy, tmp_path):
+    answer_and_cache_hits(toy, tmp_path)
+    (file,) = toy.rglob("*.nbc")
+    whole = file.read_bytes()
+    for damaged in (b"", whole[:900] + bytes(512) + whole[1412:]):
+        file.write_bytes(damaged)
+        assert answer_and_cache_hits(toy, tmp_path) == ["1", "0"]
+    assert answer_and_cache_hits(toy, tmp_path) == ["1", "1"]
