@@ -10,8 +10,8 @@ from river.time_series.base import Forecaster
 
 from stream_mc._common import validation
 from stream_mc._common.arrays import Floats
+from stream_mc.estimators.estimator import Estimator
 from stream_mc.estimators.inputs import Columns, Features, numeric_columns
-from stream_mc.storage import Saveable
 
 __all__ = ["MAX_HORIZON", "MAX_SKIP", "Columns", "Features", "Replay", "StreamForecaster"]
 
@@ -34,7 +34,7 @@ class Replay:
     ahead_quantiles: Floats | None = None
 
 
-class StreamForecaster(Forecaster, Saveable):
+class StreamForecaster(Estimator, Forecaster):
     """A river forecaster that also gives quantiles, replays arrays and saves itself.
 
     None, NaN and infinity are missing samples: time advances and nothing is learned.

@@ -15,6 +15,7 @@ from stream_mc.estimators import categories
 from stream_mc.estimators.base import MAX_SKIP, Columns, Features
 from stream_mc.estimators.binned import Transitions
 from stream_mc.estimators.contexts import ContextTree
+from stream_mc.estimators.estimator import Estimator
 from stream_mc.estimators.inputs import named_columns
 from stream_mc.estimators.table import EVICTED_SHARE
 from stream_mc.kernels.classifier import contexts
@@ -22,7 +23,7 @@ from stream_mc.kernels.classifier import model as kernels
 from stream_mc.kernels.classifier.gates import GATES
 from stream_mc.kernels.classifier.history import HISTORY, MAX_FEATURES, MAX_ORDER, SLOTS, UNKNOWN
 from stream_mc.kernels.classifier.model import LONGEST_GAP, ROWS_A_SAMPLE
-from stream_mc.storage import Saveable, Snapshot, expect
+from stream_mc.storage import Snapshot, expect
 
 BYTES_A_LABEL = 1024
 """The alphabet holds one label for each this many bytes of `max_size`."""
@@ -41,7 +42,7 @@ class LabelReplay:
     """In bits. NaN for a missing sample, and for a label that the model did not know."""
 
 
-class MarkovClassifier(Classifier, Saveable):
+class MarkovClassifier(Estimator, Classifier):
     """Predicts the next label from those before it, and learns how many of them help.
 
     A label is any hashable value. None and NaN are missing: time advances and nothing is learned.

@@ -10,10 +10,11 @@ from river.base import AnomalyDetector
 from stream_mc._common import validation
 from stream_mc._common.arrays import Flags, Floats, Ints, Records
 from stream_mc.estimators.base import MAX_SKIP, Features
+from stream_mc.estimators.estimator import Estimator
 from stream_mc.estimators.table import Table
 from stream_mc.kernels.detector import evidence, measures, ranges, rarity
 from stream_mc.kernels.detector import model as kernels
-from stream_mc.storage import Saveable, Snapshot, expect
+from stream_mc.storage import Snapshot, expect
 
 _EVIDENCE = np.array([*evidence.NAMES, None], object)  # so that kernels.NOTHING gives None
 _COUNTERS = ("samples", "missing", "alarms")
@@ -31,7 +32,7 @@ class Alarms:
     """What raised each alarm, and None elsewhere."""
 
 
-class MarkovAnomalyDetector(AnomalyDetector, Saveable):
+class MarkovAnomalyDetector(Estimator, AnomalyDetector):
     """Watches one signal for values, levels, noise and shapes that it has not had before.
 
     None, NaN and infinity are missing samples. This is not a medical device.

@@ -14,12 +14,13 @@ from stream_mc._common import validation
 from stream_mc._common.keyed import DEFAULT_MAX_KEYS, Keyed
 from stream_mc.estimators import categories
 from stream_mc.estimators.base import Columns, Features, Replay, StreamForecaster
+from stream_mc.estimators.estimator import Estimator
 from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.estimators.inputs import named_columns
-from stream_mc.storage import Saveable, Snapshot, expect, kinds
+from stream_mc.storage import Snapshot, expect, kinds
 
 
-class MarkovRegressor(Regressor, Saveable):
+class MarkovRegressor(Estimator, Regressor):
     """Predicts each `y` from those before it and from `x`. Show it each sample once, in order.
 
     Parameters
@@ -66,6 +67,10 @@ class MarkovRegressor(Regressor, Saveable):
         """The forecaster of each key, from the stalest to the freshest."""
         self.max_keys = self.models.max_keys
         self.coverage = validation.number("coverage", coverage, 1e-6, 1 - 1e-6)
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"coverage"}
 
     def learn_one(self, x: Features | None, y: float | None) -> None:
         """Take the next sample, with the inputs that were known when it was predicted."""
