@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta
@@ -13,6 +14,8 @@ from stream_mc.config.recording import unit_seconds
 from stream_mc.config.section import Section
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+_WITH_PASSWORD = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_MECHANISMS = (*_WITH_PASSWORD, "GSSAPI", "OAUTHBEARER", "AWS_MSK_IAM")
 
 
 class FieldSettings(Section, frozen=True):
@@ -37,8 +40,29 @@ class FromEnvironment(Section, frozen=True):
 
     def read(self) -> str:
         if self.env not in os.environ:
-            raise ValueError(f"[kafka.client] needs the environment variable {self.env}")
+            raise ValueError(f"the settings need the environment variable {self.env}")
         return os.environ[self.env]
+
+
+def _check_url(name: str, url: str) -> None:
+    """It is never repeated here, since it might hold a password."""
+    if "@" in url:
+        raise ValueError(f"{name} is logged, so give the login in settings of its own")
+    if (parts := urlsplit(url)).scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"{name} must start with https:// or http://, and name a host")
+
+
+def _resolve(section: Section) -> dict[str, Any]:
+    """The settings that were given, with those from the environment read."""
+    given = {
+        name: value.read() if isinstance(value, FromEnvironment) else value
+        for name, value in msgspec.structs.asdict(section).items()
+        if value is not None
+    }
+    for name in given:
+        if name.endswith("file"):
+            Path(given[name]).stat()  # the ssl module would not say which file is missing
+    return given
 
 
 class ClientSettings(Section, frozen=True):
@@ -56,17 +80,30 @@ class ClientSettings(Section, frozen=True):
     sasl_plain_password: str | FromEnvironment | None = None
     sasl_kerberos_service_name: str | None = None
     sasl_kerberos_domain_name: str | None = None
+    sasl_oauth_token_url: str | None = None
+    sasl_oauth_client_id: str | FromEnvironment | None = None
+    sasl_oauth_client_secret: str | FromEnvironment | None = None
+    sasl_oauth_scope: str | None = None
+    sasl_oauth_token_file: str | FromEnvironment | None = None
+    """Holds a token that something else keeps fresh, and takes the place of the four above."""
+    sasl_oauth_extensions: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         protocol = self.security_protocol.upper()
         if protocol not in _PROTOCOLS:
             raise ValueError(f"security_protocol must be one of {', '.join(_PROTOCOLS)}")
+        if self._mechanism not in _MECHANISMS:
+            raise ValueError(f"sasl_mechanism must be one of {', '.join(_MECHANISMS)}")
         has_login = self.sasl_plain_username and self.sasl_plain_password
-        if "SASL" in protocol and not (has_login or self.sasl_mechanism in ("GSSAPI", "gssapi")):
+        if "SASL" in protocol and self._mechanism in _WITH_PASSWORD and not has_login:
             raise ValueError("SASL needs sasl_plain_username and sasl_plain_password")
+        self._check_oauth()
         # The client would ignore these, and connect with less protection than was asked for.
         if self.sasl_plain_password and "SASL" not in protocol:
             raise ValueError('a SASL password needs security_protocol = "SASL_SSL"')
+        is_unused = self._mechanism != "PLAIN" and "SASL" not in protocol
+        if is_unused or (self._mechanism == "AWS_MSK_IAM" and protocol != "SASL_SSL"):
+            raise ValueError(f'{self._mechanism} needs security_protocol = "SASL_SSL"')
         if (self.ssl_cafile or self.ssl_certfile) and "SSL" not in protocol:
             raise ValueError('a certificate needs security_protocol = "SSL" or "SASL_SSL"')
 
@@ -74,19 +111,25 @@ class ClientSettings(Section, frozen=True):
         return "ClientSettings(...)"
 
     def options(self) -> dict[str, Any]:
-        given = {
-            name: value.read() if isinstance(value, FromEnvironment) else value
-            for name, value in msgspec.structs.asdict(self).items()
-            if value is not None
-        }
-        for name in given:
-            if name.endswith("file"):
-                Path(given[name]).stat()  # the ssl module would not say which file is missing
-        mechanism = (self.sasl_mechanism or "PLAIN").upper()
-        return given | {
-            "security_protocol": self.security_protocol.upper(),
-            "sasl_mechanism": mechanism,
-        }
+        protocol = self.security_protocol.upper()
+        return _resolve(self) | {"security_protocol": protocol, "sasl_mechanism": self._mechanism}
+
+    @property
+    def _mechanism(self) -> str:
+        return (self.sasl_mechanism or "PLAIN").upper()
+
+    def _check_oauth(self) -> None:
+        grant = self.sasl_oauth_token_url, self.sasl_oauth_client_id, self.sasl_oauth_client_secret
+        if self._mechanism != "OAUTHBEARER":
+            if any(grant) or self.sasl_oauth_token_file:
+                raise ValueError('an OAuth login needs sasl_mechanism = "OAUTHBEARER"')
+        elif any(grant) if self.sasl_oauth_token_file else not all(grant):
+            raise ValueError(
+                "OAUTHBEARER needs either sasl_oauth_token_file, or sasl_oauth_token_url with "
+                "sasl_oauth_client_id and sasl_oauth_client_secret"
+            )
+        if self.sasl_oauth_token_url:
+            _check_url("sasl_oauth_token_url", self.sasl_oauth_token_url)
 
 
 class KafkaSettings(Section, frozen=True):

@@ -1,15 +1,16 @@
 """Which partitions a worker owns, and under which generation of its group."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from kafka import ConsumerRebalanceListener
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
-    """The client calls this on its I/O thread, during a poll, where nothing may block."""
+    """The client calls this on its I/O thread, during a poll, which must not wait for itself."""
 
-    def __init__(self, consumer: Any) -> None:
+    def __init__(self, consumer: Any, finish: Callable[[], None]) -> None:
+        """`finish` waits for a commit on its way, which a new generation would refuse."""
         self.current: Any = None
         """What to commit with, or None during a rebalance.
 
@@ -20,11 +21,12 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self.fresh: set[int] = set()
         """Owned partitions that another worker may have had since this one last did."""
         self.changed = False
-        self._consumer = consumer
+        self._consumer, self._finish = consumer, finish
         self._previous: tuple[str, int] | None = None
 
     def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
         self.current = None
+        self._finish()
 
     def on_partitions_lost(self, lost: Collection[Any]) -> None:
         self.current = self._previous = None

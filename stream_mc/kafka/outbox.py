@@ -1,8 +1,11 @@
 """Transactions: output, dead letters, snapshots and input offsets count together or not at all."""
 
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent import futures
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -13,11 +16,14 @@ from stream_mc.config.kafka import KafkaSettings
 from stream_mc.kafka import connection
 from stream_mc.kafka.answers import Outcome
 from stream_mc.kafka.messages import MAX_NAME
-from stream_mc.kafka.partition import Partition, Record
+from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.placement import home
+from stream_mc.kafka.producer import Mail, Producer
 from stream_mc.kafka.state import Write
 from stream_mc.kafka.topics import Topics
 
+_A_HEADER = 10
+"""The most bytes that Kafka adds to one."""
 _encode = msgspec.json.Encoder().encode
 
 
@@ -26,17 +32,36 @@ def signature(offset: int) -> str:
     return f"stream-mc {offset}"
 
 
+@dataclass(slots=True)
+class Transaction:
+    mail: Mail = field(default_factory=Mail)
+    offsets: dict[Any, Any] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+    predictions: list[bytes] = field(default_factory=list)
+    refusals: list[tuple[int, int, str]] = field(default_factory=list)
+    """Each is a partition, an offset and a reason."""
+
+
 class Outbox:
-    def __init__(self, settings: KafkaSettings, topics: Topics, name: str) -> None:
+    """One transaction is filled while the one before is sent, on another thread.
+
+    None is sent until the one before has counted. After any failure the outbox is of no use, and
+    neither are the models, which are ahead of Kafka.
+    """
+
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        topics: Topics,
+        name: str,
+        committed: Callable[[Transaction], None],
+    ) -> None:
         """Any transaction that an earlier outbox of this `name` left open is aborted."""
-        self.counts: Counter[str] = Counter()
-        self.predictions: list[bytes] = []
-        self.refusals: list[tuple[int, int, str]] = []
-        """What is in the transaction. Each refusal is a partition, an offset and a reason."""
-        self._topics, self._timeout = topics, seconds(settings.timeout)
-        self._records: list[tuple[Any, ...]] = []
-        self._offsets: dict[Any, Any] = {}
-        self._producer = connection.producer(
+        self.filling = Transaction()
+        self._sending: futures.Future[Transaction] | None = None
+        self._deadline = 0.0
+        self._topics, self._timeout, self._committed = topics, seconds(settings.timeout), committed
+        self._producer = Producer.connect(
             settings,
             transactional_id=name,
             transaction_timeout_ms=round(self._timeout * 1000),
@@ -48,8 +73,9 @@ class Outbox:
             self._producer.init_transactions()
         except errors.KafkaTimeoutError:
             raise errors.KafkaConnectionError(
-                "the cluster starts no transaction; with under three brokers, lower its "
-                "transaction.state.log.replication.factor and transaction.state.log.min.isr"
+                "the cluster starts no transaction: too many of its brokers are down or, if it has "
+                "under three, lower its transaction.state.log.replication.factor and "
+                "transaction.state.log.min.isr"
             ) from None
 
     def close(self) -> None:
@@ -57,8 +83,9 @@ class Outbox:
             connection.within(1, self._producer.abort_transaction)
         connection.close(self._producer)
 
-    def add_outcome(self, number: int, records: Sequence[Record], outcome: Outcome) -> None:
+    def add_outcome(self, number: int, records: Sequence[Any], outcome: Outcome) -> None:
         output, room, samples = self._topics.output, self._topics.output.room, 0
+        mail, counts, predictions = self.filling.mail, self.filling.counts, self.filling.predictions
         for record in records:
             if record.offset in outcome.refusals:
                 self._add_dead_letter(number, record, outcome.refusals[record.offset])
@@ -66,56 +93,72 @@ class Outbox:
             key, answer = outcome.answers[record.offset]
             samples += len(answer.value)
             if answer.alarm:
-                self.counts["alarms"] += sum(answer.alarm)
+                counts["alarms"] += sum(answer.alarm)
             if len(value := _encode(answer)) > room:
                 reason = f"it was learned, but its answer is too large for {output.name!r}"
                 self._add_dead_letter(number, record, reason)
             else:
                 place = home(key, output.partitions) if key else 0
                 key = key or (record.key or b"")[:MAX_NAME]  # one stream has no key of its own
-                self._records.append((output.name, value, key or None, None, place))
-                self.predictions.append(value)
-        self.counts.update(messages=len(records), samples=samples)
+                mail[output, place].append((key or None, value, ()))
+                predictions.append(value)
+        counts.update(messages=len(records), samples=samples)
 
     def add_state(self, number: int, writes: list[Write]) -> None:
         for key, value in writes:
-            self._records.append((self._topics.state.name, value, key, None, number))
-            self.counts["snapshot_bytes"] += len(key) + len(value or b"")
+            self.filling.mail[self._topics.state, number].append((key, value, ()))
+            self.filling.counts["snapshot_bytes"] += len(key) + len(value or b"")
 
     def add_position(self, partition: Partition) -> None:
         """Every transaction needs one: Kafka fences a former owner by refusing its offsets."""
         source = TopicPartition(self._topics.input.name, partition.number)
         position = partition.position
-        self._offsets[source] = OffsetAndMetadata(position, signature(position), -1)
+        self.filling.offsets[source] = OffsetAndMetadata(position, signature(position), -1)
 
-    def commit(self, membership: Any) -> None:
-        """If this raises, the transaction may or may not have counted."""
-        if self._offsets:
-            connection.within(self._timeout, lambda: self._commit(membership))
+    def send(self, membership: Any) -> None:
+        """Start to commit what was added."""
+        if self.filling.offsets:
+            self.settle()
+            transaction, self.filling = self.filling, Transaction()
+            self._deadline = time.monotonic() + self._timeout
+            self._sending = connection.in_background(lambda: self._commit(transaction, membership))
 
-    def clear(self) -> None:
-        self.counts, self.predictions, self.refusals = Counter(), [], []
-        self._records, self._offsets = [], {}
+    def wait(self) -> None:
+        """Until nothing is on its way, or time is up. Any thread may call this."""
+        if sending := self._sending:
+            futures.wait([sending], max(self._deadline - time.monotonic(), 0))
 
-    def _commit(self, membership: Any) -> None:
+    def settle(self) -> None:
+        """Wait, and report. If this raises, the transaction may or may not have counted."""
+        self.wait()
+        if sending := self._sending:
+            if not sending.done():
+                raise errors.KafkaTimeoutError(f"no commit in {self._timeout:g} s")
+            self._committed(sending.result())
+            self._sending = None
+
+    def _commit(self, transaction: Transaction, membership: Any) -> Transaction:
         self._producer.begin_transaction()
-        send = self._producer.send
         # After some failures the client starts afresh, and would commit without the lost records.
-        connection.deliver(self._producer, [send(*r) for r in self._records], self._timeout)
-        self._producer.send_offsets_to_transaction(self._offsets, membership)
+        self._producer.deliver(transaction.mail, self._timeout)
+        self._producer.send_offsets_to_transaction(transaction.offsets, membership)
         self._producer.commit_transaction()
+        return transaction
 
-    def _add_dead_letter(self, number: int, record: Record, reason: str) -> None:
+    def _add_dead_letter(self, number: int, record: Any, reason: str) -> None:
+        """Its own headers come first, and are kept unless they take half the room."""
         topic = self._topics.dead_letters
-        key, value = record.key and record.key[: 2 * MAX_NAME], record.value or b""
+        key, value = record.key and record.key[: 2 * MAX_NAME], record.value
+        own = record.headers
+        size = sum(len(name.encode()) + len(text or b"") + _A_HEADER for name, text in own)
+        if size + len(value or b"") > topic.room and size > topic.room // 2:
+            own, size = [], 0
+        value = value and value[: topic.room - size]
         source = {"topic": self._topics.input.name, "partition": number, "offset": record.offset}
         notes = {"reason": reason[:500], **source}
-        if len(value) > topic.room or key != record.key:
+        if (key, value, own) != (record.key, record.value, record.headers):
             notes["truncated"] = "true"
-        headers = [
-            (name, str(note).encode(errors="replace")[:1000]) for name, note in notes.items()
-        ]
-        place = number % topic.partitions
-        self._records.append((topic.name, value[: topic.room], key, headers, place))
-        self.refusals.append((number, record.offset, reason))
-        self.counts["dead_letters"] += 1
+        ours = [(name, str(note).encode(errors="replace")[:1000]) for name, note in notes.items()]
+        self.filling.mail[topic, number % topic.partitions].append((key, value, [*own, *ours]))
+        self.filling.refusals.append((number, record.offset, reason))
+        self.filling.counts["dead_letters"] += 1

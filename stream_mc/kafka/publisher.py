@@ -20,6 +20,7 @@ from stream_mc.config.stream import ClassifierSettings
 from stream_mc.kafka import connection, topics
 from stream_mc.kafka.messages import MAX_BYTES
 from stream_mc.kafka.placement import home
+from stream_mc.kafka.producer import Mail, Producer
 from stream_mc.recordings import Block, open_recording
 
 LIVE_BLOCK_SECONDS = 0.1
@@ -63,22 +64,22 @@ class Publisher:
         with connection.explained():
             with closing(connection.admin(settings)) as admin:
                 topic = topics.ensure(admin, settings.topic, partitions, {})
-            producer = connection.producer(settings)
+            producer = Producer.connect(settings)
             try:
                 self._send(producer, topic)
             finally:
                 connection.close(producer)
 
-    def _send(self, producer: Any, topic: topics.Topic) -> None:
-        sent: list[Any] = []
+    def _send(self, producer: Producer, topic: topics.Topic) -> None:
+        mail = Mail()
         began, waiting = time.monotonic(), 0
         for blocks in self._recording.blocks():
             channels = (self._parcels(i, block) for i, block in enumerate(blocks))
             for parcel in heapq.merge(*channels, key=lambda parcel: parcel.due):
                 due = began + parcel.due / self._speed
                 if due > time.monotonic() or waiting > FLUSH_BYTES:
-                    connection.deliver(producer, sent, PATIENCE)
-                    sent, waiting = [], 0
+                    producer.deliver(mail, PATIENCE)
+                    mail, waiting = Mail(), 0
                     time.sleep(max(due - time.monotonic(), 0))
                 key = (self._prefix + parcel.key).encode()
                 value = _encode(parcel.block, key.decode(), self._settings.fields)
@@ -87,12 +88,12 @@ class Publisher:
                         f"a message of {len(value):,} bytes is too large: lower --block"
                     )
                 place = home(key, topic.partitions, self._settings.partitioner or "murmur2")
-                sent.append(producer.send(topic.name, value, key, partition=place))
+                mail[topic, place].append((key, value, ()))
                 waiting += len(value)
                 self.messages += 1
                 self.samples += len(parcel.block)
-            connection.deliver(producer, sent, PATIENCE)
-            sent, waiting = [], 0
+            producer.deliver(mail, PATIENCE)
+            mail, waiting = Mail(), 0
 
     def _parcels(self, channel: int, block: Block) -> Iterator[Parcel]:
         """In the order that they are due."""

@@ -15,7 +15,7 @@ from stream_mc.kafka import connection, topics
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.membership import Membership
 from stream_mc.kafka.metrics import Metrics
-from stream_mc.kafka.outbox import Outbox
+from stream_mc.kafka.outbox import Outbox, Transaction
 from stream_mc.kafka.partition import Partition, Record
 from stream_mc.kafka.recovery import Recovery
 from stream_mc.kafka.reporter import Reporter
@@ -27,6 +27,8 @@ TRANSACTION_BYTES = 2**21
 BYTES_A_STEP = 20
 LONGEST_BATCH_SECONDS = 1800
 """Long gaps can make a batch take minutes. One that took longer would be tried for ever."""
+SHORTEST_SESSION_MS = 6000
+"""Kafka's default `group.min.session.timeout.ms`."""
 RECOVERY_SLICE = 0.2
 """The seconds that a recovery gets between two batches of the live partitions."""
 
@@ -41,14 +43,14 @@ class Session:
         self._live: dict[int, Partition] = {}
         self._recovering: dict[int, Iterator[None]] = {}
         self._weight = 0
-        self._is_saving = False
+        self._is_saving = self._is_behind = False
 
     def open(self) -> None:
         settings = self._config.kafka
         timeout_ms = round(seconds(settings.timeout) * 1000)
         admin = self._closing(connection.admin(settings))
         self.topics = topics.prepare(admin, settings)
-        self._outbox = self._closing(Outbox(settings, self.topics, self._name))
+        self._outbox = self._closing(Outbox(settings, self.topics, self._name, self._report))
         self._outbox.open()
         in_bulk = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": 2**22}
         reader = self._closing(connection.consumer(settings, **in_bulk))
@@ -59,11 +61,11 @@ class Session:
                 partition_assignment_strategy=[StickyPartitionAssignor],
                 max_poll_records=min(20_000, 50_000 // self._config.forecast.horizon),
                 max_poll_interval_ms=LONGEST_BATCH_SECONDS * 1000,
-                session_timeout_ms=timeout_ms,
+                session_timeout_ms=max(timeout_ms, SHORTEST_SESSION_MS),
                 heartbeat_interval_ms=min(timeout_ms // 6, 1000),
             )
         )
-        self._membership = Membership(self._consumer)
+        self._membership = Membership(self._consumer, self._outbox.wait)
         self._consumer.subscribe([settings.topic], listener=self._membership)
         self._recovery = Recovery(self._config, self.topics, admin, self._consumer, reader)
 
@@ -74,9 +76,13 @@ class Session:
 
     def step(self) -> None:
         """Answer one poll's records, save what is due, and take recovery a little further."""
+        if not self._is_behind:  # what arrives meanwhile joins the next batch, and waits less
+            self._outbox.settle()
         wait_ms = 0 if self._recovering or self._is_saving else 100
         # The client forgets a join that ends between two polls, so those must follow at once.
         polled = self._consumer.poll(wait_ms if self._membership.current else 500)
+        if self._membership.changed or not polled:
+            self._outbox.settle()
         if self._membership.changed:
             self._follow_assignment()
         if self._membership.current is None and not polled:
@@ -88,7 +94,7 @@ class Session:
             self._answer(partition, polled.get(source, []), self._consumer.position(source, 0))
             lags[number] = max((self._consumer.highwater(source) or 0) - partition.position, 0)
         self._commit()
-        self._is_saving = self._save_next()
+        self._is_saving, self._is_behind = self._save_next(), any(lags.values())
         self._reporter.status(self._live, lags, len(self._recovering))
         self._recover()
 
@@ -98,6 +104,7 @@ class Session:
         for partition in self._live.values() if self._membership.current else ():
             while time.monotonic() < deadline and self._save(partition, 0):
                 pass
+        self._outbox.settle()
 
     def _closing(self, client: Any) -> Any:
         self._clients.callback(connection.close, client)
@@ -140,7 +147,7 @@ class Session:
         self._outbox.add_outcome(partition.number, records, outcome)
         self._outbox.add_position(partition)
         if self._metrics.is_served:
-            self._outbox.counts.update(score(outcome, partition.models))
+            self._outbox.filling.counts.update(score(outcome, partition.models))
 
     def _save(self, partition: Partition, age: float) -> bool:
         if writes := partition.checkpoint(age):
@@ -158,14 +165,15 @@ class Session:
         return False
 
     def _commit(self) -> None:
-        if self._membership.current is None:
+        if (membership := self._membership.current) is None:
             raise errors.CommitFailedError("the worker has left its group")
-        self._outbox.commit(self._membership.current)
-        self._reporter.committed(self._outbox.counts, self._outbox.refusals)
-        if self._echo and self._outbox.predictions:
-            self._echo(b"\n".join(self._outbox.predictions))
-        self._outbox.clear()
+        self._outbox.send(membership)
         self._weight = 0
+
+    def _report(self, done: Transaction) -> None:
+        self._reporter.committed(done.counts, done.refusals)
+        if self._echo and done.predictions:
+            self._echo(b"\n".join(done.predictions))
 
     def _recover(self) -> None:
         """One partition at a time, since they share a reader."""
@@ -186,6 +194,7 @@ class Session:
             partition.change_rules(rules)
         # The manifest must name these settings before anything is answered under them.
         self._save(partition, self.topics.snapshot_seconds)
+        self._outbox.settle()
         self._consumer.seek(self._source(number), partition.position)
         self._consumer.resume(self._source(number))
         self._live[number] = partition

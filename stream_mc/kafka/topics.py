@@ -6,17 +6,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from kafka import errors
+from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource
 
 from stream_mc._common.durations import seconds
 from stream_mc.config.kafka import KafkaSettings
 from stream_mc.kafka.connection import LARGEST_MESSAGE
+from stream_mc.kafka.logs import log
 from stream_mc.kafka.state import CHUNK_BYTES, MismatchError
 
 AWAIT_SECONDS = 4
 """For a topic to appear, as when its publisher was started at the same time."""
 _KAFKA_DEFAULT_LIMIT = 2**20
+_KAFKA_DEFAULT_RETENTION_MS = 7 * 86_400_000
 _FRAMING = 2048
 """Room in a record for its key and headers."""
 
@@ -29,14 +31,31 @@ _STATE = {
     "segment.ms": "600000",
     "min.cleanable.dirty.ratio": "0.3",
 }
+_REFUSED_SETTING = (
+    errors.InvalidConfigurationError,
+    errors.InvalidRequestError,
+    errors.PolicyViolationError,
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Topic:
     name: str
     partitions: int
     settings: dict[str, str]
     """Empty if the worker may not read them."""
+    replicas: dict[int, list[int]]
+    """The brokers of each partition."""
+
+    @property
+    def replication(self) -> int:
+        return min(map(len, self.replicas.values()))
+
+    @property
+    def retention(self) -> float:
+        """In seconds."""
+        given = float(self.settings.get("retention.ms", _KAFKA_DEFAULT_RETENTION_MS))
+        return given / 1000 if given > 0 else math.inf
 
     @property
     def room(self) -> int:
@@ -54,9 +73,14 @@ class Topics:
     snapshot_seconds: float
 
 
+def find_input(admin: Any, name: str) -> Topic:
+    if not (source := _await(admin, name, 1)):
+        raise ValueError(f"the input topic {name!r} does not exist")
+    return source
+
+
 def prepare(admin: Any, settings: KafkaSettings) -> Topics:
-    if not (source := _await(admin, settings.topic, 1)):
-        raise ValueError(f"the input topic {settings.topic!r} does not exist")
+    source = find_input(admin, settings.topic)
     if "compact" in source.settings.get("cleanup.policy", ""):
         raise ValueError(
             f"the input topic {source.name!r} is compacted, which deletes samples: "
@@ -67,19 +91,19 @@ def prepare(admin: Any, settings: KafkaSettings) -> Topics:
             f"one stream needs one partition, and {source.name!r} has {source.partitions}: "
             "Kafka keeps no order between them"
         )
-    state = _prepare_state(admin, settings, source.partitions)
-    retention = float(source.settings.get("retention.ms", -1)) / 1000
-    return Topics(
-        source,
-        ensure(admin, settings.output, source.partitions, _MESSAGES),
-        state,
-        ensure(admin, settings.dead_letters, 1, _MESSAGES),
-        min(seconds(settings.snapshot_interval), retention / 4 if retention > 0 else math.inf),
-    )
+    state = _prepare_state(admin, settings, source)
+    output = ensure(admin, settings.output, source.partitions, _MESSAGES, source)
+    dead_letters = ensure(admin, settings.dead_letters, 1, _MESSAGES, source)
+    for topic in (output, dead_letters):
+        if topic.replication < source.replication:
+            log.warning("fewer replicas than the input", topic=topic.name)
+    snapshot_seconds = min(seconds(settings.snapshot_interval), source.retention / 4)
+    return Topics(source, output, state, dead_letters, snapshot_seconds)
 
 
-def _prepare_state(admin: Any, settings: KafkaSettings, partitions: int) -> Topic:
-    state = ensure(admin, settings.state, partitions, _STATE)
+def _prepare_state(admin: Any, settings: KafkaSettings, source: Topic) -> Topic:
+    partitions = source.partitions
+    state = ensure(admin, settings.state, partitions, _STATE, source)
     if state.settings.get("cleanup.policy", "compact") != "compact" or state.room < CHUNK_BYTES:
         raise ValueError(
             f"the state topic {state.name!r} would lose models: it needs cleanup.policy=compact "
@@ -92,18 +116,71 @@ def _prepare_state(admin: Any, settings: KafkaSettings, partitions: int) -> Topi
             )
         with suppress(errors.InvalidPartitionsError):  # another worker was first
             admin.create_partitions({state.name: partitions})
-        _await(admin, state.name, partitions)
+        state = _await(admin, state.name, partitions) or state
+    if state.replication < source.replication:
+        _add_replicas(admin, state, source)
     return state
 
 
-def ensure(admin: Any, name: str, partitions: int, settings: dict[str, str]) -> Topic:
-    """The topic as it is, created with the cluster's own replication if it is missing."""
-    if not (topic := describe(admin, name)):
-        with suppress(errors.TopicAlreadyExistsError):
-            admin.create_topics({name: {"num_partitions": partitions, "configs": settings}})
-        admin.wait_for_topics([name])
-        topic = describe(admin, name)
-    return topic or Topic(name, partitions, settings)
+def _add_replicas(admin: Any, state: Topic, source: Topic) -> None:
+    """Each partition gains brokers that hold its input, and so the input's spread over racks."""
+    wanted = {}
+    for number, held in state.replicas.items():
+        if len(held) < source.replication:
+            brokers = dict.fromkeys(held + source.replicas[number % source.partitions])
+            wanted[TopicPartition(state.name, number)] = list(brokers)[: source.replication]
+    try:
+        refusals = admin.alter_partition_reassignments(wanted).values()
+        refusal = next(filter(None, refusals), None)
+    except (
+        errors.AuthorizationError,
+        errors.IncompatibleBrokerVersion,
+        *_REFUSED_SETTING,
+    ) as error:
+        refusal = type(error)
+    if refusal:
+        raise ValueError(
+            f"the state topic {state.name!r} needs as many replicas as the input's "
+            f"{source.replication}, or a lost disk would lose the models. It has "
+            f"{state.replication}, and the worker may not add any ({refusal.__name__}): "
+            "add them with kafka-reassign-partitions"
+        )
+    log.info("adding replicas", topic=state.name, had=state.replication, now=source.replication)
+
+
+def ensure(
+    admin: Any, name: str, partitions: int, settings: dict[str, str], like: Topic | None = None
+) -> Topic:
+    """The topic as it is. A missing one is created, as safe from a lost broker as `like` is."""
+    if topic := describe(admin, name):
+        return topic
+    if like and (in_sync := like.settings.get("min.insync.replicas")):
+        settings = settings | {"min.insync.replicas": in_sync}
+    shape = {"num_partitions": partitions, "replication_factor": like.replication if like else -1}
+    with suppress(errors.TopicAlreadyExistsError):  # another worker was first
+        try:
+            admin.create_topics({name: shape | {"configs": settings}})
+        except _REFUSED_SETTING:
+            allowed = _allowed(admin, name, shape, settings)
+            admin.create_topics({name: shape | {"configs": allowed}})
+    admin.wait_for_topics([name])
+    if not (topic := _await(admin, name, 1)):
+        raise errors.UnknownTopicOrPartitionError(name)
+    return topic
+
+
+def _allowed(
+    admin: Any, name: str, shape: dict[str, int], settings: dict[str, str]
+) -> dict[str, str]:
+    """A managed cluster keeps some settings to itself. Only `cleanup.policy` is a must."""
+    allowed = {key: value for key, value in settings.items() if key == "cleanup.policy"}
+    for key, value in settings.items():
+        with suppress(*_REFUSED_SETTING):
+            more = allowed | {key: value}
+            admin.create_topics({name: shape | {"configs": more}}, validate_only=True)
+            allowed = more
+    log.info("the cluster refuses settings", topic=name, left_out=sorted(settings.keys() - allowed))
+    return allowed
 
 
 def _await(admin: Any, name: str, partitions: int) -> Topic | None:
@@ -124,4 +201,5 @@ def describe(admin: Any, name: str) -> Topic | None:
         raise error(name)
     described = admin.describe_configs([ConfigResource("topic", name)], config_filter="all")
     settings = {key: item["value"] for key, item in described["topic"][name].items()}
-    return Topic(name, len(found["partitions"]), settings)
+    replicas = {p["partition_index"]: p["replica_nodes"] for p in found["partitions"]}
+    return Topic(name, len(replicas), settings, replicas)

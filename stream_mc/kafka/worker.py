@@ -16,6 +16,7 @@ from stream_mc.kafka.logs import client_warnings, log
 from stream_mc.kafka.metrics import Metrics
 from stream_mc.kafka.session import Session
 from stream_mc.kafka.state import MismatchError
+from stream_mc.kafka.web import ServiceError
 from stream_mc.stream import Stream
 
 HAND_OVER_SECONDS = 15
@@ -58,7 +59,7 @@ def _run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | 
                     while not stop.is_set():
                         session.step()
                     session.hand_over(HAND_OVER_SECONDS)
-            except errors.KafkaError as error:
+            except (errors.KafkaError, ServiceError) as error:
                 if not has_started or isinstance(error, connection.FATAL):
                     raise
                 # Memory may be ahead of Kafka now, so the next session recovers from Kafka alone.

@@ -31,6 +31,12 @@ def wait_until(condition, what, patience=PATIENCE):
         time.sleep(0.05)
 
 
+def deliver(producer, sent):
+    producer.flush(PATIENCE)
+    for future in sent:
+        future.get(PATIENCE)
+
+
 def strict_json(text):
     def refuse(constant):
         raise AssertionError(f"{constant} is not JSON")
@@ -49,12 +55,20 @@ def scrape(port):
 
 
 class Cluster:
-    def __init__(self, folder, secure=False):
-        self.folder = Path(folder)
+    def __init__(self, folder, secure=False, nodes=1):
+        self.folder, self.nodes = Path(folder), nodes
         self.workers = []
         self._secure = secure
 
     def __enter__(self):
+        try:
+            self._connect()
+        except BaseException:
+            self.stop(kill=True)
+            raise
+        return self
+
+    def _connect(self):
         self.start()
         self.settings = KafkaSettings(brokers=self.address)
         self.admin = connection.admin(self.settings)
@@ -63,7 +77,6 @@ class Cluster:
             consumer.committed(TopicPartition("none", 0))  # Kafka sets groups up on first use
         with closing(connection.producer(self.settings, transactional_id="first")) as producer:
             producer.init_transactions()  # and transactions
-        return self
 
     def __exit__(self, *failure):
         self.kill_workers()
@@ -74,23 +87,36 @@ class Cluster:
     def start(self):
         if self._secure:
             self.secure_address = self._script("start", "--secure")
-        self.address = self._script("start")
+        self.address = self._script("start", "--nodes", str(self.nodes))
 
-    def stop(self, kill=False):
-        self._script("stop", *["--kill"] * kill)
+    def stop(self, kill=False, node=None):
+        self._script("stop", *["--kill"] * kill, *(["--node", str(node)] if node else []))
+
+    def partitions(self, topic):
+        (found,) = self.admin.describe_topics([topic])
+        return found["partitions"]
+
+    def wait_until_in_sync(self):
+        def is_whole():
+            described = self.admin.describe_topics()
+            partitions = [p for topic in described for p in topic["partitions"]]
+            return all(len(p["isr_nodes"]) == len(p["replica_nodes"]) for p in partitions)
+
+        wait_until(is_whole, "every replica has caught up")
 
     def _script(self, *arguments):
         command = [sys.executable, ROOT / "scripts" / "kafka", *arguments, "--dir", self.folder]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
-    def create(self, partitions=1, name=None, **configs):
+    def create(self, partitions=1, name=None, replicas=None, **configs):
         name = name or f"t{uuid.uuid4().hex[:8]}"
         configs = {key.replace("_", "."): value for key, value in configs.items()}
-        new = {name: {"num_partitions": partitions, "configs": configs}}
+        shape = {"num_partitions": partitions, "replication_factor": replicas or self.nodes}
+        new = {name: shape | {"configs": configs}}
         self.admin.create_topics(new, wait_for_metadata=True)
         return name
 
-    def send(self, topic, messages, partition=None):
+    def send(self, topic, messages, partition=None, **options):
         """Send (key, value) pairs. A value that is not bytes goes as JSON."""
         sent = [
             self.producer.send(
@@ -98,14 +124,14 @@ class Cluster:
                 value if isinstance(value, bytes) else json.dumps(value).encode(),
                 key and key.encode(),
                 partition=partition,
+                **options,
             )
             for key, value in messages
         ]
-        connection.deliver(self.producer, sent, PATIENCE)
+        deliver(self.producer, sent)
 
     def ends(self, topic):
-        (found,) = self.admin.describe_topics([topic])
-        places = [TopicPartition(topic, i) for i in range(len(found["partitions"]))]
+        places = [TopicPartition(topic, i) for i in range(len(self.partitions(topic)))]
         offsets = self.admin.list_partition_offsets(dict.fromkeys(places, OffsetSpec.LATEST))
         return {place: end.offset for place, end in offsets.items()}
 

@@ -20,7 +20,7 @@ from stream_mc.config import read_config
 from stream_mc.kafka import connection, session, topics, worker
 from stream_mc.kafka.metrics import Metrics
 from stream_mc.storage.migrations import CHAINS
-from tests.kafka.cluster import PATIENCE, ROOT, scrape, strict_json, wait_until
+from tests.kafka.cluster import PATIENCE, ROOT, deliver, scrape, strict_json, wait_until
 
 pytestmark = pytest.mark.kafka
 
@@ -141,7 +141,7 @@ def test_input_in_each_codec(cluster):
     for codec in ("gzip", "lz4", "snappy", "zstd"):
         with closing(connection.producer(cluster.settings, compression_type=codec)) as producer:
             sent = producer.send(topic, b"1" + b" " * 1000, b"a")
-            connection.deliver(producer, [sent], PATIENCE)
+            deliver(producer, [sent])
     assert [message["value"] for message in work(cluster, topic, [])["a"]] == [[1]] * 4
 
 
@@ -171,7 +171,7 @@ def test_aborted_input_is_skipped_and_markers_are_no_lost_input(cluster):
         producer.init_transactions()
         for value, end in [(b"9", producer.abort_transaction), (b"1", producer.commit_transaction)]:
             producer.begin_transaction()
-            connection.deliver(producer, [producer.send(topic, value, b"a")], PATIENCE)
+            deliver(producer, [producer.send(topic, value, b"a")])
             end()
     wait_until(lambda: sum(cluster.ends(topic).values()) == 4, "the markers are written")
     work(cluster, topic, [])
@@ -189,8 +189,9 @@ def test_a_worker_that_lost_its_place_in_the_group_cannot_commit(cluster):
         (records,) = wait_until(lambda: evicted._consumer.poll(100), "it has polled").values()
         evicted._consumer._coordinator.maybe_leave_group()  # as after max_poll_interval_ms
         evicted._add(evicted._live[0], records, 1)
-        with pytest.raises(errors.CommitFailedError):
+        with pytest.raises(errors.CommitFailedError):  # noqa: PT012
             evicted._commit()
+            evicted._outbox.settle()
     assert len(work(cluster, topic, [])["a"]) == 1
 
 
