@@ -13,13 +13,15 @@ from stream_mc.kafka.worker import load_kernels
 from tests.kafka.cluster import wait_until
 
 FAULTS = ("scale out", "kill", "freeze", "kill", "scale in", "restart the broker")
+CLUSTER_FAULTS = (*FAULTS[:-1], "restart the brokers in turn", "kill a leader")
+"""For three nodes."""
 PARTITIONS, KEYS = 4, 12
 
 SETTINGS = """
 [alarms]
 enabled = true
 [kafka]
-timeout = "5s"
+timeout = "{timeout}"
 snapshot_interval = "1s"
 """
 
@@ -27,12 +29,13 @@ snapshot_interval = "1s"
 class Trial:
     def __init__(self, cluster, seed=0):
         self.cluster, self.chance = cluster, random.Random(seed)
-        self.topic = cluster.create(PARTITIONS)
+        self.topic = cluster.create(PARTITIONS, min_insync_replicas=str(min(cluster.nodes, 2)))
         eager = {"segment_ms": "5000", "min_cleanable_dirty_ratio": "0.1"}  # compacted meanwhile
-        cluster.create(PARTITIONS, f"{self.topic}.state", cleanup_policy="compact", **eager)
+        # With one replica, as a stock cluster would make it. The workers must add the others.
+        cluster.create(PARTITIONS, f"{self.topic}.state", 1, cleanup_policy="compact", **eager)
         self.sent = {f"bed-{i}": [] for i in range(KEYS)}
         self._config = cluster.folder / "faults.toml"
-        self._config.write_text(SETTINGS)
+        self._config.write_text(SETTINGS.format(timeout="6s" if cluster.nodes == 1 else "15s"))
         load_kernels(read_config(self._config))  # or each worker would compile them
         self.interrupted = 0
         """How many faults hit a worker inside a transaction."""
@@ -46,6 +49,7 @@ class Trial:
         try:
             for worker in [self._start(), self._start()]:
                 worker.wait_for("live")
+            self._check_replicas()
             for fault in faults:
                 say(fault)
                 getattr(self, fault.replace(" ", "_"))()
@@ -75,13 +79,7 @@ class Trial:
     def freeze(self):
         """Stop a worker until others have its partitions, and then let it try to go on."""
         self._interrupt(victim := self._take())
-        ends = self.cluster.ends(self.topic)
-
-        def is_replaced():
-            done = self.cluster.committed(self.topic)
-            return all(done[place] > end for place, end in ends.items())
-
-        wait_until(is_replaced, "a frozen worker is replaced")
+        self._wait_until_past(self.cluster.ends(self.topic), "a frozen worker is replaced")
         rejoined = len(victim.events("live")) + 1
         victim.send_signal(signal.SIGCONT)
         victim.wait_for("live", rejoined)
@@ -91,6 +89,39 @@ class Trial:
         self.cluster.stop(kill=self.chance.random() < 0.5)
         self.cluster.start()
         wait_until(lambda: self.cluster.ends(self.topic), "the broker answers")
+
+    def restart_the_brokers_in_turn(self):
+        for node in range(1, self.cluster.nodes + 1):
+            self.cluster.stop(node=node)
+            self.cluster.start()
+            self.cluster.wait_until_in_sync()
+
+    def kill_a_leader(self):
+        """That of a partition of the state. Answers must come again while it is down."""
+        partition = self.chance.choice(self.cluster.partitions(f"{self.topic}.state"))
+        ends = self.cluster.ends(self.topic)
+        self.cluster.stop(kill=True, node=partition["leader_id"])
+        self._wait_until_past({place: end + 100 for place, end in ends.items()}, "answers go on")
+        self.cluster.start()
+        self.cluster.wait_until_in_sync()
+
+    @property
+    def reconnections(self):
+        """How often a worker had to load its models again."""
+        return sum(len(worker.events("disconnected")) for worker in self.cluster.workers)
+
+    def _wait_until_past(self, ends, what):
+        def is_past():
+            done = self.cluster.committed(self.topic)
+            return all(done[place] > end for place, end in ends.items())
+
+        wait_until(is_past, what)
+
+    def _check_replicas(self):
+        self.cluster.wait_until_in_sync()
+        for ending in ("state", "predictions", "dead-letters"):
+            for partition in self.cluster.partitions(f"{self.topic}.{ending}"):
+                assert len(partition["replica_nodes"]) == self.cluster.nodes, ending
 
     def _interrupt(self, worker):
         """Stop it at a chance moment, if possible while it has a transaction open."""
