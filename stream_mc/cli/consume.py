@@ -26,7 +26,29 @@ brokers_option = setting(
 @setting("--topic", "kafka.topic", "NAME", "The input topic.  [default: samples]")
 @setting("--group", "kafka.group", "NAME", "Workers of one group share the partitions.")
 @setting("--output-topic", "kafka.output_topic", "NAME", "[default: TOPIC.predictions]")
-@setting("--key-field", "kafka.fields.key", "FIELD", "Take each key from this field.")
+@setting(
+    "--format",
+    "kafka.fields.format",
+    None,
+    "How messages are written.  [default: json]",
+    type=click.Choice(["json", "connect", "influx", "avro"], case_sensitive=False),
+)
+@setting("--registry", "kafka.registry.url", "URL", "The schema registry, for Avro.")
+@setting(
+    "--key-field",
+    "kafka.fields.key",
+    "FIELD",
+    "Make keys of this field. Repeatable.",
+    multiple=True,
+)
+@setting(
+    "--value-field",
+    "kafka.fields.value",
+    "FIELD",
+    "What to predict. Repeat it, or end it in *, for several values a message.",
+    multiple=True,
+)
+@setting("--time-field", "kafka.fields.time", "FIELD", "Where a message holds its time.")
 @setting("--one-stream", "kafka.one_stream", None, "The topic is a single stream.", is_flag=True)
 @setting("--labels", "model.kind", None, "Predict labels, not numbers.", flag_value="classifier")
 @setting("--period", "model.period", "LENGTH", "The length of a cycle: samples, or such as 1d.")
@@ -44,10 +66,18 @@ brokers_option = setting(
 )
 @setting("--metrics-port", "kafka.metrics_port", "PORT", "Serve Prometheus metrics.", type=int)
 @click.option("--print", "echo", is_flag=True, help="Also print each output message.")
-def command(config_path: Path | None, echo: bool, **flags: Any) -> None:
+@click.option("--check", is_flag=True, help="Show how the latest messages are read. Write nothing.")
+def command(config_path: Path | None, echo: bool, check: bool, **flags: Any) -> None:
     """Predict each key of a Kafka topic, exactly once. Start more workers to scale out."""
+    for name in ("kafka__fields__key", "kafka__fields__value"):
+        if len(flags[name]) == 1:
+            (flags[name],) = flags[name]
     config = configure(config_path, flags)
     logging.getLogger("stream_mc.kernels.compiler").handlers.clear()  # its line is not JSON
+    if check:
+        from stream_mc.kafka import check as checking
+
+        raise SystemExit(0 if checking.check(config, click.echo) else 1)
     stop = threading.Event()
 
     def request_stop(number: int, frame: object) -> None:

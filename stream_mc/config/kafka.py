@@ -1,9 +1,9 @@
-"""The `[kafka]` section, with `[kafka.fields]` and `[kafka.client]`. See `docs/kafka.md`."""
+"""The `[kafka]` section, and those within it. See `docs/kafka.md` and `docs/messages.md`."""
 
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
 import msgspec
@@ -18,21 +18,75 @@ _WITH_PASSWORD = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _MECHANISMS = (*_WITH_PASSWORD, "GSSAPI", "OAUTHBEARER", "AWS_MSK_IAM")
 
 
-class FieldSettings(Section, frozen=True):
-    """Where a JSON message holds what. A dot goes into an object, and "" turns a field off."""
+Format: TypeAlias = Literal["json", "connect", "influx", "avro"]
+MESSAGE_KEY = "$key"
+"""Stands for the message's own key among the fields of `key` and `only`."""
 
-    key: str = ""
-    value: str = "value"
+
+def is_wildcard(path: str) -> bool:
+    return path == "*" or path.endswith(".*")
+
+
+class FieldSettings(Section, frozen=True):
+    """Where a message holds what. A dot goes into an object, and "" turns a field off."""
+
+    format: Format = "json"
+    key: str | tuple[str, ...] = ""
+    value: str | tuple[str, ...] = "value"
+    """A list, or a path that ends in `*`, asks for several values a message."""
     values: str = "values"
     time: str = "time"
     time_unit: str | None = None
     """What 1 is in a numeric time. Left out, it is a second unless the time is far too large."""
     inputs: str | tuple[str, ...] = "inputs"
     """The object that holds the inputs, or a list of the fields that are inputs."""
+    only: dict[str, Any] | None = None
+    """What each of these fields must hold. Other messages are passed over."""
 
     def __post_init__(self) -> None:
         if self.time_unit is not None:
             unit_seconds(self.time_unit)
+        if not isinstance(self.value, str) and not (self.value and all(self.value)):
+            raise ValueError("a list of values needs the name of each")
+        for path, wanted in self.conditions.items():
+            choices = wanted if isinstance(wanted, list | tuple) else [wanted]
+            if not choices or not all(isinstance(c, str | int | float) for c in choices):
+                raise ValueError(f"only needs a text, a number or a list of them for {path!r}")
+
+    def with_defaults(self) -> "FieldSettings":
+        """Line protocol says what is what: a series is a stream, and each number a value."""
+        if self.format != "influx":
+            return self
+        known = {"key": ("name", "tags.*"), "value": "fields.*", "time": "timestamp"}
+        usual = FieldSettings()
+        unset = {n: path for n, path in known.items() if getattr(self, n) == getattr(usual, n)}
+        return msgspec.structs.replace(self, **unset)
+
+    @property
+    def key_paths(self) -> tuple[str, ...]:
+        return tuple(filter(None, [self.key] if isinstance(self.key, str) else self.key))
+
+    @property
+    def channel_paths(self) -> tuple[str, ...]:
+        """Empty if a message has one value."""
+        if isinstance(self.value, str):
+            return (self.value,) * is_wildcard(self.value)
+        return self.value
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        return _dotted(self.only or {})
+
+
+def _dotted(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads `tags.host = "a"` as a table within a table."""
+    flat: dict[str, Any] = {}
+    for name, item in table.items():
+        if isinstance(item, dict):
+            flat |= {f"{name}.{rest}": inner for rest, inner in _dotted(item).items()}
+        else:
+            flat[name] = item
+    return flat
 
 
 class FromEnvironment(Section, frozen=True):
@@ -132,6 +186,29 @@ class ClientSettings(Section, frozen=True):
             _check_url("sasl_oauth_token_url", self.sasl_oauth_token_url)
 
 
+class RegistrySettings(Section, frozen=True):
+    """A schema registry with Confluent's interface."""
+
+    url: str | None = None
+    username: str | FromEnvironment | None = None
+    password: str | FromEnvironment | None = None
+    ssl_cafile: str | FromEnvironment | None = None
+    ssl_certfile: str | FromEnvironment | None = None
+    ssl_keyfile: str | FromEnvironment | None = None
+
+    def __post_init__(self) -> None:
+        if self.url is not None:
+            _check_url("the registry's url", self.url)
+        if (self.username is None) != (self.password is None):
+            raise ValueError("the registry's login needs both username and password")
+
+    def __repr__(self) -> str:
+        return "RegistrySettings(...)"
+
+    def options(self) -> dict[str, Any]:
+        return _resolve(self)
+
+
 class KafkaSettings(Section, frozen=True):
     brokers: str | tuple[str, ...] = ()
     topic: str = "samples"
@@ -142,7 +219,7 @@ class KafkaSettings(Section, frozen=True):
     """Left out, these four are named after the group or, failing that, the topic."""
     one_stream: bool = False
     """Every message belongs to the same stream, whatever its key."""
-    partitioner: Literal["murmur2", "crc32"] | None = None
+    partitioner: Literal["murmur2", "crc32", "fnv1a"] | None = None
     """How producers place keys. Given one, a message on another partition is a dead letter."""
     max_keys: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     """For each partition. Left out, the partitions share 10,000."""
@@ -154,6 +231,7 @@ class KafkaSettings(Section, frozen=True):
     metrics_host: str = "127.0.0.1"
     fields: FieldSettings = FieldSettings()
     client: ClientSettings = ClientSettings()
+    registry: RegistrySettings = RegistrySettings()
 
     def __post_init__(self) -> None:
         seconds(self.snapshot_interval)

@@ -1,113 +1,205 @@
 """Reading a message's bytes as samples. Whatever is wrong with one is a ValueError."""
 
-import json
 import math
-import re
 import reprlib
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import accumulate
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-from stream_mc.config.kafka import FieldSettings
+from stream_mc.config.kafka import FieldSettings, RegistrySettings, is_wildcard
 from stream_mc.config.recording import unit_seconds
-from stream_mc.recordings.times import parse_time
+from stream_mc.kafka.codecs import codec_for
+from stream_mc.kafka.fields import ABSENT, Filter, as_text, find, members, stream_key
+from stream_mc.recordings.times import is_unix, parse_time
 
 MAX_BYTES = 2**20
 MAX_SAMPLES = 10_000
 MAX_INPUTS = 63
-MAX_DEPTH = 100
+MAX_CHANNELS = 256
 MAX_NAME = 256
-"""The bytes in a key, a label or the name of an input."""
+"""The bytes in a key, a label or the name of an input or a channel."""
 
-_ABSENT: Any = object()
-_TEXT_OR_BRACKET = re.compile(rb'"(?:\\.|[^"\\])*+"?|([][{}])', re.DOTALL)
+PASSED_OVER = "the filter passes over it"
+"""The one refusal that makes no dead letter."""
+
+_NO_REGISTRY = RegistrySettings()
+_NUMBERS = (float, int, Decimal)
+_decode_floats = msgspec.json.Decoder(list[float]).decode
 
 
 @dataclass(slots=True)
 class Message:
     values: list[Any]
-    """Floats with NaN for a missing sample or, for a classifier, labels with None."""
+    """Floats with NaN for a missing sample or, for a classifier, labels with None.
+
+    Several channels follow each other, each with a value for every sample.
+    """
     times: list[float] | None = None
     inputs: dict[str, list[Any]] | None = None
     """Each has a value for every sample, or one for all."""
     key: bytes = b""
+    """The stream's, from the key fields or else from the message's own key."""
     offset: int = 0
-    """The reader knows only a key field. The partition settles the key, and adds the offset."""
+    """The partition adds it."""
     utc_offsets: list[float] | None = field(default=None, compare=False, repr=False)
     """For each of `times`, in seconds. NaN where it had no zone."""
+    channels: tuple[str, ...] = field(default=(), repr=False)
+    """Their names, if the settings ask for several values a message."""
+    follows_key: bool = field(default=True, compare=False, repr=False)
+    """Every message of this stream has the same message key, and so the same partition."""
+
+    def __len__(self) -> int:
+        return len(self.values) // (len(self.channels) or 1)
 
 
 class Reader:
     """
     >>> read = Reader(FieldSettings(values="ecg.mV"), step=0.5, labels=False)
-    >>> read(b'{"ecg": {"mV": [1, null]}, "time": 7}')
-    Message(values=[1.0, nan], times=[7.0, 7.5], inputs=None, key=b'', offset=0)
+    >>> read(b'{"ecg": {"mV": [1, null]}, "time": 7}', b"bed")
+    Message(values=[1.0, nan], times=[7.0, 7.5], inputs=None, key=b'bed', offset=0)
     """
 
-    def __init__(self, fields: FieldSettings, step: float | None, labels: bool) -> None:
-        self._fields, self._step, self._labels = fields, step, labels
+    def __init__(
+        self,
+        fields: FieldSettings,
+        step: float | None,
+        labels: bool,
+        registry: RegistrySettings = _NO_REGISTRY,
+    ) -> None:
+        self.codec = codec_for(fields.format, registry)
+        self.fields = fields = fields.with_defaults()
+        self._step, self._labels = step, labels
         self._unit = unit_seconds(fields.time_unit) if fields.time_unit else None
         self._sample: Callable[[Any], Any] = _label if labels else _number
+        self._key_paths, self._channel_paths = fields.key_paths, fields.channel_paths
+        self._filter = Filter(fields.conditions) if fields.only else None
+        inputs = () if isinstance(fields.inputs, str) else fields.inputs
+        self._no_channels = {fields.time, *self._key_paths, *inputs}
+        self._needs_key = bool(self._key_paths or self._filter)
+        is_plain = fields.format == "json" and not (self._needs_key or self._channel_paths)
+        self._takes_lists = is_plain and not labels
+        if labels and self._channel_paths:
+            raise ValueError("labels are read from one field, and value names several")
 
-    def __call__(self, payload: bytes | None) -> Message:
-        body = None if payload is None else _decode(payload)
+    def __call__(self, payload: bytes | None, key: bytes | None = None) -> Message:
+        if self._takes_lists and payload and payload[0] == 91 and len(payload) <= 2 * MAX_SAMPLES:
+            try:  # "[", so very likely the cheapest kind of message: a bare block of numbers
+                if values := _decode_floats(payload):
+                    return Message(values, None, None, key or b"")
+            except ValueError:
+                pass
+        own = key and self.codec.key(key)
+        text = as_text(own) if self._needs_key or own is not key else ""
+        if self._filter and not self._filter.takes_key(text):
+            raise ValueError(PASSED_OVER)
+        if payload and len(payload) > MAX_BYTES:
+            raise ValueError(f"the message is over {MAX_BYTES:,} bytes")
+        body = None if payload is None else self.codec.value(payload)
+        if self._filter and not self._filter.takes(body, text):
+            raise ValueError(PASSED_OVER)
+
+        message = self._channels(body) if self._channel_paths else Message(self._values(body))
+        if type(body) is dict:
+            n = len(message)
+            message.times, message.utc_offsets = self._times(body, n)
+            message.inputs = self._inputs(body, n)
+        if self._key_paths:
+            text, message.follows_key = stream_key(body, self._key_paths, text)
+            message.key = _short(text, "a key")
+        else:
+            message.key = (key or b"") if own is key else text.encode()
+        return message
+
+    def _values(self, body: Any) -> list[Any]:
         if type(body) is not dict:
-            if self._fields.key:
-                raise ValueError(f"the message has no field {self._fields.key!r}")
-            return Message(self._samples(body))
+            return self._samples(body)
+        one, many = str(self.fields.value), self.fields.values
+        value = find(body, one)
+        if value is ABSENT or value is None:
+            block = find(body, many)
+            value = value if block is ABSENT else block
+        if value is ABSENT:
+            raise ValueError(f"the message has no field {one!r} or {many!r}{self._hint(body)}")
+        return self._samples(value)
 
-        value = _find(body, self._fields.value)
-        if value is _ABSENT or value is None:
-            block = _find(body, self._fields.values)
-            value = value if block is _ABSENT else block
-        if value is _ABSENT:
-            names = f"{self._fields.value!r} or {self._fields.values!r}"
-            raise ValueError(f"the message has no field {names}")
-        values = self._samples(value)
-        n = len(values)
-        times, zones = self._times(body, n)
-        return Message(values, times, self._inputs(body, n), self._key(body), utc_offsets=zones)
+    def _channels(self, body: Any) -> Message:
+        """A field that is listed and absent has missing samples."""
+        found: dict[str, Any] = {}
+        for path in self._channel_paths:
+            if not is_wildcard(path):
+                found[path] = find(body, path)
+                continue
+            for name, item in members(body, path):
+                if _is_numeric(item) and (name := path[:-1] + name) not in self._no_channels:
+                    _short(name, "the name of a value")
+                    found[name] = item
+        if len(found) > MAX_CHANNELS:
+            raise ValueError(f"the message has {len(found):,} values, over {MAX_CHANNELS}")
+        given = [item for item in found.values() if item is not ABSENT]
+        if not given:
+            names = " or ".join(map(repr, self._channel_paths))
+            raise ValueError(f"the message has no number in {names}{self._hint(body)}")
+        n = max(len(item) if type(item) is list else 1 for item in given)
+        values: list[float] = []
+        for name, item in found.items():
+            try:
+                column = [math.nan] * n if item is ABSENT or item is None else self._samples(item)
+            except ValueError as error:
+                raise ValueError(f"in {name!r}, {error}") from None
+            if len(column) != n:
+                raise ValueError(f"{name!r} has {len(column)} samples, and another value has {n}")
+            values += column
+        return Message(values, channels=tuple(found))
+
+    def _hint(self, body: Any) -> str:
+        if type(body) is not dict or not body:
+            return ""
+        if body.keys() == {"schema", "payload"}:
+            return '; if it is from Kafka Connect, set format = "connect"'
+        return f"; it has {reprlib.repr(list(body))[1:-1]}"
 
     def _samples(self, given: Any) -> list[Any]:
         if type(given) is not list:
             return [self._sample(given)]
         if not 0 < len(given) <= MAX_SAMPLES:
             raise ValueError(f"a block holds 1 to {MAX_SAMPLES:,} samples, not {len(given):,}")
-        if not self._labels:
-            with suppress(TypeError, OverflowError):
-                if math.isfinite(sum(given)):  # so each is a finite number, as is usual
-                    return list(map(float, given))
-        return list(map(self._sample, given))
+        return list(map(float if not self._labels and _are_finite(given) else self._sample, given))
 
     def _times(self, body: dict[str, Any], n: int) -> tuple[Any, Any]:
         """The times, and their UTC offsets."""
-        given = _find(body, self._fields.time)
-        if given is _ABSENT or given is None:
+        given = find(body, self.fields.time)
+        if given is ABSENT or given is None:
             return None, None
         if type(given) is list:
             if len(given) != n:
                 raise ValueError(f"the message has {len(given)} times for {n} samples")
-            times, zones = zip(*(parse_time(time, self._unit) for time in given), strict=True)
+            is_seconds = not self._unit and _are_finite(given)
+            if is_seconds and is_unix(min(given)) and is_unix(max(given)):
+                return list(map(float, given)), [0.0] * n
+            times, zones = zip(*map(self._time, given), strict=True)
             return list(times), list(zones)
-        first, zone = parse_time(given, self._unit)
+        first, zone = self._time(given)
         if n == 1:
             return [first], [zone]
         if not self._step:  # the other samples' times cannot be told from that of the first
             return [], []
         return [first + i * self._step for i in range(n)], [zone] * n
 
+    def _time(self, given: Any) -> tuple[float, float]:
+        return parse_time(given.isoformat() if isinstance(given, date) else given, self._unit)
+
     def _inputs(self, body: dict[str, Any], n: int) -> dict[str, list[Any]] | None:
-        where = self._fields.inputs
+        where = self.fields.inputs
         if isinstance(where, str):
-            given = _find(body, where)
-            if given is _ABSENT or given is None:
+            given = find(body, where)
+            if given is ABSENT or given is None:
                 return None
         else:
-            given = {name: found for name in where if (found := _find(body, name)) is not _ABSENT}
+            given = {name: found for name in where if (found := find(body, name)) is not ABSENT}
         if type(given) is not dict or len(given) > MAX_INPUTS:
             raise ValueError(f"{where!r} must be an object of at most {MAX_INPUTS} inputs")
         inputs = {}
@@ -121,48 +213,20 @@ class Reader:
                 raise ValueError(f"the input {name!r} has {len(value)} values for {n} samples")
         return inputs or None
 
-    def _key(self, body: dict[str, Any]) -> bytes:
-        if not self._fields.key:
-            return b""
-        key = _find(body, self._fields.key)
-        if type(key) not in (str, int) or key == "":
-            raise ValueError(f"the field {self._fields.key!r} must hold a text or a whole number")
-        return _short(str(key), "a key")
 
-
-def _decode(payload: bytes) -> Any:
-    if len(payload) > MAX_DEPTH:
-        _check_size(payload)
+def _are_finite(block: list[Any]) -> bool:
+    """Whether each is a finite number, as is usual, without a step of Python for each."""
     try:
-        return msgspec.json.decode(payload)
-    except ValueError:
-        pass  # it may still be plain enough: `nan`, `+1`, or JSON with NaN or a byte order mark
-    with suppress(ValueError):
-        return float(payload)
-    try:
-        return json.loads(payload.decode("utf-8-sig"))
-    except ValueError as error:
-        raise ValueError(f"the message is not JSON ({error})") from None
+        return math.isfinite(sum(block))
+    except (ArithmeticError, TypeError, ValueError):
+        return False
 
 
-def _check_size(payload: bytes) -> None:
-    """The parsers' own limit on depth depends on their caller, so a replay could disagree."""
-    if len(payload) > MAX_BYTES:
-        raise ValueError(f"the message is over {MAX_BYTES:,} bytes")
-    if payload.count(b"[") + payload.count(b"{") > MAX_DEPTH:
-        brackets = b"".join(_TEXT_OR_BRACKET.findall(payload))
-        if max(accumulate((1 if b in b"[{" else -1 for b in brackets), initial=0)) > MAX_DEPTH:
-            raise ValueError(f"the message is nested over {MAX_DEPTH} deep")
-
-
-def _find(body: dict[str, Any], path: str) -> Any:
-    """A name may itself have dots in it, so the whole path is tried first."""
-    found = body.get(path, _ABSENT) if path else _ABSENT
-    if found is _ABSENT and "." in path:
-        outer, _, rest = path.partition(".")
-        if type(inner := body.get(outer)) is dict:
-            return _find(inner, rest)
-    return found
+def _is_numeric(item: Any) -> bool:
+    if type(item) is not list:
+        return type(item) in _NUMBERS
+    kinds = set(map(type, item)) - {type(None)}
+    return bool(kinds) and kinds.issubset(_NUMBERS)
 
 
 def _number(given: Any) -> float:
@@ -174,7 +238,7 @@ def _number(given: Any) -> float:
 
 
 def _label(given: Any) -> Any:
-    if type(given) in (list, dict):
+    if given is not None and type(given) not in (str, int, float, bool):
         raise ValueError(f"{reprlib.repr(given)} is not a label")
     _short(str(given), "a label")
     return None if type(given) is float and not math.isfinite(given) else given

@@ -21,6 +21,7 @@ _COUNTERS = {
     "samples": "Samples in them.",
     "alarms": "Alarms raised.",
     "dead_letters": "Messages sent to the dead-letter topic.",
+    "passed_over": "Messages that the filter passed over.",
     "snapshot_bytes": "Bytes written to the state topic.",
     "evicted_keys": "Keys whose model was dropped at max_keys.",
     "misplaced_keys": "New keys that were not on their default partition.",

@@ -15,7 +15,7 @@ from stream_mc._common.durations import seconds
 from stream_mc.config.kafka import KafkaSettings
 from stream_mc.kafka import connection
 from stream_mc.kafka.answers import Outcome
-from stream_mc.kafka.messages import MAX_NAME
+from stream_mc.kafka.messages import MAX_NAME, PASSED_OVER
 from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.placement import home
 from stream_mc.kafka.producer import Mail, Producer
@@ -87,8 +87,11 @@ class Outbox:
         output, room, samples = self._topics.output, self._topics.output.room, 0
         mail, counts, predictions = self.filling.mail, self.filling.counts, self.filling.predictions
         for record in records:
-            if record.offset in outcome.refusals:
-                self._add_dead_letter(number, record, outcome.refusals[record.offset])
+            if reason := outcome.refusals.get(record.offset):
+                if reason == PASSED_OVER:
+                    counts["passed_over"] += 1
+                else:
+                    self._add_dead_letter(number, record, reason)
                 continue
             key, answer = outcome.answers[record.offset]
             samples += len(answer.value)

@@ -42,6 +42,12 @@ class Publisher:
         self, path: Path, config: Config, size: int | None, speed: float, prefix: str
     ) -> None:
         """A `speed` of 1 is the recording's own pace, and infinity is flat out."""
+        fields = config.kafka.fields
+        if fields.format != "json" or fields.channel_paths or len(fields.key_paths) > 1:
+            raise ValueError(
+                "publish writes JSON with one value and at most one key field, and [kafka.fields] "
+                "asks for something else"
+            )
         labels = isinstance(config.model, ClassifierSettings)
         needs = getattr(config.model, "features" if labels else "inputs", None) or ()
         recording = open_recording(path, config.recording, labels=labels, needs=list(needs))
@@ -122,9 +128,8 @@ class Publisher:
 
 def _encode(block: Block, key: str, fields: FieldSettings) -> bytes:
     """A field's dotted name is written as it stands, and read the same."""
-    body: dict[str, Any] = {fields.values or fields.value: block.values.tolist()}
-    if fields.key:
-        body[fields.key] = key
+    body: dict[str, Any] = {fields.values or str(fields.value): block.values.tolist()}
+    body |= dict.fromkeys(fields.key_paths, key)
     if fields.time and block.times is not None:
         body[fields.time] = (block.times / unit_seconds(fields.time_unit or "s")).tolist()
     inputs = {name: column.tolist() for name, column in block.inputs.items()}

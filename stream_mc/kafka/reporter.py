@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.metrics import Metrics
 from stream_mc.kafka.partition import Partition
+from stream_mc.kafka.survey import ENOUGH, Survey
 
 STATUS_SECONDS = 60
 
@@ -18,8 +19,9 @@ _WARNINGS = {
 
 
 class Reporter:
-    def __init__(self, metrics: Metrics) -> None:
-        self._metrics = metrics
+    def __init__(self, metrics: Metrics, survey: Survey) -> None:
+        self._metrics, self._survey = metrics, survey
+        self._surveyed = 0
         self._counts: Counter[str] = Counter()
         self._refused = 0
         self._refusal: dict[str, object] = {}
@@ -48,10 +50,22 @@ class Reporter:
             self.warn(live)
             if self._metrics.is_served:
                 self._metrics.show(live, lags)
-        if now - self._summed >= STATUS_SECONDS:
+        is_due = now - self._summed >= STATUS_SECONDS
+        if is_due or self._survey.messages >= ENOUGH:
+            self.tell_findings()
+        if is_due:
             keys = sum(len(partition.models) for partition in live.values())
             log.info("status", **self._counts, keys=keys, lag=sum(lags.values()))
             self._summed, self._counts = now, Counter()
+
+    def tell_findings(self) -> None:
+        """Again only after ten times the messages, or at the survey's end."""
+        if (seen := self._survey.messages) > self._surveyed and (
+            seen >= min(10 * self._surveyed, ENOUGH)
+        ):
+            self._surveyed = seen
+            for finding in self._survey.findings():
+                log.warning("check [kafka.fields]", problem=finding)
 
     def warn(self, live: Mapping[int, Partition]) -> None:
         """Log what has gone wrong since the last call."""

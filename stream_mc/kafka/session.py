@@ -21,6 +21,7 @@ from stream_mc.kafka.recovery import Recovery
 from stream_mc.kafka.reporter import Reporter
 from stream_mc.kafka.scores import score
 from stream_mc.kafka.state import Rules
+from stream_mc.kafka.survey import Survey
 
 TRANSACTION_BYTES = 2**21
 """A transaction ends once its input, and the forecasts for it, come to this."""
@@ -38,7 +39,8 @@ class Session:
         self, config: Config, name: str, metrics: Metrics, echo: Callable[[bytes], None] | None
     ) -> None:
         self._config, self._name, self._metrics, self._echo = config, name, metrics, echo
-        self._reporter = Reporter(metrics)
+        self._survey = Survey(config)
+        self._reporter = Reporter(metrics, self._survey)
         self._clients = ExitStack()
         self._live: dict[int, Partition] = {}
         self._recovering: dict[int, Iterator[None]] = {}
@@ -71,6 +73,7 @@ class Session:
 
     def close(self) -> None:
         self._reporter.warn(self._live)
+        self._reporter.tell_findings()
         self._clients.close()
         self._metrics.show({}, {})
 
@@ -143,6 +146,7 @@ class Session:
             self._add(partition, records[start:], end)
 
     def _add(self, partition: Partition, records: Sequence[Record], position: int) -> None:
+        self._survey.look_at(records)
         outcome = partition.answer(records, position)
         self._outbox.add_outcome(partition.number, records, outcome)
         self._outbox.add_position(partition)

@@ -73,14 +73,9 @@ class Topics:
     snapshot_seconds: float
 
 
-def find_input(admin: Any, name: str) -> Topic:
-    if not (source := _await(admin, name, 1)):
-        raise ValueError(f"the input topic {name!r} does not exist")
-    return source
-
-
-def prepare(admin: Any, settings: KafkaSettings) -> Topics:
-    source = find_input(admin, settings.topic)
+def find_input(admin: Any, settings: KafkaSettings) -> Topic:
+    if not (source := _await(admin, settings.topic, 1)):
+        raise ValueError(f"the input topic {settings.topic!r} does not exist")
     if "compact" in source.settings.get("cleanup.policy", ""):
         raise ValueError(
             f"the input topic {source.name!r} is compacted, which deletes samples: "
@@ -91,6 +86,11 @@ def prepare(admin: Any, settings: KafkaSettings) -> Topics:
             f"one stream needs one partition, and {source.name!r} has {source.partitions}: "
             "Kafka keeps no order between them"
         )
+    return source
+
+
+def prepare(admin: Any, settings: KafkaSettings) -> Topics:
+    source = find_input(admin, settings)
     state = _prepare_state(admin, settings, source)
     output = ensure(admin, settings.output, source.partitions, _MESSAGES, source)
     dead_letters = ensure(admin, settings.dead_letters, 1, _MESSAGES, source)

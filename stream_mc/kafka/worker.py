@@ -12,6 +12,7 @@ from kafka import errors
 
 from stream_mc.config import Config
 from stream_mc.kafka import connection
+from stream_mc.kafka.codecs.registry import RegistryDownError
 from stream_mc.kafka.logs import client_warnings, log
 from stream_mc.kafka.metrics import Metrics
 from stream_mc.kafka.session import Session
@@ -21,6 +22,7 @@ from stream_mc.stream import Stream
 
 HAND_OVER_SECONDS = 15
 RETRY_SECONDS = 1
+REMIND_SECONDS = 60
 
 
 def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | None = None) -> None:
@@ -59,6 +61,9 @@ def _run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | 
                     while not stop.is_set():
                         session.step()
                     session.hand_over(HAND_OVER_SECONDS)
+            except RegistryDownError as outage:
+                metrics.count({"reconnections": 1})
+                _wait_out(outage, stop)
             except (errors.KafkaError, ServiceError) as error:
                 if not has_started or isinstance(error, connection.FATAL):
                     raise
@@ -67,6 +72,17 @@ def _run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | 
                 metrics.count({"reconnections": 1})
                 time.sleep(RETRY_SECONDS)
     log.info("stopped")
+
+
+def _wait_out(outage: RegistryDownError, stop: threading.Event) -> None:
+    """Outside the group, so that a worker that can reach the registry gets the partitions."""
+    remind_at = 0.0
+    while True:
+        if time.monotonic() >= remind_at:
+            remind_at = time.monotonic() + REMIND_SECONDS
+            log.warning("waiting for the registry", cause=str(outage))
+        if stop.wait(RETRY_SECONDS) or not outage.lasts():
+            return
 
 
 @contextmanager

@@ -122,7 +122,7 @@ class Cluster:
             self.producer.send(
                 topic,
                 value if isinstance(value, bytes) else json.dumps(value).encode(),
-                key and key.encode(),
+                key.encode() if isinstance(key, str) else key,
                 partition=partition,
                 **options,
             )

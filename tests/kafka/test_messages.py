@@ -1,12 +1,15 @@
 import json
 import math
+from contextlib import nullcontext
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_mc.config.kafka import FieldSettings
-from stream_mc.kafka.messages import MAX_BYTES, MAX_SAMPLES, Message, Reader
+from stream_mc.kafka.messages import MAX_BYTES, MAX_SAMPLES, PASSED_OVER, Message, Reader
+from stream_mc.kafka.placement import home, settle_key
 
 
 def read(body, step=None, labels=False, **fields):
@@ -111,7 +114,8 @@ def test_labels():
         ({"value": 1, "inputs": {"a": "on"}}, {}, "in the input 'a'"),
         ({"value": 1, "inputs": {"a": [1, 2]}}, {}, "2 values for 1 samples"),
         (1, {"key": "id"}, "no field 'id'"),
-        ({"value": 1}, {"key": "id"}, "'id' must hold"),
+        ({"value": 1}, {"key": "id"}, "no field 'id'"),
+        ({"value": 1, "id": 1.5}, {"key": "id"}, "'id' must hold"),
         ({"value": 1, "id": "k" * 257}, {"key": "id"}, "over 256 bytes"),
         ({"value": {}}, {"labels": True}, "not a label"),
         ({"value": "\ud800"}, {"labels": True}, "surrogates"),
@@ -139,3 +143,90 @@ def test_any_json_is_read_whole_or_refused(body):
     for column in [message.values, message.times or [], *(message.inputs or {}).values()]:
         assert {type(item) for item in column} <= {float}
         assert len(column) in (0, 1, n)
+
+
+@given(st.lists(st.integers() | st.floats(allow_nan=False, allow_infinity=False), min_size=1))
+def test_a_bare_block_is_read_as_one_in_an_object(block):
+    assert repr(read(block).values) == repr(read({"values": block}).values)
+
+
+def channels(body, **fields):
+    message = read(body, **fields)
+    columns = np.reshape(message.values, (-1, len(message)))
+    return dict(zip(message.channels, columns.tolist(), strict=True))
+
+
+def test_a_list_of_values_keeps_its_order_and_fills_what_is_absent():
+    found = channels({"a": [1, 2], "x": {"b": [3, None]}}, value=("x.b", "absent", "a"))
+    assert str(found) == "{'x.b': [3.0, nan], 'absent': [nan, nan], 'a': [1.0, 2.0]}"
+
+
+def test_every_number_leaves_out_what_is_no_reading():
+    body = {"time": 5, "id": 7, "valve": 1, "on": True, "name": "3", "tags": ["x"], "none": None}
+    fields = {"value": "*", "key": "id", "inputs": ("valve",), "only": {"b": "*"}}
+    assert list(channels(body | {"b": 2, "a": 1.5}, **fields).items()) == [("a", [1.5]), ("b", [2])]
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ({"a": [1, 2], "b": 3}, "'b' has 1 samples, and another value has 2"),
+        ({"a": "off", "b": 3}, "in 'a', 'off' is not a number"),
+        ({"c": 1}, r"no number in 'a' or 'b' or 'x.\*'; it has 'c'"),
+        (1.5, "no number in"),
+        ({"x": dict.fromkeys(map(str, range(300)), 1)}, "302 values, over 256"),
+    ],
+)
+def test_refusals_of_several_values(body, reason):
+    with pytest.raises(ValueError, match=reason):
+        read(body, value=("a", "b", "x.*"))
+
+
+parts = st.tuples(*[st.text(",\\a", min_size=1, max_size=3)] * 2)
+
+
+@given(parts, parts)
+def test_different_fields_make_different_keys(one, other):
+    keys = {read({"value": 1, "a": a, "b": b}, key=("a", "b")).key for a, b in (one, other)}
+    assert len(keys) == len({one, other})
+
+
+def test_a_stream_is_safe_on_any_partition_if_its_key_holds_the_message_key():
+    reader, body = (
+        Reader(FieldSettings(key=("n", "h")), None, False),
+        b'{"value":1,"n":"m","h":"a"}',
+    )
+    at_home = [settle_key(reader(body, b"a"), b"a", n, 4, None) for n in range(4)]
+    assert at_home == [n == home(b"a", 4) for n in range(4)]
+    for own in (None, b"other"):
+        with pytest.raises(ValueError, match="send it, or one of its fields"):
+            settle_key(reader(body, own), own, (home(b"m,a", 4) + 1) % 4, 4, None)
+    assert Reader(FieldSettings(key=("$key", "n")), None, False)(body, b"k").key == b"k,m"
+
+
+def test_fnv1a_is_taken_as_a_signed_number():
+    assert home(b"a", 1000, "fnv1a") == abs(0xE40C292C - 2**32) % 1000
+    assert home(b"", 1000, "fnv1a") == abs(0x811C9DC5 - 2**32) % 1000
+
+
+@pytest.mark.parametrize(
+    ("only", "is_taken"),
+    [
+        ({"name": "mem"}, True),
+        ({"name": ["cpu", "m*"], "tags": {"rack": "7"}, "ok": True}, True),
+        ({"tags.rack": 7.0, "$key": "hall/*"}, True),
+        ({"name": "mem", "tags.rack": 8}, False),
+        ({"absent": "*"}, False),
+        ({"$key": "yard/*"}, False),
+    ],
+)
+def test_the_filter(only, is_taken):
+    reader = Reader(FieldSettings(only=only), None, False)
+    body = b'{"value": 1, "name": "mem", "tags": {"rack": 7}, "ok": true}'
+    with nullcontext() if is_taken else pytest.raises(ValueError, match=PASSED_OVER):
+        assert reader(body, b"hall/1").values == [1]
+
+
+def test_a_filter_on_the_key_passes_over_what_cannot_be_read():
+    with pytest.raises(ValueError, match=PASSED_OVER):
+        Reader(FieldSettings(only={"$key": "a"}), None, False)(b"online", b"a/availability")

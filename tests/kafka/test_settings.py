@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from stream_mc.cli import main
 from stream_mc.config import read_config
-from stream_mc.config.kafka import ClientSettings, FieldSettings, KafkaSettings
+from stream_mc.config.kafka import ClientSettings, FieldSettings, KafkaSettings, RegistrySettings
 from stream_mc.data import ECG_HEADER
 from stream_mc.kafka import connection
 from stream_mc.kafka.messages import Reader
@@ -34,6 +34,13 @@ from tests.kafka.cluster import ROOT, wait_until
         ('kafka.client.sasl_mechanism = "AWS_MSK_IAM"', "needs security_protocol"),
         ('kafka.client.sasl_mechanism = "OAUTHBEARER"', "needs either sasl_oauth_token_file"),
         ('kafka.client.sasl_oauth_client_secret = "hunter2"', "needs sasl_mechanism"),
+        ('kafka.fields.format = "avro"', "give --registry URL"),
+        ('kafka.registry.url = "https://me:hunter2@localhost"', "settings of its own"),
+        ('kafka.registry.url = "localhost:8081"', "must start with https://"),
+        ('kafka.registry.password = "hunter2"', "both username and password"),
+        ("kafka.fields.value = []", "needs the name of each"),
+        ("kafka.fields.only.name = []", "only needs a text"),
+        ('model.kind = "classifier"\nkafka.fields.value = "*"', "read from one field"),
         ('model.period = "1d"', "set step"),
         ('model.kind = "classifier"\nforecast.horizon = 2', "takes no horizon"),
     ],
@@ -79,12 +86,13 @@ def test_the_example_configuration_is_valid():
 
 
 def test_the_examples_in_the_docs_are_valid(tmp_path):
-    page = (ROOT / "docs" / "kafka.md").read_text()
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("kafka.md", "messages.md"))
     for text in re.findall(r"```toml\n(.*?)```", page, re.DOTALL):
         (tmp_path / "c.toml").write_text(text)
         assert read_config(tmp_path / "c.toml") != read_config()
     read = Reader(FieldSettings(), step=1, labels=False)
     messages = re.findall(r'^\{"value.*', page, re.MULTILINE)
     assert [len(read(message.encode()).times) for message in messages] == [1, 4]
-    for name in {*KafkaSettings.__struct_fields__, *ClientSettings.__struct_fields__}:
+    sections = KafkaSettings, ClientSettings, FieldSettings, RegistrySettings
+    for name in {name for section in sections for name in section.__struct_fields__}:
         assert f"`{name}`" in page or f"[kafka.{name}]" in page

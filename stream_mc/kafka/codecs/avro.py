@@ -1,0 +1,39 @@
+"""What a schema registry's serializer writes: a zero byte, a schema id in four, and then Avro."""
+
+import io
+from typing import Any
+
+import fastavro
+
+from stream_mc.kafka.codecs.json import Json
+from stream_mc.kafka.codecs.registry import Registry
+
+_HEADER = 5
+
+
+class Avro:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def value(self, payload: bytes) -> Any:
+        """Logical types come as Python's: `datetime`, `date`, `Decimal` and `UUID`."""
+        number = int.from_bytes(payload[1:_HEADER])
+        if len(payload) < _HEADER or payload[0] or not number:
+            raise ValueError("the message does not start with a zero byte and a schema id")
+        schema = self._registry.schema(number)
+        if schema is None:
+            return Json().value(payload[_HEADER:])
+        rest = io.BytesIO(payload[_HEADER:])
+        try:
+            body = fastavro.schemaless_reader(rest, schema)
+        except (ArithmeticError, EOFError, LookupError, MemoryError, ValueError):
+            raise ValueError(f"the message does not fit schema {number}") from None
+        if rest.read(1):
+            raise ValueError(f"the message is longer than schema {number} allows")
+        return body
+
+    def key(self, payload: bytes) -> Any:
+        try:
+            return self.value(payload)
+        except ValueError:
+            return payload
