@@ -143,6 +143,7 @@ class Cluster:
     def committed(self, topic):
         group = f"stream-mc.{topic}"
         done = {}
+        self._forget_coordinators()
         with suppress(errors.RetriableError):  # a broker that has just started has no groups yet
             done = self.admin.list_group_offsets(group)[group]
         return Counter({place: max(found.offset, 0) for place, found in done.items()})
@@ -177,9 +178,14 @@ class Cluster:
 
     def has_open_transaction(self, worker):
         name = worker.events("connected")[0]["worker"]
+        self._forget_coordinators()
         with suppress(errors.RetriableError):
             return self.admin.describe_transactions([name])[name].state.value == "Ongoing"
         return False
+
+    def _forget_coordinators(self):
+        """The admin client would go on asking one that has moved."""
+        self.admin._manager.cluster._coordinators.clear()
 
     def kill_workers(self):
         for worker in self.workers:
