@@ -33,6 +33,8 @@ class RecordingSettings(Section, frozen=True):
     separator: Annotated[str, Meta(min_length=1, max_length=1)] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8-sig"
+    sheet: str | int | None = None
+    """A workbook's sheet or a JSON document's array, by name or position from 1."""
 
     def __post_init__(self) -> None:
         if self.time_unit is not None:

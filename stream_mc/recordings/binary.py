@@ -8,9 +8,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream_mc.recordings.source import BLOCK_SAMPLES, HEAD_ROWS, Cells, Channel, Source
-
-MAX_COLUMNS = 4096
+from stream_mc.recordings.source import (
+    BLOCK_SAMPLES,
+    HEAD_ROWS,
+    MAX_COLUMNS,
+    Cells,
+    Channel,
+    Source,
+)
 
 
 class Parquet(Source):
@@ -20,7 +25,7 @@ class Parquet(Source):
             first = next(file.iter_batches(HEAD_ROWS), None)
         if first is None:
             raise ValueError("it has no rows")
-        table = flattened(pa.table(first))
+        table = _flattened(pa.table(first))
         self.columns = [Channel(name) for name in table.column_names]
         self.head = [column.combine_chunks() for column in table.columns]
 
@@ -30,7 +35,7 @@ class Parquet(Source):
             for batch in file.iter_batches(BLOCK_SAMPLES, columns=names):
                 done += len(batch)
                 self.progress = done / file.metadata.num_rows
-                table = flattened(pa.table(batch))
+                table = _flattened(pa.table(batch))
                 yield [table[name].combine_chunks() for name in names]
 
     def _open(self) -> Any:
@@ -62,13 +67,26 @@ class Npy(Source):
         rows = self._open()[start:stop]  # mapped anew, so that the pages read are let go
         names = rows.dtype.names
         columns = [rows[names[i]] if names else rows.reshape(len(rows), -1)[:, i] for i in wanted]
-        return [pa.array(np.array(c, c.dtype.newbyteorder("="))) for c in columns]
+        return list(map(_arrow, columns))
 
     def _open(self) -> NDArray[Any]:
         return np.atleast_1d(np.lib.format.open_memmap(self._path, "r"))
 
 
-def flattened(table: Any) -> Any:
+def _arrow(column: NDArray[Any]) -> Cells:
+    kind = column.dtype.kind
+    if column.ndim > 1 or kind in "cV":  # several numbers in a cell
+        return pa.nulls(len(column), pa.list_(pa.null()))
+    if kind in "mM":  # Arrow has no unit above the second
+        return pa.array(column.astype(f"{kind}8[us]"))
+    return pa.array(
+        np.array(
+            column, float if column.itemsize > 8 and kind == "f" else column.dtype.newbyteorder("=")
+        )
+    )
+
+
+def _flattened(table: Any) -> Any:
     """A table with a column `a.b` for each field `b` of a nested column `a`."""
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()

@@ -1,23 +1,25 @@
-"""Which columns of a file are signals, which holds the times, and which a name means."""
+"""Which columns of a file are signals, which look like times, and which a name means."""
 
 import re
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stream_mc._common.arrays import Flags, Floats
 from stream_mc.config.recording import RecordingSettings
 from stream_mc.recordings.numbers import MISSING, Numbers, matches, texts
-from stream_mc.recordings.source import Cells, Channel, Source
-from stream_mc.recordings.timeline import Counted, Stamped, has_word
-from stream_mc.recordings.times import CLOCK, DATE, PACKED_DATE, STAMP
+from stream_mc.recordings.source import Channel, Source
+from stream_mc.recordings.times import INTERVAL_END, PACKED, PACKED_DATE, STAMP, per_second
 
-_TIME_WORDS = r"(date|unix|epoch)?time(stamp)?s?|date|epoch|elapsed|millis|micros|zeit"
+DATE_WORDS = r"date(time)?|datum|fecha|day|serial"
+TIME_WORDS = (
+    r"(date|unix|epoch|utc|utcdate)?time(stamp)?s?|date|datum|fecha|epoch|elapsed|millis|micros"
+    r"|(uhr)?zeit(stempel)?|heure|hora"
+)
 _TIME_NAMES = r"(t|ts|ms|sec|secs|seconds|minutes|hours)(\W.*|_[mun]?s)?"
+_UNIX_WORDS = r"t|ts|dt|at|utc|unix|stamp|clock|when|created|updated"
 _COUNTER_NAMES = r"#|no\.?|_*index.*|idx|id|row|record|seq|sequence|sample[ _]?(#|no|number|index)"
 
 
@@ -25,18 +27,20 @@ class Columns:
     def __init__(self, source: Source, settings: RecordingSettings) -> None:
         self._source, self._settings = source, settings
         self._head = source.head or []
+        self.texts = [texts(cells) for cells in self._head]
+        """The first rows of each column."""
         self.channels: list[Channel] = []
         for i, column in enumerate(source.columns):
             around = self.numbers(i)
             name = around.before.strip(":= $€£") if column.name == str(i + 1) else ""
             name = name or column.name
             name = f"{name} ({i + 1})" if any(c.name == name for c in self.channels) else name
-            unit = column.unit or around.after.strip() or None
+            unit = column.unit or around.unit or None
             self.channels.append(replace(column, name=name, unit=unit))
 
     def numbers(self, i: int) -> Numbers:
-        head = self._head[i] if self._head else None
-        return Numbers(head, self._settings.decimal, self._source.decimal)
+        head, unit = self._head[i] if self._head else None, self._source.columns[i].unit
+        return Numbers(head, self._settings.decimal, self._source.decimal, unit)
 
     def find(self, wanted: str) -> int:
         """A name, in any letter case, or else a position from 1, or else a name's beginning."""
@@ -49,6 +53,11 @@ class Columns:
             [i for i, name in enumerate(folded) if name.startswith(short)],
         ):
             if len(found) == 1:
+                if self._head and pa.types.is_nested(self._head[found[0]].type):
+                    raise ValueError(
+                        f"the column {self._list(found)} holds a list in each row; "
+                        "write a row for each sample"
+                    )
                 return found[0]
             if found:
                 raise ValueError(f"{wanted!r} could be any of {self._list(found)}")
@@ -62,17 +71,18 @@ class Columns:
         free = [i for i in range(len(self.channels)) if i not in taken]
         if self._head:
             late = self._start_late(free)
-            free = [
-                i for i in free if (i in late or self._filled(i).any()) and not self._is_stamp(i)
-            ]
-            words = [i for i in free if self._is_text(i) or self._mostly(i, "true|false")]
-            free = [i for i in free if i not in words and not self._is_named_time(i)] or (
+            free = [i for i in free if (i in late or self.filled(i).any()) and not self.is_stamp(i)]
+            words = [i for i in free if self.is_text(i) or self.mostly(i, "true|false")]
+            free = [i for i in free if i not in words and not self.is_named_time(i)] or (
                 [] if taken else [i for i in free if i not in words]
             )
             signals = [i for i in free if not self._is_counter(i)]
             named = [i for i in free if not self._is_named_counter(i)]
             free = (labels and words) or signals or named
         if not free:
+            for i, cells in enumerate(self._head):
+                if pa.types.is_nested(cells.type):
+                    self.find(self.channels[i].name)  # which refuses it by name
             raise ValueError(
                 f"none of its columns, {self._list(list(range(len(self.channels))))}, looks like a "
                 "signal; choose one with --column"
@@ -87,49 +97,14 @@ class Columns:
 
     def expect_numbers(self, chosen: list[int]) -> None:
         for i in chosen if self._head else ():
-            if self._is_text(i):
+            if self.is_text(i):
                 raise ValueError(
                     f"the column {self.channels[i].name!r} holds text, not numbers; "
                     "to predict labels, pass --labels"
                 )
 
-    def find_time(self, taken: set[int]) -> list[int]:
-        """No column, one, or a column of dates and one of times of day."""
-        wanted = self._settings.time
-        if (wanted and str(wanted).lower() == "none") or not self._head:
-            return []
-        free = [i for i in range(len(self.channels)) if i not in taken]
-        stamps = [i for i in free if self._is_stamp(i)]
-        if wanted is not None:
-            stamps = [self.find(str(wanted)), *stamps]
-        elif not stamps and len(self.channels) > 1:
-            return [i for i in free if self._is_named_time(i)][:1]
-        dates, clocks = ([i for i in stamps if self._mostly(i, p)] for p in (DATE, CLOCK))
-        is_pair = dates and clocks and stamps[0] in (dates[0], clocks[0])
-        return [dates[0], clocks[0]] if is_pair else stamps[:1]
-
-    def times(self, at: list[int]) -> Counted | Stamped:
-        """What reads the columns that `find_time` gave, once `joined`."""
-        head, settings = joined([self._head[i] for i in at]), self._settings
-        times: Counted | Stamped
-        if self._is_stamp(at[0]):
-            whole = None if self._source.is_live else map(joined, self._source.read(at))
-            times = Stamped(head, whole, settings.date_order)
-        else:
-            times = Counted(self.channels[at[0]], head, self.numbers(at[0]), settings.time_unit)
-        first = copy(times)(head)[0]
-        steps = np.diff(first[np.isfinite(first)])
-        name = self.channels[at[0]].name
-        if not np.isfinite(first).any():
-            raise ValueError(
-                f"the column {name!r} holds no times; pass --time COLUMN or --time none"
-            )
-        if (steps < 0).sum() > max(1, 9 * (steps > 0).sum()):
-            raise ValueError(f"its times in {name!r} run backwards; sort it, or pass --time none")
-        return times
-
     @cached_property
-    def _values(self) -> list[Floats]:
+    def values(self) -> list[Floats]:
         """The numbers in the first rows of each column."""
         readers = (Numbers(cells, self._settings.decimal, ".") for cells in self._head)
         columns = (read(cells) for read, cells in zip(readers, self._head, strict=True))
@@ -138,7 +113,7 @@ class Columns:
     def _start_late(self, free: list[int]) -> set[int]:
         """The named columns that are blank in the first rows, but have numbers further down."""
         named = (i for i in free if self.channels[i].name != str(i + 1))
-        blank, found = [i for i in named if not self._filled(i).any()], set()
+        blank, found = [i for i in named if not self.filled(i).any()], set()
         for block in self._source.read(blank) if blank and not self._source.is_live else ():
             for i, cells in zip(blank, block, strict=True):
                 if matches(texts(cells), r"\W?\d.*").any():
@@ -147,43 +122,50 @@ class Columns:
                 break
         return found
 
-    def _filled(self, i: int) -> Flags:
-        return ~matches(texts(self._head[i]), MISSING)
+    def filled(self, i: int) -> Flags:
+        return ~matches(self.texts[i], MISSING)
 
-    def _mostly(self, i: int, pattern: str) -> bool:
-        return bool(matches(texts(self._head[i]), pattern).sum() > self._filled(i).sum() / 2)
+    def mostly(self, i: int, pattern: str) -> bool:
+        return bool(matches(self.texts[i], pattern).sum() > self.filled(i).sum() / 2)
 
-    def _is_stamp(self, i: int) -> bool:
-        name, pattern = self.channels[i].name, STAMP
-        pattern += f"|{PACKED_DATE}" * has_word(name, "date|day")
-        pattern += f"|{PACKED_DATE}\\d{{4}}(?:\\d\\d)?z?" * (
-            i == 0 or has_word(name, f"{_TIME_WORDS}|t|ts")
-        )
-        return pa.types.is_temporal(self._head[i].type) or self._mostly(i, pattern)
+    def is_stamp(self, i: int) -> bool:
+        """It holds dates or times of day. Digits alone need a name or a place that says so."""
+        name, pattern = self.channels[i].name, f"{STAMP}(?:{INTERVAL_END})?"
+        if has_word(name, f"{DATE_WORDS}|{TIME_WORDS}|t|ts|yyyymmdd.*"):
+            pattern += f"|{PACKED}"
+        elif i == 0:
+            pattern += rf"|{PACKED_DATE}[0-2]\d(?:[0-5]\d){{1,2}}z?"
+        return pa.types.is_temporal(self._head[i].type) or self.mostly(i, pattern)
 
-    def _is_text(self, i: int) -> bool:
-        return bool(len(self._values[i]) < self._filled(i).sum() / 4)
+    def is_duration(self, i: int) -> bool:
+        return bool(pa.types.is_duration(self._head[i].type))
 
-    def _is_named_time(self, i: int) -> bool:
+    def is_text(self, i: int) -> bool:
+        return bool(len(self.values[i]) < self.filled(i).sum() / 4)
+
+    def is_named_time(self, i: int) -> bool:
         """The name of a time is not enough: a response time is a signal, and so may T be."""
-        name, values = self.channels[i].name, self._values[i]
+        name, values = self.channels[i].name, self.values[i]
+        if not len(values):
+            return False
         steps = np.diff(values)
         rises, falls = (steps > 0).sum(), (steps < 0).sum()
-        if name == "1" and len(values):  # unnamed and first, so only a Unix time is sure
-            return not falls and any(1e9 < values[0] / unit < 3e9 for unit in (1, 1e3, 1e6, 1e9))
+        is_ordered = min(rises, falls) <= max(rises, falls) / 20
+        is_unix = 1e9 < values[0] / per_second(values[0]) < 3e9
+        if is_unix and ((name == "1" and is_ordered) or has_word(name, _UNIX_WORDS)):
+            return True
         if re.fullmatch(_TIME_NAMES, name, re.IGNORECASE):
             is_plain = name != "T" or np.ptp(steps if len(steps) else [1]) < 1e-3
-            return bool(len(values) and falls <= rises / 20 and is_plain)
-        is_ordered = min(rises, falls) <= max(rises, falls) / 20
-        is_named = re.fullmatch(_TIME_WORDS, name, re.IGNORECASE)
-        return bool(len(values) and (is_named or (has_word(name, _TIME_WORDS) and is_ordered)))
+            return bool(is_plain and (falls <= rises / 20 or (name != "T" and not rises)))
+        is_named = re.fullmatch(TIME_WORDS, name, re.IGNORECASE)
+        return bool(is_named or (has_word(name, TIME_WORDS) and is_ordered))
 
     def _is_named_counter(self, i: int) -> bool:
         return bool(re.fullmatch(_COUNTER_NAMES, self.channels[i].name, re.IGNORECASE))
 
     def _is_counter(self, i: int) -> bool:
         """It rises by the same amount in nearly every row, or it has no name and always rises."""
-        steps = np.diff(self._values[i])
+        steps = np.diff(self.values[i])
         if self._is_named_counter(i) or len(steps) < 2:
             return self._is_named_counter(i)
         usual = np.median(steps)
@@ -196,6 +178,7 @@ class Columns:
         return ", ".join(names[:40]) + (f" and {len(names) - 40} more" if names[40:] else "")
 
 
-def joined(parts: list[Cells]) -> Cells:
-    """A column of times, from itself or from its dates and its times of day."""
-    return pc.binary_join_element_wise(*map(texts, parts), " ") if parts[1:] else parts[0]
+def has_word(name: str, words: str) -> bool:
+    """Whether one of the words of a name, such as `timeMs` or `time [ms]`, fits a pattern."""
+    parts = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return any(re.fullmatch(words, part) for part in parts)

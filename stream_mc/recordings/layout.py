@@ -1,43 +1,34 @@
-"""Finding the table in delimited text: where the numeric rows begin, and which line names them."""
+"""Finding the table in delimited text. It is the long run of like rows.
+
+The lines that are most alike give the separator, and the kind of cell that each column holds.
+Every line is then a row, a line of names, or something else, and lines of names part the runs.
+"""
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from enum import Enum
-from itertools import pairwise
+from functools import lru_cache
+from itertools import chain
 
-from stream_mc.recordings.numbers import MISSING, NUMBER, QUANTITY
-from stream_mc.recordings.times import STAMP
+from stream_mc.recordings.numbers import MISSING, QUANTITY
+from stream_mc.recordings.times import INTERVAL_END, STAMP
 
 SEPARATORS = "\t;|, "
 """In order of preference. A space stands for any run of spaces and tabs."""
 NOT_A_ROW = r"[ \t,;|]*|[ \t]*(?:#(?!N/A|[A-Z/0]+[!?])|%|//|```).*|sep=."
 """An empty line or a comment. A spreadsheet's #DIV/0! is a cell."""
-_UNIT = re.compile(
-    r"[\[(].*[])]|.*[°%].*|[\d.]+ ?\w+|\w{1,4}/\w{1,3}\S{0,2}|-|deg.*|volts?|units?|sec(ond)?s?"
-    r"|[kmuµnh]?(s|v|g|m|w|pa|hz|bar)|[acfk]|ma|mmhg|[bpr]pm|lux|min|ts|utc",
-    re.IGNORECASE,
-)
+_FEW = 30
+"""A run of like rows that is shorter than this may be settings or a summary."""
 
 Row = list[str]
-Kind = Enum("Kind", ["BLANK", "NUMBER", "QUANTITY", "STAMP", "WORD"])
-_PATTERNS = {Kind.BLANK: MISSING, Kind.NUMBER: NUMBER, Kind.STAMP: STAMP, Kind.QUANTITY: QUANTITY}
+Kind = Enum("Kind", ["BLANK", "NUMBER", "STAMP", "WORD"])
+VALUES = (Kind.NUMBER, Kind.STAMP)
+_PATTERNS = {Kind.BLANK: MISSING, Kind.STAMP: f"{STAMP}(?:{INTERVAL_END})?", Kind.NUMBER: QUANTITY}
 _KINDS = re.compile("|".join(f"(?P<{k.name}>{p})" for k, p in _PATTERNS.items()), re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    start: int
-    """How many lines are above the first row."""
-    widths: range
-    """How many cells a row may have. Any other is garbled."""
-    names: Row
-    """One a column, and empty where the file gives none. So are the units."""
-    units: Row
-    is_certain: bool
-    """False for a lone line with words in it, which may be a banner."""
+_NOT_A_ROW = re.compile(NOT_A_ROW)
+_MARKED_KEY = re.compile(r"[#%](?:\w[^,;|\t]*| \d+)[,;|\t].*")
 
 
 def split(line: str, separator: str) -> Row:
@@ -46,57 +37,166 @@ def split(line: str, separator: str) -> Row:
     return [cell.strip().strip("'") for cell in next(rows, [])]
 
 
-def find_layout(lines: list[str], separators: str, labels: bool) -> Layout | None:
-    """The table in the first lines of a text. Only a table of `labels` may have no numbers."""
-    filled = [i for i, line in enumerate(lines) if not re.fullmatch(NOT_A_ROW, line)]
+def kind_of(cell: str) -> Kind:
+    return _short_kind(cell) if len(cell) < 100 else Kind.WORD
+
+
+@lru_cache(maxsize=4096)
+def _short_kind(cell: str) -> Kind:
+    match = _KINDS.fullmatch(cell)
+    return Kind[match.lastgroup or ""] if match else Kind.WORD
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the table's rows are like."""
+
+    separator: str
+    widths: range
+    """How many cells a row may have. Any other is garbled."""
+    kinds: list[Kind]
+    words: list[set[str]]
+    """For each column, the words that return in it: labels, or marks for a missing value."""
+
+    def is_row(self, row: Row) -> bool:
+        """It has times where the table has them or, failing times, it begins with its numbers."""
+        found = self._found(row)
+        if len(row) < self.widths[0] or not found:
+            return False
+        if stamps := [kind for usual, kind in found if usual == Kind.STAMP and kind != Kind.BLANK]:
+            return stamps[0] == Kind.STAMP
+        fits = [kind in (usual, Kind.BLANK) for usual, kind in found]
+        has_value = any(usual == kind for usual, kind in found)
+        return all(fits) or (fits[0] and has_value and 2 * sum(fits) >= len(fits))
+
+    def is_typical(self, row: Row) -> bool:
+        """It is a row, and has nothing that sets it apart from the others."""
+        firsts = zip(row[:1], self.words, strict=False)
+        is_stranger = self.kinds[0] == Kind.WORD and any(w and c not in w for c, w in firsts)
+        unused = (cell for cell, kind in zip(row, self.kinds, strict=False) if kind == Kind.BLANK)
+        is_wider = any(row[self.widths[-1] :]) or any(kind_of(c) in VALUES for c in unused)
+        return not (is_stranger or is_wider) and all(
+            kind in (usual, Kind.BLANK) for usual, kind in self._found(row)
+        )
+
+    def is_names(self, row: Row) -> bool:
+        """It has a word over the table's first values, and something over most of the others."""
+        found = [kind for _, kind in self._found(row)]
+        return found[:1] == [Kind.WORD] and 2 * found.count(Kind.BLANK) < len(found)
+
+    def is_marked_row(self, line: str) -> bool:
+        """A line that begins like a comment is a row if it is whole, as with the key `#7`."""
+        row = split(line, self.separator)
+        is_whole = len(row) in self.widths and all(u == k for u, k in self._found(row)[1:2])
+        return bool(_MARKED_KEY.fullmatch(line)) and is_whole and self.is_row(["", *row[1:]])
+
+    def _found(self, row: Row) -> list[tuple[Kind, Kind]]:
+        """The usual kind and this row's, for each column of values. A word that returns among
+        values marks a missing one."""
+        cells = [
+            (usual, kind_of(cell), cell in words)
+            for usual, words, cell in zip(self.kinds, self.words, row + [""] * len(self.kinds))  # noqa: B905
+            if usual in VALUES
+        ]
+        has_value = any(usual == kind for usual, kind, _ in cells)
+        return [(u, Kind.BLANK if returns and has_value else kind) for u, kind, returns in cells]
+
+
+def find_table(
+    lines: list[str], separators: str, labels: bool, is_keyed: bool
+) -> tuple[Shape, int] | None:
+    """The table's shape and first line. Only a table of `labels` may have no numbers."""
+    filled = [i for i, line in enumerate(lines) if not _NOT_A_ROW.fullmatch(line)]
+    marked = [i for i, line in enumerate(lines) if _MARKED_KEY.fullmatch(line)]
+    if len(marked) > len(filled) and marked[-1] > max(filled, default=0):
+        filled = sorted({*filled, *marked})
     if not filled:
         return None
-    numeric = [i for i in filled if re.search(r"\d", lines[i])]
-    body = numeric if numeric and not labels else filled
-    body = body[len(body) // 2 :][-200:]  # clear of whatever is above the table
-    separator = _separator([lines[i] for i in body], separators)
-    rows = {i: split(lines[i], separator) for i in filled}
-    counts = Counter(len(rows[i]) for i in reversed(body))
-    width = counts.most_common(1)[0][0]
-    usual = [width, *(n for n, count in counts.items() if count > max(2, len(body) / 20))]
-    kinds = _usual_kinds([rows[i] for i in body if len(rows[i]) == width])
-    for j in range(width if labels else 0):  # a word that returns is a label, and no name
-        words = [
-            row[j] for row in rows.values() if len(row) == width and _kind(row[j]) == Kind.WORD
-        ]
-        kinds[j] = Kind.WORD if len(set(words)) < len(words) else kinds[j]
-    if set(kinds) - {Kind.BLANK, Kind.WORD}:
-        start = _first_row({i: row for i, row in rows.items() if len(row) >= min(usual)}, kinds)
-    elif labels:
-        first, *rest = (i for i in filled if len(rows[i]) == width)
-        is_header = rest and all(rows[i][-1] != rows[first][-1] for i in rest)
-        start = rest[0] if is_header else first
-    else:
-        start = None
-    if start is None:
+    shape = _shape([lines[i] for i in filled], separators, labels)
+    marked = [i for i in marked if shape.is_marked_row(lines[i])]
+    keys = {split(lines[i], shape.separator)[0] for i in marked}
+    if is_keyed and len(keys) < len(marked) and shape.kinds[0] != Kind.STAMP:
+        shape.kinds[0] = Kind.WORD  # as with the keys #7, 8 and 9
+    if shape.kinds[0] == Kind.WORD:
+        filled = sorted({*filled, *marked})
+    rows = {i: split(lines[i], shape.separator) for i in filled}
+    if set(shape.kinds).intersection(VALUES):
+        start = _first_row(rows, shape)
+        return None if start is None else (shape, start)
+    if not labels:
         return None
+    first, *rest = (i for i in filled if len(rows[i]) == len(shape.kinds))
+    is_header = rest and all(rows[i][-1] != rows[first][-1] for i in rest)
+    return shape, rest[0] if is_header else first
 
-    table = [row for i, row in rows.items() if i >= start]
-    names, units = _header(lines[:start], separator, table, kinds)
-    is_decimal = len(names) == 1 and all(
-        re.fullmatch(r"-?\d+,\d+", lines[i]) for i in body if len(rows[i]) > 1
+
+def find_end(lines: list[str], shape: Shape, names: Row) -> int:
+    """How many of a text's last lines belong to its table. The others are notes or a summary."""
+    if not set(shape.kinds).intersection(VALUES):
+        return len(lines)
+    end, count, is_apart, has_ended = len(lines), 0, False, False
+    for i in reversed(range(len(lines))):
+        row = split(lines[i], shape.separator)
+        if _NOT_A_ROW.fullmatch(lines[i]) and not shape.is_marked_row(lines[i]):
+            is_apart = is_apart or not any(row)
+        elif shape.is_row(row) or shape.is_marked_row(lines[i]):
+            if has_ended and is_apart:  # what was counted is another table, set off under this
+                count = 0
+            if not count:
+                end = i + 1
+            count, has_ended, is_apart = count + 1, False, False
+            if count >= _FEW:
+                break
+        elif _are_same(row, names):
+            has_ended = False
+        elif count and not is_apart and len(shape.kinds) > 1:
+            has_ended = has_ended or (len(row) > 1 and all(kind_of(c) not in VALUES for c in row))
+    return end
+
+
+def _long_run(lines: list[str]) -> list[str]:
+    """From the first to the last of the lines that begin in the commonest way. Settings and notes
+    begin with words and are mostly above, so a line counts more for a number and for being low."""
+    places: dict[str, list[int]] = defaultdict(list)
+    for i, line in enumerate(lines):
+        if re.search(r"\d", line):
+            words = re.sub(r"[^\W\d]\w*", "a", line[:80].replace('"', "").strip())
+            places[re.sub(r"[-+]?\.?\d[\d.]*", "0", words)[:3]].append(i)
+    weights = {k: sum(len(lines) + i for i in at) * (1 + (k[0] == "0")) for k, at in places.items()}
+    at = places[max(weights, key=weights.__getitem__)] if places else []
+    return (
+        lines[at[0] : at[-1] + 1]
+        if len(at) > 2
+        else [lines[i] for i in sorted(chain(*places.values()))] or lines
     )
-    if is_decimal and max(usual) == 2 and len(separators) > 1:  # one name over cells such as 12,5
-        return find_layout(lines, ";", labels)
-    widest = max(*usual, len(names))
-    names, units = ((row + [""] * widest)[:widest] for row in (names, units))
-    is_certain = len(table) > 1 or any(names) or Kind.WORD not in kinds
-    return Layout(separator, start, range(min(usual), widest + 1), names, units, is_certain)
 
 
-def _kind(cell: str) -> Kind:
-    match = _KINDS.fullmatch(cell) if len(cell) < 100 else None
-    return Kind[match.lastgroup or ""] if match else Kind.WORD
+def _shape(lines: list[str], separators: str, labels: bool) -> Shape:
+    run = lines if labels else _long_run(lines)
+    body = run[len(run) // 2 :][-200:]  # clear of a like table above it
+    separator = _separator(body, separators)
+    rows = [split(line, separator) for line in body]
+    widths = Counter(map(len, reversed(rows)))
+    width = widths.most_common(1)[0][0]
+    usual = [width, *(n for n, count in widths.items() if count > max(2, len(body) / 20))]
+    kinds = _usual_kinds([row for row in rows if len(row) == width])
+    whole = {line: row for line in lines if len(row := split(line, separator)) == width}
+    inside, everywhere = (
+        [Counter(column) for column in zip(*(whole[s] for s in part if s in whole), strict=True)]
+        for part in (run, lines)
+    )
+    words = [
+        {cell for cell in some if every[cell] > 1 and kind_of(cell) == Kind.WORD}
+        for some, every in zip(inside, everywhere, strict=True)
+    ]
+    if labels:  # a word that returns is a label, and no name
+        kinds = [Kind.WORD if found else kind for kind, found in zip(kinds, words, strict=True)]
+    return Shape(separator, range(min(usual), max(usual) + 1), kinds, words)
 
 
 def _usual_kinds(rows: list[Row]) -> list[Kind]:
     """What each column mostly holds, where it holds anything."""
-    tallies = (Counter(map(_kind, reversed(column))) for column in zip(*rows, strict=True))
+    tallies = (Counter(map(kind_of, reversed(column))) for column in zip(*rows, strict=True))
     return [max(t, key=lambda k: (k != Kind.BLANK, t[k], k != Kind.WORD)) for t in tallies]
 
 
@@ -106,68 +206,53 @@ def _separator(lines: list[str], separators: str) -> str:
     def merit(separator: str) -> tuple[bool, bool, bool]:
         rows = [split(line, separator) for line in lines]
         width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+        if width < 2:
+            return False, False, False
         kinds = set(_usual_kinds([row for row in rows if len(row) == width])) - {Kind.BLANK}
         has_numbers = bool(kinds - {Kind.WORD})
-        if width < 2 or (separator == " " and not has_numbers):
-            return False, False, False
-        return True, has_numbers, Kind.WORD not in kinds
+        return has_numbers or separator != " ", has_numbers, has_numbers and Kind.WORD not in kinds
 
     best = max(separators, key=merit)
     return best if any(merit(best)) or "," not in separators else ","
 
 
-def _first_row(rows: dict[int, Row], kinds: list[Kind]) -> int | None:
-    """The first line with numbers where the table has them."""
-    numeric = [j for j, kind in enumerate(kinds) if kind not in (Kind.BLANK, Kind.WORD)]
-    above: dict[int, str] = {}
+def _first_row(rows: dict[int, Row], shape: Shape) -> int | None:
+    """Where the long run begins. Like rows above its names are settings, or another table."""
+    like = {i for i, row in rows.items() if shape.is_row(row)}
+    first = rows[min(rows)]
+    if len(first) > 1 and first == ["", *map(str, range(len(first) - 1))]:  # as pandas numbers them
+        like.discard(min(rows))
+    run: list[int] = []
+    headers: list[Row] = []
+    left, typical = len(like), 0
     for i, row in rows.items():
-        found = [_kind(row[j]) for j in numeric if j < len(row)]
-        fits = [kind in (kinds[j], Kind.BLANK) for j, kind in zip(numeric, found, strict=False)]
-        is_numbering = not above and row == ["", *map(str, range(len(row) - 1))] and len(row) > 1
-        if any(fits[:1]) and 2 * sum(fits) >= len(fits) and not is_numbering:
-            if all(fits) or set(found) & set(kinds) - {Kind.BLANK, Kind.WORD}:
-                above[i] = row[0]
-            if _kind(row[0]) != Kind.WORD and above:
-                break
-        elif 0 < len(above) < 30 and set(found) == {Kind.WORD} and not re.search(r"\d", row[0]):
-            # Lines such as `Rate,250` are no rows if names follow and their words never return.
-            later = {row[0] for j, row in rows.items() if j > i}
-            if not later or later.intersection(above.values()):
-                break
-            above.clear()
-    return min(above, default=None)
+        if i in like:
+            run.append(i)
+            left, typical = left - 1, typical + shape.is_typical(row)
+        elif shape.is_names(row):
+            is_repeat = any(_are_same(row, header) for header in headers)
+            if run and left and not is_repeat:
+                is_apart = run[-1] < i - 1 and left > len(run) and len(set(row) - {""}) > 1
+                if is_apart and typical >= _FEW and headers:
+                    raise ValueError(
+                        f"it holds two tables, from lines {run[0] + 1} and {i + 1}; split it there"
+                    )
+                is_settings = (
+                    not headers
+                    and shape.kinds[0] == Kind.WORD
+                    and not any(
+                        rows[j][0] in shape.words[0] or re.search(r"\d", rows[j][0])
+                        for j in [*run, i]
+                    )
+                )
+                if typical < _FEW and (is_apart or is_settings or 2 * typical < len(run) <= left):
+                    run, headers, typical = [], [], 0
+            if not run:
+                headers.append(row)
+    return run[0] if run else None
 
 
-def _header(
-    above: list[str], separator: str, table: list[Row], kinds: list[Kind]
-) -> tuple[Row, Row]:
-    """The names and the units, from the lines just above the table that are about as wide."""
-    width = max(j + 1 for j, kind in enumerate(kinds) if kind != Kind.BLANK or not j)
-    candidates: list[Row] = []
-    for line in reversed(above):
-        row = split(re.sub(r"^\s*(#+|%|//)(?![,;\t|])\s*|^```.*|^sep=.$", "", line), separator)
-        if any(row) and len(row) >= width - 1 and (len(kinds) > 1 or len(row) == 1):
-            candidates.insert(0, row)
-        elif candidates or (any(row) and not re.fullmatch(NOT_A_ROW, line)):
-            break
-    if not candidates:
-        return [], []
-
-    def merit(row: Row) -> float:
-        return sum(0.4 if _UNIT.fullmatch(cell) else 1 for cell in set(row[: len(kinds)]) if cell)
-
-    best = max(reversed(range(len(candidates))), key=lambda i: merit(candidates[i]))
-    names, units = [*candidates, []][best : best + 2]
-    if separator == " " and len(names) > len(kinds):  # a sentence, or names with their units
-        names = re.findall(r"\S+(?: [\[(]\S*[])])?", " ".join(names))
-        return (names, units) if len(names) == len(kinds) else ([], [])
-    if len(names) < width and _names_rows([row[0] for row in table], kinds[0]):
-        return ["", *names], ["", *units]
-    return ([], []) if len(names) < width and kinds[0] == Kind.WORD else (names, units)
-
-
-def _names_rows(cells: Row, kind: Kind) -> bool:
-    """Whether a first column is the kind that R writes without a name."""
-    if kind == Kind.NUMBER:
-        return all(map(str.isdecimal, cells)) and all(int(a) < int(b) for a, b in pairwise(cells))
-    return kind == Kind.STAMP or len(set(cells)) == len(cells) > 1
+def _are_same(row: Row, names: Row) -> bool:
+    """Whether a line of names is that of the same table again, as in joined exports."""
+    one, other = ({cell.casefold() for cell in cells} - {""} for cells in (row, names))
+    return len(one) == len(other) and 3 * len(one & other) > 2 * len(one)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -12,25 +13,44 @@ from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Flags, Floats
 from stream_mc.recordings.source import Cells
+from stream_mc.recordings.units import factor, split_unit
 
-MISSING = r"|[-+]?(?:nan|inf|infinity)|n/?a|null|none|[-?.]|#n/a|#[a-z/0]+[!?]"
+MISSING = (
+    r"|[-+]?(?:nan|inf|infinity)|n/?a|null|none|unavailable|unknown|undefined|-+|[?.]"
+    r"|#n/a|#[a-z/0]+[!?]"
+)
+_THOUSANDS = ",.'\xa0\u202f"
 NUMBER = (
-    r"[-+−(]?(?:\d{1,3}(?:[,.'\xa0\u202f]\d{3})+(?:[.,]\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)"
+    rf"[-+−(]?(?:\d{{1,3}}(?:[{_THOUSANDS}]\d{{3}})+(?:[.,]\d*|\b)|\d+(?:[.,]\d*)?|[.,]\d+)"
     r"(?:e[-+]?\d+)?[-)]?"
 )
-_BEFORE, _AFTER = r"[^\W\d][\w ]*[:=] ?|[$€£]", r" ?(?:[^\W\d_]|[°%€])[^\s,;:]{0,7}"
+_BEFORE, _AFTER = r"[^\W\d][\w ]*[:=] ?|[$€£]", r"\s?(?!x[\da-f])(?:[^\W\d_]|[°%€])[^\s,;:]{0,7}"
 QUANTITY = rf"(?:{_BEFORE})?{NUMBER}(?:{_AFTER})?"
 """A number with a name before it or a unit after it, as in `temp=21.5C`."""
 
+_SPACED = r"[-+−]?\d{1,3}(?: \d{3})+(?:[.,]\d*)?"
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{0,2}([%s' ]\d{3})+([%s]\d*)?"
 
 
 def texts(cells: Cells) -> Cells:
     """Any cells as trimmed text, empty where there is none."""
-    if pa.types.is_nested(cells.type) or "binary" in str(cells.type):
-        return pa.array([""] * len(cells))
-    return pc.utf8_trim(cells.cast(pa.string()), " \t\0'\xa0").fill_null("")
+    if pa.types.is_dictionary(cells.type):
+        return texts(cells.dictionary).take(cells.indices).fill_null("")
+    if "binary" in str(cells.type).partition("<")[0] or cells.type == pa.uuid():
+        cells = pa.array(map(_binary_text, cells.to_pylist()), pa.string(), size=len(cells))
+    try:
+        return pc.utf8_trim(cells.cast(pa.string()), " \t\0'\xa0").fill_null("")
+    except pa.ArrowException:  # a list, a map, or another type that has no one spelling
+        return pa.array([""] * len(cells), pa.string())
+
+
+def _binary_text(value: bytes | UUID | None) -> str:
+    if not isinstance(value, bytes):
+        return str(value or "")
+    text = value.decode(errors="replace")
+    is_text = text.isprintable() and "\ufffd" not in text and text == text.strip(" '")
+    return text if is_text else f"0x{value.hex()}"
 
 
 def matches(text: Cells, pattern: str) -> Flags:
@@ -48,15 +68,27 @@ def labels(cells: Cells, missing: list[str]) -> NDArray[np.object_]:
 class Numbers:
     """Reads one column. Its first rows settle what surrounds each number."""
 
-    def __init__(self, head: Cells | None, decimal: str | None, likely: str | None = None) -> None:
+    def __init__(
+        self,
+        head: Cells | None,
+        decimal: str | None,
+        likely: str | None = None,
+        unit: str | None = None,
+    ) -> None:
         self.unreadable = 0
         self.example = ""
         """The first cell that was neither a number nor a usual way to write a missing one."""
         self._decimal, self._likely = decimal, likely
         pattern = re.compile(rf"({_BEFORE})?{NUMBER}({_AFTER})?", re.IGNORECASE)
-        cells = [] if head is None else texts(head).to_pylist()[-100:]
-        found = Counter(m.groups("") for c in cells if len(c) < 100 and (m := pattern.fullmatch(c)))
-        self.before, self.after = found.most_common(1)[0][0] if found else ("", "")
+        cells = [] if head is None else texts(head).to_pylist()
+        found = [m.groups("") for c in cells if len(c) < 100 and (m := pattern.fullmatch(c))]
+        self.before = max(
+            befores := Counter(b for b, _ in found), key=befores.__getitem__, default=""
+        )
+        self.unit = _common_unit(Counter(after.strip() for _, after in found))
+        """What every number is brought to: the header's `unit`, unless the cells' is unlike."""
+        if unit and (not self.unit or factor(self.unit, unit)):
+            self.unit = unit
 
     def __call__(self, cells: Cells) -> Floats:
         if isinstance(cells, np.ndarray):
@@ -71,18 +103,30 @@ class Numbers:
                 if self._likely == "," and not self._decimal:
                     _refuse_possible_thousands(text)
                 return values
-        plain = self._respell(text)
+        bare, scales = self._without_units(text)
+        plain = self._respell(bare)
         is_number = matches(plain, _PLAIN)
         bad = np.flatnonzero(~is_number & ~matches(text, MISSING))
         if len(bad) and not self.unreadable:
             self.example = text[bad[0]].as_py()[:40]
         self.unreadable += len(bad)
-        return _floats(pc.if_else(is_number, plain, None))
+        values = _floats(pc.if_else(is_number, plain, None))
+        scaled = np.flatnonzero(scales != 1)  # 1.1 kW is 1100 W, and not a rounding error more
+        values[scaled] = [float(f"{value:.15g}") for value in values[scaled] * scales[scaled]]
+        return values
+
+    def _without_units(self, text: Cells) -> tuple[Cells, Floats]:
+        """Each number alone, and what turns it into the column's unit. Other units are left on."""
+        if self.before:
+            text = pc.replace_substring_regex(text, f"^{re.escape(self.before)}", "")
+        parts = pc.extract_regex(text, rf"(?i)^(?P<number>{_SPACED}|{NUMBER})(?P<unit>.*)$")
+        units = pc.struct_field(parts, "unit").fill_null("").dictionary_encode()
+        known = [factor(u, self.unit) if u else None for u in units.dictionary.to_pylist()]
+        scales = np.array(known, float)[units.indices.to_numpy()]
+        bare = pc.if_else(np.isnan(scales), text, pc.struct_field(parts, "number"))
+        return bare, np.nan_to_num(scales, nan=1.0)
 
     def _respell(self, text: Cells) -> Cells:
-        if self.before or self.after:
-            around = f"^{re.escape(self.before)}|{re.escape(self.after)}$"
-            text = pc.replace_substring_regex(text, around, "")
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
         text = pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
         for word, digit in [("false", "0"), ("true", "1")]:
@@ -110,6 +154,13 @@ class Numbers:
                 "pass --decimal , or --decimal ."
             )
         return self._likely if len(either) else None
+
+
+def _common_unit(counts: Counter[str]) -> str:
+    """The commonest unit or, where one quantity comes at several scales, that with no prefix."""
+    usual = max(counts, key=counts.__getitem__, default="")
+    alike = (unit for unit in counts if factor(unit, usual) and (unit or counts[""] > 2))
+    return next((unit for unit in alike if split_unit(unit)[0] == 1), usual)
 
 
 def _refuse_possible_thousands(text: Cells) -> None:

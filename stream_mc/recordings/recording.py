@@ -1,11 +1,10 @@
 """A recording's chosen channels, in blocks that a `Stream` can take."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,23 +14,17 @@ from numpy.typing import NDArray
 from stream_mc._common.arrays import Flags, Floats, Ints
 from stream_mc._common.keyed import Keyed
 from stream_mc.config.recording import RecordingSettings, listed
-from stream_mc.recordings.binary import Npy, Parquet
-from stream_mc.recordings.columns import Columns, joined
+from stream_mc.recordings.columns import Columns
+from stream_mc.recordings.formats import open_source
 from stream_mc.recordings.lines import STANDARD
+from stream_mc.recordings.numbers import MISSING, matches, texts
 from stream_mc.recordings.numbers import labels as read_labels
-from stream_mc.recordings.numbers import matches, texts
-from stream_mc.recordings.signals import Edf, Wfdb
-from stream_mc.recordings.source import Cells, Source
-from stream_mc.recordings.text import open_text
+from stream_mc.recordings.order import backwards, is_newest_first, usual_step
+from stream_mc.recordings.source import Cells
+from stream_mc.recordings.time_columns import find_time_columns, unreadable_times
+from stream_mc.recordings.timeline import Timeline, Times
 
-_READERS: dict[str, Callable[[Path], Source]] = {
-    ".hea": Wfdb,
-    ".edf": Edf,
-    ".parquet": Parquet,
-    ".pq": Parquet,
-    ".npy": Npy,
-}
-_FOREIGN = {".xlsx", ".xls", ".ods", ".mat", ".npz", ".h5", ".hdf5", ".wav", ".zip", ".bdf"}
+_WATCHED_ROWS = 20
 _SUMMARY = r"(grand |sub)?totals?:?|sum:?|average:?|mean:?"
 
 
@@ -87,7 +80,7 @@ class Recording:
         self.path, self._settings, self._labels = path, settings, labels
         self.name = "standard input" if path == STANDARD else str(path)
         with self._naming_faults():
-            self._source = source = _open_source(path, settings, labels)
+            self._source = source = open_source(path, settings, labels)
             columns = Columns(source, settings)
             self._key = [] if settings.key is None else [columns.find(str(settings.key))]
             if self._key and source.head is None:
@@ -100,25 +93,35 @@ class Recording:
             """Those that are read, and lagged, only because the model needs them."""
             wanted = listed(settings.columns)
             named = {columns.find(name) for name in wanted if name.lower() != "all"}
-            self._time = columns.find_time({*named, *self._key, *self._inputs})
+            taken = {*named, *self._key, *self._inputs}
+            is_timed = str(settings.time or "").lower() != "none"
+            found = find_time_columns(columns, settings.time, taken) if is_timed else {}
+            self._time = list(found.values())
             self._chosen = columns.choose(wanted, {*self._time, *self._key, *self._inputs}, labels)
             if not labels:
                 columns.expect_numbers([*self._chosen, *self._inputs])
             if self._ahead.intersection(self._chosen):
                 raise ValueError("a column that is predicted cannot be known ahead")
-            self._times = columns.times(self._time) if self._time else None
+            self._times = Timeline(found, columns, source, settings) if found else None
+            steps = self._first_steps()
+            self._is_newest_first = is_newest_first(steps, source.is_live)
         self._numbers = {i: columns.numbers(i) for i in {*self._chosen, *self._inputs}}
         self._names = [channel.name for channel in columns.channels]
-        self._dropped = 0
+        self._dropped, self._unread_times = 0, (0, "")
+        self._begun: list[tuple[float, str]] = []
 
         self.channels = [columns.channels[i] for i in self._chosen]
         self.input_names = list(self._inputs.values())
         self.known_ahead = sorted(self._inputs[i] for i in self._ahead)
         self.files = [path, *source.companions]
         self.is_live = source.is_live
-        self.has_times = self._times is not None
-        self.dated = bool(self._times and self._times.dated)
+        self.has_times = bool(self._times or (source.start and is_timed))
+        self.dated = self._times.dated if self._times else self.has_times
         """Whether times are seconds since 1970."""
+        self.usual_step = usual_step(-steps if self._is_newest_first else steps)
+        """The time between samples, as the first rows have it. None if they are too uneven."""
+        if self.has_times and not self._times:
+            self.usual_step = 1 / (self.channels[0].rate or 1)
 
     @property
     def progress(self) -> float:
@@ -133,38 +136,17 @@ class Recording:
     @property
     def time_note(self) -> str:
         """Where the times come from, and how they are read."""
-        names = " and ".join(repr(self._names[i]) for i in self._time)
-        return f"{names} {self._times.note}".strip() if self._times else ""
+        if not self._times:
+            return "its start time and rate" if self.has_times else ""
+        order = ", from the last row to the first" * self._is_newest_first
+        return f"{self._times.name} {self._times.note}".strip() + order
 
     @property
     def unreadable(self) -> dict[str, tuple[int, str]]:
-        """For each column with cells that were not numbers: how many so far, and the first."""
-        found = self._numbers.items()
-        return {self._names[i]: (n.unreadable, n.example) for i, n in found if n.unreadable}
-
-    @cached_property
-    def usual_step(self) -> float | None:
-        """The time between samples, as the first rows have it. None if they are too uneven."""
-        head = self._source.head
-        if not (head and self._times):
-            return None
-        times, _ = copy(self._times)(joined([head[i] for i in self._time]))
-        keys = read_labels(head[self._key[0]], []) if self._key else None
-        block = Block(times, keys=None if keys is None else keys.astype(str).astype(object))
-        steps = np.concatenate([np.diff(times[rows]) for _, rows in block.by_key()])
-        if not (steps > 0).any() or (steps == 0).mean() > 0.2:
-            return None
-        usual = np.quantile(steps[steps > 0], 0.5, method="lower")
-        near = steps[abs(steps - usual) < usual / 2]
-        if len(near) < len(steps) / 2:
-            return None
-        if usual >= 1 and (near == usual).mean() > 0.8:
-            return float(usual)
-        # Jitter must not move a round step or rate, such as a minute, off its round value.
-        doubt = max(np.ptp(near) / len(near), usual * 1e-6)
-        rounded = [float(f"{near.mean():.{digits}g}") for digits in range(1, 18)]
-        rounded.insert(2, 1 / max(round(1 / near.mean(), 0), 1))
-        return next(float(step) for step in rounded if abs(step - near.mean()) <= doubt)
+        """For each column with cells that could not be read: how many so far, and the first."""
+        found = {i: (n.unreadable, n.example) for i, n in self._numbers.items()}
+        found |= dict.fromkeys(self._time[:1], self._unread_times)
+        return {self._names[i]: faults for i, faults in found.items() if faults[0]}
 
     def blocks(self) -> Iterator[list[Block]]:
         """A block for each channel, again and again. Those of one list span the same time."""
@@ -174,19 +156,41 @@ class Recording:
         carried: list[Keyed[str, dict[str, Any]]]
         carried = [Keyed(dict, self._settings.max_keys) for _ in self._chosen]
         with self._naming_faults():
-            for cells in self._source.read(wanted):
-                blocks = self._convert(dict(zip(wanted, cells, strict=True)))
+            parts, done = self._source.read(wanted), 0
+            for cells in self._backwards(parts) if self._is_newest_first else parts:
+                blocks = self._convert(dict(zip(wanted, cells, strict=True)), done)
+                done += len(blocks[0])
+                if self.is_live:
+                    self._watch_direction(blocks[0])
                 for block, last in zip(blocks, carried, strict=True):
                     self._lag(block, last)
                 if len(blocks[0]):
                     yield blocks
 
-    def _convert(self, cells: dict[int, Cells]) -> list[Block]:
+    def _backwards(self, parts: Iterator[list[Cells]]) -> Iterator[list[Cells]]:
+        for cells, progress in backwards(parts):
+            self._source.progress = progress
+            yield cells
+
+    def _first_steps(self) -> Floats:
+        if not (self._times and self._source.head):
+            return np.empty(0)
+        keys = _keys(self._source.head[self._key[0]]) if self._key else None
+        return _steps(self._times.first, keys)
+
+    def _watch_direction(self, block: Block) -> None:
+        """A pipe may have given one row when it was opened, so its way shows only now."""
+        if block.times is not None and len(self._begun) < _WATCHED_ROWS:
+            keys = repeat("") if block.keys is None else block.keys
+            self._begun += zip(block.times[:_WATCHED_ROWS], keys, strict=False)
+            if len(self._begun) >= _WATCHED_ROWS:
+                times, names = zip(*self._begun, strict=True)
+                is_newest_first(_steps(np.array(times), np.array(names, object)), is_live=True)
+
+    def _convert(self, cells: dict[int, Cells], done: int) -> list[Block]:
         values = {i: self._values(i, cells[i]) for i in self._numbers}
-        times, offsets = (
-            self._times(joined([cells[i] for i in self._time])) if self._times else (None, None)
-        )
-        keys = texts(cells[self._key[0]]).to_numpy(zero_copy_only=False) if self._key else None
+        times, offsets = self._read_times(cells, done) if self.has_times else (None, None)
+        keys = _keys(cells[self._key[0]]) if self._key else None
         blocks = []
         for i in self._chosen:
             n = len(values[i])  # an input at another rate holds its latest sample
@@ -201,10 +205,31 @@ class Recording:
         keep = np.ones(len(blocks[0]), bool) if keys is None else keys != ""
         if 0 not in self._key and not self._labels and cells[0].type == "string":
             keep &= ~matches(texts(cells[0]), _SUMMARY)
-        if times is not None and not self.is_live:
-            keep &= np.isfinite(times) | np.any([block.present for block in blocks], axis=0)
+        if times is not None and np.isnan(times).any():
+            has_value = np.any([block.present for block in blocks], axis=0)
+            self._count_unread_times(cells, keep & has_value & np.isnan(times))
+            keep &= np.isfinite(times) | has_value | self.is_live
         self._dropped += int((~keep).sum())
         return blocks if keep.all() else [block[np.flatnonzero(keep)] for block in blocks]
+
+    def _read_times(self, cells: dict[int, Cells], done: int) -> Times:
+        if self._times:
+            return self._times(cells)
+        (start, offset), rate = self._source.start or (0, 0), self.channels[0].rate or 1
+        rows = done + np.arange(len(cells[self._chosen[0]]))
+        return start + rows / rate, None if np.isnan(offset) else np.full(len(rows), offset)
+
+    def _count_unread_times(self, cells: dict[int, Cells], untimed: Flags) -> None:
+        """A sample whose time is garbled is kept. If many are, the spelling has changed."""
+        if not (self._times and untimed.any()):
+            return
+        text = texts(self._times.written(cells))
+        unread = np.flatnonzero(untimed & ~matches(text, MISSING))
+        if len(unread):
+            count, example = self._unread_times
+            self._unread_times = count + len(unread), example or text[unread[0]].as_py()[:40]
+            if len(unread) > max(20, len(untimed) / 10) and not self.is_live:
+                raise unreadable_times(self._times.name, text[unread[0]].as_py())
 
     def _values(self, i: int, cells: Cells) -> NDArray[Any]:
         missing = listed(self._settings.missing)
@@ -253,6 +278,16 @@ class Recording:
             raise ValueError(f"cannot read {self.name}: {cause}") from error
 
 
+def _steps(times: Floats, keys: NDArray[np.object_] | None) -> Floats:
+    """The time from each row to the next of its key."""
+    block = Block(times, keys=keys)[np.flatnonzero(np.isfinite(times))]
+    return np.concatenate([[], *(np.diff(block.values[rows]) for _, rows in block.by_key())])
+
+
+def _keys(cells: Cells) -> NDArray[np.object_]:
+    return np.asarray(texts(cells).to_numpy(zero_copy_only=False))
+
+
 def open_recording(
     path: str | os.PathLike[str],
     settings: RecordingSettings | None = None,
@@ -273,17 +308,3 @@ def open_recording(
     108000
     """
     return Recording(Path(path), settings or RecordingSettings(), labels, needs)
-
-
-def _open_source(path: Path, settings: RecordingSettings, labels: bool) -> Source:
-    ending = path.suffix.lower()
-    if path != STANDARD and path.name:
-        header = path.with_suffix(".hea") if ending == ".dat" else Path(f"{path}.hea")
-        if (ending == ".dat" or not path.exists()) and header.is_file():
-            source = Wfdb(header)
-            source.companions = [header, *source.companions]
-            return source
-        path.stat()
-    if ending in _FOREIGN:
-        raise ValueError(f"{ending} files are not read; export it as CSV or Parquet")
-    return _READERS[ending](path) if ending in _READERS else open_text(path, settings, labels)

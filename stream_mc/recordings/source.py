@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from stream_mc.recordings.times import Moment
+
 BLOCK_SAMPLES = 2**16
 """About how many samples of one channel a block holds."""
+MAX_COLUMNS = 4096
 HEAD_ROWS = 1000
 """How many rows are looked at to tell what a table holds."""
 
@@ -31,6 +34,8 @@ class Source(ABC):
     """The first rows of a table. A file of signals has none: all its columns are signals."""
     companions: Sequence[Path] = ()
     """The other files that are read with it."""
+    start: Moment | None = None
+    """The time of the first sample, where the file states that and a rate in place of times."""
     is_live = False
     """It can be read only once, and reading may wait."""
     decimal: str | None = None

@@ -1,58 +1,69 @@
-"""Delimited text and JSON Lines, from a file or live."""
+"""Delimited text, from a file, a pipe or a sheet, and telling it from JSON."""
 
 import csv
-import json
 import re
-from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.json
 
 from stream_mc.config.recording import RecordingSettings
-from stream_mc.recordings.binary import MAX_COLUMNS, flattened
-from stream_mc.recordings.layout import NOT_A_ROW, SEPARATORS, Layout, find_layout, split
-from stream_mc.recordings.lines import Lines
-from stream_mc.recordings.source import HEAD_ROWS, Cells, Channel, Source
+from stream_mc.recordings.header import Header, find_header
+from stream_mc.recordings.layout import (
+    NOT_A_ROW,
+    SEPARATORS,
+    Kind,
+    Shape,
+    find_end,
+    find_table,
+    split,
+)
+from stream_mc.recordings.lines import Lines, Text
+from stream_mc.recordings.records import JsonDocument, JsonLines, is_document, parse_record
+from stream_mc.recordings.source import HEAD_ROWS, MAX_COLUMNS, Cells, Channel, Source
 
 _HEAD_CHARACTERS = 2**22
 _PATIENCE = 20
 """So many garbled lines straight after a pipe's first mean that the first was the odd one."""
 _NOT_ROWS = re.compile(rf"\n(?:{NOT_A_ROW})(?=\n)")
-_STATED_RATE = re.compile(r"sampl\w*[ _]?(?:rate|freq\w*)\W+(\d+[.,]?\d*) ?(k?)(?:hz|hertz)", re.I)
-_STATED_UNIT = re.compile(r"^\W*units?\s*[,;:=\t]\s*([^\s,;]+)\s*$", re.I | re.M)
-_NAMED_UNIT = re.compile(r"(?:\[| \(|\((?![A-Z]{2}))([^\s\[(]{1,12})[])]$")
 
 
 def open_text(path: Path, settings: RecordingSettings, labels: bool) -> Source:
-    """Read until the table shows. On a pipe that is its first row."""
     lines = Lines(path, settings.encoding)
-    pieces, text, layout = iter(lines), "", None
+    if not lines.is_live and is_document(lines.beginning(2**20), is_whole=True):
+        return JsonDocument(lines, settings)
+    return open_lines(lines, settings, labels)
+
+
+def open_lines(lines: Text, settings: RecordingSettings, labels: bool) -> Source:
+    """Read until the table shows. On a pipe that is its first row."""
+    pieces, text, found = iter(lines), "", None
     for head, text in _heads(pieces, lines.is_live):
         if text.count("\0") > len(text) / 10 + 64 * lines.is_live:  # a serial port starts with some
             raise ValueError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
-        if re.match(r'\s*(\[\s*[\[{\n]|\{\s*\n\s*")', text):
-            raise ValueError("it is one JSON document; write an object a line, as jq -c '.[]' does")
-        if any(map(_record, _rows_only("\n".join(head) + "\n").split("\n")[-3:])):
-            return JsonLines(lines, chain([text], pieces), list(map(_record, head)))
-        separators = settings.separator or SEPARATORS
-        if settings.decimal == "," and not settings.separator:
-            layout = find_layout(head, separators.replace(",", ""), labels)
-        if settings.decimal != "," or settings.separator or not layout:
-            layout = find_layout(head, separators, labels)
-        is_lone_label = labels and layout and len(layout.names) == 1 and not settings.columns
-        if layout and (layout.is_certain or is_lone_label):
-            break
-    if layout is None:
+        if lines.is_live and is_document(text, is_whole=False):
+            raise ValueError(
+                "it is one JSON document; save it as a file, or write an object a line, "
+                "as jq -c '.[]' does"
+            )
+        if any(map(parse_record, [line for line in head if "{" in line[:20]][-3:])):
+            rows = [line for line in head if not re.fullmatch(NOT_A_ROW, line)]
+            if 2 * sum("{" in line[:20] for line in rows) >= len(rows) or parse_record(rows[-1]):
+                return JsonLines(lines, chain([text], pieces), head)
+        if found := _find(head, settings, labels):
+            shape, header = found
+            is_lone_label = labels and len(header.names) == 1 and not settings.columns
+            may_be_banner = Kind.WORD in shape.kinds and not any(header.names)
+            if is_lone_label or not may_be_banner or sum(map(bool, head[header.lines :])) > 1:
+                break
+    if found is None:
         hint = "; to predict labels, pass --labels" * (text.count("\n") > 2 and not labels)
         raise ValueError(f"it has no rows of numbers{hint}" if text.strip() else "it is empty")
-    return Delimited(lines, chain([text], pieces), head, layout)
+    return Delimited(lines, chain([text], pieces), head, *found, settings.key)
 
 
 def _heads(pieces: Iterator[str], is_live: bool) -> Iterator[tuple[list[str], str]]:
@@ -67,48 +78,93 @@ def _heads(pieces: Iterator[str], is_live: bool) -> Iterator[tuple[list[str], st
     yield text.split("\n", HEAD_ROWS)[:-1], text
 
 
-class _Text(Source):
-    def __init__(self, lines: Lines, begun: Iterator[str], start: int) -> None:
-        self.is_live, self._lines, self._start = lines.is_live, lines, start
+def _find(
+    head: list[str], settings: RecordingSettings, labels: bool
+) -> tuple[Shape, Header] | None:
+    def find(separators: str) -> tuple[Shape, Header] | None:
+        table = find_table(head, separators, labels, settings.key is not None)
+        return table and (table[0], find_header(head, *table))
+
+    if settings.separator:
+        return find(settings.separator)
+    found = find(SEPARATORS.replace(",", "")) if settings.decimal == "," else None
+    if not (found := found or find(SEPARATORS)):
+        return None
+    shape, header = found
+    if shape.separator == "," and shape.widths[-1] == 2 and any(header.names):
+        cells = [line for line in head[header.lines :] if "," in line]
+        decimals = sum(bool(re.fullmatch(r"-?\d+,\d+", line)) for line in cells)
+        is_one_name = "," not in next(filter(None, reversed(head[: header.lines])), ",")
+        if is_one_name and decimals > 0.9 * len(cells):  # over cells such as 12,5
+            return find(";")
+    return found
+
+
+class Delimited(Source):
+    def __init__(
+        self,
+        lines: Text,
+        begun: Iterator[str],
+        head: list[str],
+        shape: Shape,
+        header: Header,
+        key: str | int | None,
+    ) -> None:
+        names = header.names
+        if len(names) > MAX_COLUMNS:
+            raise ValueError(f"it has over {MAX_COLUMNS:,} columns; write a row for each sample")
+        self.is_live, self._lines, self._header = lines.is_live, lines, header
         self._pieces = begun if lines.is_live else lines
+        if len(names) == 1 and shape.separator == "," and not self.is_live:
+            shape = replace(shape, separator=";")  # a comma in a later row is a decimal mark
+        self._shape = replace(shape, widths=range(shape.widths[0], len(names) + 1))
+        is_keyed = str(key).casefold() in ("1", names[0].casefold())
+        self._has_keys_first = is_keyed or shape.kinds[0] == Kind.WORD
+        self._rows = self._garbled = 0
+        self.decimal = "," if shape.separator == ";" and names[1:] else None
+        self.start = header.start
+        self.columns = [
+            Channel(name or str(i + 1), header.rate, unit or None)
+            for i, (name, unit) in enumerate(zip(names, header.units, strict=True))
+        ]
+        text = "\n".join([*head[header.lines :], ""])
+        text = text if self.is_live else self._without_notes(text)
+        self.head = self._parse(self._rows_only(text), list(range(len(names))))
 
     def read(self, wanted: list[int]) -> Iterator[list[Cells]]:
-        above, self.skipped = self._start, 0
-        for piece in self._pieces:
-            *passed, piece = piece.split("\n", above)
-            above -= len(passed)
-            self.skipped += sum(any(map(str.isalnum, s)) for s in _NOT_ROWS.findall(f"\n{piece}"))
+        self.skipped = 0
+        for piece in self._table():
             self.progress = self._lines.progress
-            if rows := _rows_only(piece):
+            if rows := self._rows_only(piece):
                 yield self._parse(rows, wanted)
 
-    @abstractmethod
+    def _table(self) -> Iterator[str]:
+        """The text from the first row to the last. A file's end is held back, to find the last."""
+        held: list[str] = []
+        for piece in _after(self._pieces, self._header.lines):
+            held.append(piece)
+            if self.is_live or len(held) > 2:
+                yield held.pop(0)
+        yield self._without_notes("".join(held))
+
+    def _without_notes(self, text: str) -> str:
+        last = text.rsplit("\n", HEAD_ROWS + 1)[-HEAD_ROWS - 1 : -1]
+        notes = last[find_end(last, self._shape, self._header.names) :]
+        self.skipped += sum(any(map(str.isalnum, line)) for line in notes)
+        return text[: len(text) - sum(len(line) + 1 for line in notes)]
+
+    def _rows_only(self, text: str) -> str:
+        def keep_if_row(line: re.Match[str]) -> str:
+            if self._has_keys_first and self._shape.is_marked_row(line[0][1:]):
+                return line[0]
+            self.skipped += any(map(str.isalnum, line[0]))
+            return ""
+
+        return _NOT_ROWS.sub(keep_if_row, f"\n{text}")[1:]
+
     def _parse(self, text: str, wanted: list[int]) -> list[Cells]:
         """A row for each line. That of a garbled line is empty."""
-
-
-class Delimited(_Text):
-    def __init__(self, lines: Lines, begun: Iterator[str], head: list[str], layout: Layout) -> None:
-        super().__init__(lines, begun, layout.start)
-        if len(layout.names) > MAX_COLUMNS:
-            raise ValueError(f"it has over {MAX_COLUMNS:,} columns; write a row for each sample")
-        if len(layout.names) == 1 and layout.separator == "," and not self.is_live:
-            layout = replace(layout, separator=";")  # a comma in a later row is a decimal mark
-        self._layout, self._rows, self._garbled = layout, 0, 0
-        self.decimal = "," if layout.separator == ";" and layout.names[1:] else None
-        preamble = "\n".join(head[: layout.start])
-        stated = _STATED_RATE.search(preamble)
-        rate = float(stated[1].replace(",", ".")) * (1000 if stated[2] else 1) if stated else None
-        self.columns = []
-        for i, (name, unit) in enumerate(zip(layout.names, layout.units, strict=True)):
-            found = _NAMED_UNIT.search(name) or _STATED_UNIT.search(preamble)
-            unit = unit.strip("[]()") or (found[1] if found else "")
-            self.columns.append(Channel(name or str(i + 1), rate or None, unit or None))
-        rows = _rows_only("\n".join([*head[layout.start :], ""]))
-        self.head = self._parse(rows, list(range(len(self.columns))))
-
-    def _parse(self, text: str, wanted: list[int]) -> list[Cells]:
-        separator, widths = self._layout.separator, self._layout.widths
+        separator, widths = self._shape.separator, self._shape.widths
         if separator == " ":
             text = re.sub("  +", " ", text.replace("\t", " "))
             text = text.replace("\n ", "\n").replace(" \n", "\n").lstrip(" ")
@@ -138,47 +194,8 @@ class Delimited(_Text):
         return [pa.array([r[i] if i < len(r) else None for r in rows], pa.string()) for i in wanted]
 
 
-class JsonLines(_Text):
-    def __init__(self, lines: Lines, begun: Iterator[str], head: list[dict[str, str]]) -> None:
-        super().__init__(lines, begun, 0)
-        names = list(dict.fromkeys(chain.from_iterable(head)))[:MAX_COLUMNS]
-        self.decimal = "."
-        self.columns = [Channel(name) for name in names]
-        self.head = _columns(head, names)
-
-    def _parse(self, text: str, wanted: list[int]) -> list[Cells]:
-        names = [self.columns[i].name for i in wanted]
-        with suppress(pa.ArrowException, KeyError):  # raised unless the records are all alike
-            if text.startswith("{"):
-                options = pa.json.ReadOptions(use_threads=False)
-                table = flattened(pa.json.read_json(pa.BufferReader(text.encode()), options))
-                return [table[name].combine_chunks().cast(pa.string()) for name in names]
-        return _columns([_record(line) for line in text.split("\n")[:-1]], names)
-
-
-def _rows_only(text: str) -> str:
-    return _NOT_ROWS.sub("", f"\n{text}")[1:]
-
-
-def _record(line: str) -> dict[str, str]:
-    """The fields of a JSON object as text, with dotted names for nested ones."""
-
-    def fields(value: Any, name: str) -> Iterator[tuple[str, str]]:
-        if isinstance(value, dict):
-            for key, inner in value.items():
-                yield from fields(inner, f"{name}.{key}" if name else key)
-        elif isinstance(value, str):
-            yield name, value.encode(errors="replace").decode()
-        elif name:
-            yield name, "" if value is None else json.dumps(value).removesuffix(".0")
-
-    line = line.strip(", \t")
-    line = line[:-1].rstrip(", ") + "}" if line.endswith("}") else line  # a comma left at the end
-    try:
-        return dict(fields(json.loads(line), "")) if line.startswith("{") else {}
-    except (ValueError, RecursionError):
-        return {}
-
-
-def _columns(records: list[dict[str, str]], names: list[str]) -> list[Cells]:
-    return [pa.array([record.get(name) for record in records], pa.string()) for name in names]
+def _after(pieces: Iterable[str], lines: int) -> Iterator[str]:
+    for piece in pieces:
+        *passed, piece = piece.split("\n", lines)
+        lines -= len(passed)
+        yield piece

@@ -1,8 +1,9 @@
-"""A table's column of times. What one cell leaves open, its unit or order, the others settle."""
+"""A table's times. What one cell leaves open, its unit or order, the others settle."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_mc._common.arrays import Floats
-from stream_mc.config.recording import unit_seconds
-from stream_mc.recordings.numbers import Numbers, texts
-from stream_mc.recordings.source import Cells, Channel
+from stream_mc.config.recording import RecordingSettings, unit_seconds
+from stream_mc.recordings.columns import DATE_WORDS, Columns, has_word
+from stream_mc.recordings.numbers import Numbers, matches, texts
+from stream_mc.recordings.source import Cells, Channel, Source
+from stream_mc.recordings.time_columns import MIDNIGHT, TimeColumns, unreadable_times
 from stream_mc.recordings.times import (
     DAY,
+    INTERVAL_END,
     ORDERS,
     is_unix,
     parts,
@@ -37,45 +41,133 @@ _UNIT_WORDS = {
 }
 _UNIX_UNITS = {1.0: "s", 1e3: "ms", 1e6: "us", 1e9: "ns"}
 _SPREADSHEET_1970 = 25_569
-_LOGGER_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600]
+_CLOCK_INTERVAL = r"\d\d?:\d\d[-–]\d\d?:\d\d"
+_SECONDS: dict[str, Callable[[Floats], Floats]] = {
+    "day of year": lambda days: (days - 1) * DAY,
+    "hour": lambda hours: hours * 3600,
+    "hhmm": lambda packed: packed // 100 * 3600 + packed % 100 * 60,
+    "hhmmss": lambda packed: packed // 10_000 * 3600 + packed // 100 % 100 * 60 + packed % 100,
+    "minute": lambda minutes: minutes * 60,
+    "second": lambda seconds: seconds,
+}
+"""What a column of each of these roles adds to the date."""
 
 
-def has_word(name: str, words: str) -> bool:
-    """Whether one of the words of a name, such as `timeMs` or `time [ms]`, fits a pattern."""
-    parts = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return any(re.fullmatch(words, part) for part in parts)
+class Timeline:
+    """Reads the times of a table from the columns that hold them."""
 
+    def __init__(
+        self, found: TimeColumns, columns: Columns, source: Source, settings: RecordingSettings
+    ) -> None:
+        self.columns, self._found = list(found.values()), found
+        self.name = " and ".join(repr(columns.channels[i].name) for i in self.columns)
+        head = dict(enumerate(source.head or []))
+        self._added = {role: columns.numbers(i) for role, i in found.items() if role in _SECONDS}
+        written = [i for role, i in found.items() if role not in _SECONDS]
+        self._has_intervals = any(
+            columns.mostly(i, f".*\\d{INTERVAL_END}|{_CLOCK_INTERVAL}") for i in written
+        )
+        self._read: Counted | Stamped
+        if (i := found.get("count")) is not None:
+            self._read = Counted(
+                columns.channels[i], head[i], columns.numbers(i), settings.time_unit
+            )
+        else:
+            blocks = (dict(zip(written, cells, strict=True)) for cells in source.read(written))
+            whole = None if source.is_live else map(self.written, blocks)
+            self._read = Stamped(self.written(head), whole, settings.date_order)
+        self.dated, self.note = self._read.dated, self._read.note
+        self.first, _ = self._times(copy(self._read), head)
+        """The times of the first rows."""
+        text = texts(self.written(head))
+        unread = np.isnan(self.first) & matches(text, r".*\d.*")
+        if unread.sum() > len(unread) / 4 + 1 or np.isnan(self.first).all():
+            example = text[int(unread.argmax())].as_py()
+            raise unreadable_times(self.name, example)
 
-def _has_logger_step(days: Floats) -> bool:
-    """Whether these numbers, as days, are a usual interval apart. As seconds it is an odd one."""
-    step = np.median(np.diff(days)) * DAY if len(days) > 2 else 0
-    return bool(np.isclose(step, _LOGGER_STEPS, rtol=0.005).any())
+    def __call__(self, cells: dict[int, Cells]) -> Times:
+        return self._times(self._read, cells)
+
+    def written(self, cells: dict[int, Cells]) -> Cells:
+        """The columns as one, but for those that count days, hours and so on."""
+        found = {role: cells[i] for role, i in self._found.items() if role not in _SECONDS}
+        if len(self._found) == 1 and not self._has_intervals:
+            return cells[self.columns[0]]
+        text = {role: texts(column) for role, column in found.items()}
+        for role in text if self._has_intervals else ():
+            ends = rf"(?i){INTERVAL_END}$|^(\d\d?:\d\d)[-–]\d\d?:\d\d$"
+            text[role] = pc.replace_substring_regex(text[role], ends, r"\1")
+        if "year" in text:
+            year = text.pop("year")
+            for short, century in [(r"^([0-6]\d)$", "20"), (r"^([7-9]\d)$", "19")]:
+                year = pc.replace_substring_regex(year, short, century + r"\1")
+            fields = [year, text.pop("month", "01"), text.pop("day", "01")]
+            padded = [
+                pc.utf8_lpad(pc.replace_substring_regex(f, r"\.0*$", ""), 2, "0") for f in fields
+            ]
+            text = {"date": pc.binary_join_element_wise(*padded, "-")} | text
+        elif "date" in text:
+            text["date"] = pc.replace_substring_regex(text["date"], f"(?i){MIDNIGHT}$", "")
+        return pc.binary_join_element_wise(*text.values(), " ")
+
+    def _times(self, read: "Counted | Stamped", cells: dict[int, Cells]) -> Times:
+        times, offsets = read(self.written(cells))
+        for role, numbers in self._added.items():
+            times = times + _SECONDS[role](numbers(cells[self._found[role]]))
+        return times, offsets
 
 
 class Counted:
     """Times written as numbers. Their unit is stated, or follows from their size."""
 
     def __init__(self, column: Channel, head: Cells, numbers: Numbers, unit: str | None) -> None:
-        self._numbers, self._origin = numbers, 0.0
-        first = np.nan_to_num(numbers(head))
-        size = np.abs(first).max(initial=0)
-        stated = f"{column.name} {column.unit or ''} {numbers.after}"
+        self._numbers, self._decimals = numbers, 4
+        first = numbers(head)
+        first = first[np.isfinite(first)]
+        size = float(np.median(first)) if len(first) else 0.0
+        stated = f"{column.name} {column.unit or ''}"
         unit = unit or next(
             (u for u, words in _UNIT_WORDS.items() if has_word(stated, words)), None
         )
-        are_days = has_word(column.name, "date.*") or _has_logger_step(first)
-        if 20_000 < size < 80_000 and (unit == "d" or (are_days and not unit)):
-            unit, self._origin = "d", _SPREADSHEET_1970
+        self._are_days = bool(len(first) and 20_000 < first.min() <= first.max() < 80_000) and (
+            unit == "d" or (not unit and _step_as_days(first, has_word(column.name, DATE_WORDS)))
+        )
         unit = unit or _UNIX_UNITS[per_second(size)]
         self._unit = unit_seconds(unit)
-        self.dated = bool(self._origin or is_unix(size * self._unit))
-        self.note = f"in {unit}"
+        self.dated = self._are_days or is_unix(size * self._unit)
+        self.note = "as a spreadsheet's days" if self._are_days else f"in {unit}"
 
     def __call__(self, cells: Cells) -> Times:
-        times = (self._numbers(cells) - self._origin) * self._unit
-        if self._origin:
-            return times.round(3), None
+        counts = self._numbers(cells)
+        counts = np.where(np.abs(counts) < 1e30, counts, np.nan)
+        if self._are_days:
+            return self._from_days(counts), None
+        times = counts * self._unit
         return times, np.where(np.isnan(times), np.nan, 0.0) if self.dated else None
+
+    def _from_days(self, days: Floats) -> Floats:
+        """A time that is a whole minute or second, for all that its decimals tell, is made one."""
+        while self._decimals < 9 and (np.abs(days.round(self._decimals) - days) > 1e-10).any():
+            self._decimals += 1
+        times, doubt = (days - _SPREADSHEET_1970) * DAY, DAY * 10.0**-self._decimals / 2
+        rounded = [(times / grain).round() * grain for grain in (60, 1)]
+        return np.select([abs(r - times) <= doubt for r in rounded], rounded, times.round(3))
+
+
+def _step_as_days(counts: Floats, is_named_date: bool) -> bool:
+    """Whether numbers near 45,000 are a spreadsheet's days, and not the seconds of a day.
+
+    A step such as 0.004, which is round as it stands but no whole quarter hour, is in seconds. So
+    is one above 1, unless it is a week or a month.
+    """
+    steps = np.abs(np.diff(counts))
+    if is_named_date or not steps.any():
+        return is_named_date or 40_000 < counts[0] < 50_000
+    step = float(np.median(steps[steps > 0]))
+    if step >= 1:
+        return 30_000 < counts[0] < 52_000 and step in (1, 7, 30.5, 31)
+    is_round = np.allclose(steps, step) and np.isclose(step, round(step, 3))
+    return bool(not is_round or np.isclose(step * 96, round(step * 96)))
 
 
 class Stamped:

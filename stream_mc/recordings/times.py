@@ -33,7 +33,7 @@ DATE = (
     rf"|{_ORDINAL}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}|{_MONTH}[-/ ] ?{_ORDINAL},?[-/ ]{_YEAR}"
     rf"|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?|{_MONTH}[- ]\d{{4}}|(?:1[89]|2\d)\d\d[-/][01]\d)"
 )
-PACKED_DATE = r"(?:19|20)\d\d[01]\d[0-3]\d"
+PACKED_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _HALF = rf"{_SPACE}?[ap]\.?{_SPACE}?m\.?"
 CLOCK = rf"(?:\d+ days?,? )?\d{{1,3}}:\d\d?(?::\d\d?)?(?:[.,:]\d+)?(?:{_HALF})?|\d\d?\.\d\d\.\d\d"
 _CLOCK_BY_DATE = (
@@ -53,6 +53,8 @@ _FORMS = [
 ]
 STAMP = rf"\[?(?:{re.sub(r'[?]P<[a-z]+>', '?:', '|'.join(_FORMS))})\]?"
 """What cannot be taken for anything but a time."""
+INTERVAL_END = rf" [-–] (?:{DATE} )?(?:{CLOCK})(?: \(.*\))?"
+"""What follows a time where a row covers an interval."""
 PACKED = rf"(?P<date>{PACKED_DATE})(?P<clock>(?:[0-2]\d(?:[0-5]\d){{0,2}})?)(?P<zone>z?)"
 """Digits alone, which may as well be a number."""
 

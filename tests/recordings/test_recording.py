@@ -1,14 +1,12 @@
 """Choosing columns, inputs, and the formats that are not text."""
 
-import edfio
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import wfdb
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stream_mc.recordings import Channel, binary, lines, signals
+from stream_mc.recordings import Channel, binary, lines
 from tests.recordings.reading import read, whole
 
 TABLE = """time,seq,Temp in,Temp out,response time,site
@@ -22,7 +20,6 @@ WAVE = np.round(np.sin(np.arange(400) / 5), 2)
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(signals, "BLOCK_SAMPLES", 64)
     monkeypatch.setattr(binary, "BLOCK_SAMPLES", 64)
 
 
@@ -59,50 +56,6 @@ def test_inputs_lag_within_their_key_and_across_blocks(tmp_path, monkeypatch):
     text = "k,y,u\n" + "".join(f"{'ab'[i % 2]},{i % 5},{i}\n" for i in range(50))
     _, block = read(tmp_path, text, columns="y", inputs="u", key="k")
     assert_array_equal(block.inputs["u"], [np.nan, np.nan, *range(48)])
-
-
-@pytest.fixture
-def record(tmp_path):
-    slow = np.where(np.arange(200) == 7, np.nan, WAVE[:200] * 50)
-    wfdb.wrsamp(
-        "rec", 100, ["mV", "mmHg"], ["II", "ABP"], e_p_signal=[WAVE, slow], samps_per_frame=[2, 1],
-        fmt=["16", "16"], adc_gain=[100, 10], baseline=[0, 0], write_dir=str(tmp_path),
-    )  # fmt: skip
-    return tmp_path / "rec.hea", slow
-
-
-@pytest.mark.parametrize("name", ["rec.hea", "rec.dat", "rec"])
-def test_wfdb_channels_keep_their_rates_and_units(record, name):
-    path, slow = record
-    recording, blocks = whole(path.with_name(name), columns="all")
-    assert recording.channels == [Channel("II", 200, "mV"), Channel("ABP", 100, "mmHg")]
-    assert {path, path.with_suffix(".dat")} <= set(recording.files)
-    assert_allclose(blocks[0].values, WAVE)
-    assert_allclose(blocks[1].values, slow)
-
-
-def test_an_input_at_another_rate_never_comes_from_the_future(record):
-    path, slow = record
-    assert_allclose(whole(path, inputs="II")[1][0].inputs["II"][1:], WAVE[::2][:-1])
-    assert_allclose(whole(path, inputs="ABP")[1][0].inputs["ABP"][1:], slow.repeat(2)[:-1])
-
-
-def test_wfdb_segments(record):
-    path, _ = record
-    path.with_name("both.hea").write_text("both/2 2 100 400\nrec 200\nrec 200\n")
-    assert_allclose(whole(path.with_name("both.hea"), columns="II")[1][0].values, [*WAVE, *WAVE])
-
-
-def test_edf(tmp_path):
-    channels = [
-        edfio.EdfSignal(WAVE, 40, label="EEG", physical_dimension="uV"),
-        edfio.EdfSignal(WAVE[:10], 1, label="Temp"),
-    ]
-    edfio.Edf(channels, annotations=[edfio.EdfAnnotation(1, None, "x")]).write(tmp_path / "a.edf")
-    recording, blocks = whole(tmp_path / "a.edf", columns="all")
-    assert recording.channels == [Channel("EEG", 40, "uV"), Channel("Temp", 1)]
-    assert_allclose(blocks[0].values, WAVE, atol=1e-4)
-    assert_allclose(blocks[1].values, WAVE[:10], atol=1e-4)
 
 
 def test_parquet(tmp_path):
@@ -149,3 +102,58 @@ def test_npy_is_never_unpickled(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}, {}]))
     with pytest.raises(ValueError, match="Python objects"):
         whole(tmp_path / "a.npy")
+
+
+UNUSED = {
+    "uuid": pa.array([bytes([200 + i]) * 16 for i in range(4)], pa.binary(16)).cast(pa.uuid()),
+    "map": pa.array([[("a", 1)]] * 4, pa.map_(pa.string(), pa.int8())),
+    "records": pa.array([[{"a": b"\xff"}]] * 4),
+    "null": pa.nulls(4),
+    "json": pa.array(["{}"] * 4, pa.json_()),
+    "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((4, 2))),
+    "half": pa.array(np.ones(4, "f2")),
+    "decimal": pa.array([1, 2, 3, 4], pa.decimal128(30, 2)),
+    "duration": pa.array([9, 2, 7, 1], pa.duration("s")),
+    "clock": pa.array([9, 2, 7, 1], pa.time32("s")),
+    "far date": pa.array([2**62] * 4, pa.timestamp("ms")),
+    "coded bytes": pa.array([b"\xff"] * 4).dictionary_encode(),
+}
+
+
+@pytest.mark.parametrize("kind", UNUSED)
+def test_an_unused_column_of_any_type_is_harmless(tmp_path, kind):
+    columns = {"x": UNUSED[kind], "at": pa.array(range(4), pa.timestamp("s")), "v": WAVE[:4]}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    _, (block,) = whole(tmp_path / "a.parquet", columns="v")
+    assert (block.values.tolist(), block.times.tolist()) == (WAVE[:4].tolist(), [0, 1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("keys", "names"),
+    [
+        (pa.array([b"pump", b"\xff\0", b"\xfe\0"]), ["pump", "0xff00", "0xfe00"]),
+        (pa.array([b"\0", b" ", b"a"], pa.binary(1)), ["0x00", "0x20", "a"]),
+        (pa.array([2**63, 2**63 + 1], pa.uint64()), [str(2**63), str(2**63 + 1)]),
+        (UNUSED["uuid"][:1], ["c8c8c8c8-c8c8-c8c8-c8c8-c8c8c8c8c8c8"]),
+    ],
+)
+def test_keys_of_any_type_stay_apart(tmp_path, keys, names):
+    pq.write_table(pa.table({"k": keys, "v": WAVE[: len(keys)]}), tmp_path / "a.parquet")
+    assert whole(tmp_path / "a.parquet", key="k", columns="v")[1][0].keys.tolist() == names
+
+
+@pytest.mark.parametrize("columns", ["ecg", ()])
+def test_a_list_column_is_refused_by_name(tmp_path, columns):
+    pq.write_table(pa.table({"ecg": [[1.0, 2.0]] * 3}), tmp_path / "a.parquet")
+    np.save(tmp_path / "a.npy", np.zeros(3, [("ecg", float, 2)]))
+    (tmp_path / "a.jsonl").write_text('{"ecg": [1, 2]}\n' * 3)
+    for name in ("a.parquet", "a.npy", "a.jsonl"):
+        with pytest.raises(ValueError, match="'ecg' holds a list"):
+            whole(tmp_path / name, columns=columns)
+
+
+@pytest.mark.parametrize(("unit", "step"), [("m", 60), ("h", 3600), ("D", 86_400), ("15m", 900)])
+def test_npy_times_in_any_unit(tmp_path, unit, step):
+    times = np.arange(400).astype(f"M8[{unit}]")
+    np.save(tmp_path / "a.npy", np.rec.fromarrays([times, WAVE], names="at,y"))
+    assert_array_equal(whole(tmp_path / "a.npy")[1][0].times, np.arange(400) * step)

@@ -133,7 +133,7 @@ def test_a_stated_rate_and_unit_are_kept(tmp_path):
 def test_gzip_and_other_encodings(tmp_path):
     text = "n,temp °C\n" + ROWS
     assert read(tmp_path, gzip.compress(text.encode()), "a.CSV.GZ")[1].values.tolist() == VALUES
-    assert read(tmp_path, text.encode("latin-1"))[1].values.tolist() == VALUES
+    assert read(tmp_path, text.encode("cp1252"), encoding="cp1252")[1].values.tolist() == VALUES
     assert read(tmp_path, text.encode("utf-16"), encoding="utf-16")[1].values.tolist() == VALUES
 
 
@@ -166,11 +166,11 @@ def test_labels(tmp_path, text, labels):
         ("time,temp\n", "a.csv", "no rows of numbers"),
         ("state\non\noff\n", "a.csv", "pass --labels"),
         ("n,v\n1,2\n".encode("utf-16"), "a.csv", "--encoding utf-16"),
-        ('[{"v": 1}, {"v": 2}]', "a.json", "one JSON document"),
-        ('{\n "v": [\n  1,\n  2\n ]\n}', "a.json", "one JSON document"),
+        ("n,°C\n1,2\n".encode("cp1252"), "a.csv", "not UTF-8 text at .* --encoding"),
+        (b"v\n" + b"1.5\n" * 2**19 + b"\x962\n", "a.csv", "--encoding"),
         (gzip.compress(ROWS.encode() * 99)[:-9], "a.csv.gz", "damaged"),
         (b"7" * (lines.LONGEST_LINE + 1), "a.csv", "a line of over"),
-        (b"PK", "a.xlsx", "export it as CSV"),
+        (b"PK", "a.zip", "export it as CSV"),
     ],
     ids=range(9),
 )
@@ -199,3 +199,33 @@ def test_what_later_rows_put_in_doubt_is_refused(tmp_path, text, message):
 def test_an_overlong_line_on_a_pipe_costs_only_that_line(monkeypatch, row):
     text = "".join(map(row.format, [1.5, 2.5, "7" * 2 * lines.LONGEST_LINE, 3.5]))
     assert_array_equal(piped(monkeypatch, text)[1].values, [1.5, 2.5, NAN, 3.5])
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "unit"),
+    [
+        (["950 W", "1.1 kW", "2.07 kW", "0 W", "0.5 MW"], [950, 1100, 2070, 0, 500_000], "W"),
+        (["1,5 kWh", "900 Wh", "2 kWh"], [1500, 900, 2000], "Wh"),
+        (["12mV", "950µV", "14mV", "900 uV"], [12, 0.95, 14, 0.9], "mV"),
+        (["1\xa0200\xa0W", "-2\xa0kW", "7\xa0W"], [1200, -2000, 7], "W"),
+        (["900 ms", "1.5 s", "2 min"], [0.9, 1.5, 120], "s"),
+        (["512 B", "2 KiB", "1 kB"], [512, 2048, 1000], "B"),
+        (
+            ["950", "990", "999", "1.2 K", "1.3 K", "1.1 K", "2 Mil"],
+            [950, 990, 999, 1200, 1300, 1100, 2e6],
+            None,
+        ),
+        (["290 K", "291 K", "290"], [290, 291, 290], "K"),
+        (["5 W", "6 V", "7 W"], [5, NAN, 7], "W"),
+    ],
+)
+def test_one_quantity_at_several_scales(tmp_path, cells, values, unit):
+    text = "n;v\n" + "".join(f"{i};{cell}\n" for i, cell in enumerate(cells))
+    recording, block = read(tmp_path, text, columns="v")
+    assert_array_equal(block.values, values)
+    assert recording.channels[0].unit == unit
+
+
+def test_a_cell_is_brought_to_the_unit_in_its_header(tmp_path):
+    recording, block = read(tmp_path, "n;v [kW]\n1;2\n2;900 W\n3;1\n", columns="v")
+    assert (recording.channels[0].unit, block.values.tolist()) == ("kW", [2, 0.9, 1])

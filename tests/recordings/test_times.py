@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stream_mc.recordings import lines
-from tests.recordings.reading import read
+from tests.recordings.reading import piped, read
 
 MOMENTS = [datetime(2023, 4, 5, 0, 30, tzinfo=UTC) + timedelta(hours=6 * i) for i in range(9)]
 SECONDS = [moment.timestamp() for moment in MOMENTS]
@@ -99,26 +99,28 @@ def test_packed_dates_and_unnamed_unix_times(tmp_path):
     assert read(tmp_path, table(SECONDS).split("\n", 1)[1])[1].times.tolist() == SECONDS
 
 
-def test_newest_first_is_refused(tmp_path):
-    text = table(reversed(MOMENTS))
-    with pytest.raises(ValueError, match="run backwards"):
-        read(tmp_path, text)
-    assert read(tmp_path, text, time="none")[1].times is None
-
-
 def test_the_usual_step_ignores_jitter_and_gaps(tmp_path):
     times = np.delete(60 * np.arange(200) + np.arange(200) % 3, [5, 6, 90])
     assert read(tmp_path, table(times, "time"))[0].usual_step == 60
 
 
-@pytest.mark.parametrize(("step", "seconds"), [(1 / 24, 3600), (1 / 288, 300), (0.004, 0.004)])
-def test_a_logging_interval_tells_a_spreadsheets_days_from_seconds(tmp_path, step, seconds):
-    recording, _ = read(tmp_path, table((f"{45_363.5 + i * step:.9f}" for i in range(9)), "time"))
-    assert (recording.usual_step, recording.dated) == (pytest.approx(seconds), seconds > 1)
+@pytest.mark.parametrize("decimals", [5, 6, 10])
+@pytest.mark.parametrize("step", [10, 420, 1200, 7200, 21_600, 43_200, 86_400, 604_800])
+def test_spreadsheet_days_at_any_step(tmp_path, step, decimals):
+    seconds = [SECONDS[0] - 1800 + step * i for i in range(12)]
+    text = table((f"{s / 86_400 + 25_569:.{decimals}f}" for s in seconds), "time")
+    recording, block = read(tmp_path, text)
+    assert (recording.dated, block.times.tolist(), block.offsets) == (True, seconds, None)
+
+
+@pytest.mark.parametrize("step", [0.004, 0.01, 0.1, 20])
+def test_seconds_of_the_day_are_no_spreadsheets_days(tmp_path, step):
+    recording, _ = read(tmp_path, table((f"{45_363.5 + i * step:.3f}" for i in range(9)), "time"))
+    assert (recording.usual_step, recording.dated) == (pytest.approx(step), False)
 
 
 @pytest.mark.parametrize(
-    "spelling", ["%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%d_%H%M"]
+    "spelling", ["%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%d_%H%M", "%Y%m%d:%H%M"]
 )
 def test_digits_alone(tmp_path, spelling):
     text = table((moment.strftime(spelling) for moment in MOMENTS), "timestamp")
@@ -144,3 +146,121 @@ def test_each_row_keeps_its_offset(tmp_path):
     assert read(tmp_path, table(times[2:]))[1].offsets is None
     assert read(tmp_path, table(["2023-03-26T01:01Z"]))[1].offsets.tolist() == [0]
     assert set(read(tmp_path, table(SECONDS, "time"))[1].offsets) == {0}
+
+
+def fields(names, spelling, hours=6):
+    moments = [datetime(2023, 12, 30, tzinfo=UTC) + timedelta(hours=hours * i) for i in range(60)]
+    text = table((moment.strftime(spelling) for moment in moments), names)
+    return text, [moment.timestamp() for moment in moments]
+
+
+@pytest.mark.parametrize(
+    ("names", "spelling", "hours"),
+    [
+        ("#YY;MM;DD;hh;mm", "%Y;%m;%d;%H;%M", 0.5),
+        ("YY;MM;DD;hh", "%y;%m;%d;%H", 1),
+        ("YEAR;MO;DY;HR", "%Y;%-m;%-d;%-H", 1),
+        ("Day;Month;Year;Hour;Minute;Second", "%d;%m;%Y;%H;%M;%S", 0.0125),
+        ("year;month;day;hour", "%Y.0;%-m.0;%-d.0;%-H.0", 6),
+        ("Year;Month;Day", "%Y;%b;%d", 24),
+        ("Year;Month;Day;Time", "%Y;%m;%d;%H:%M", 0.5),
+        ("Year;DOY;Hour_Minute", "%Y;%j;%-H%M", 0.5),
+        ("Date;Hour", "%Y-%m-%d;%-H", 1),
+        ("Date;Time", "%Y%m%d;%H%M", 0.5),
+        ("Date;Time", "%Y%m%d;%H%M%S", 0.5),
+        ("Time;Date", "%I:%M %p;%d.%m.%Y", 6),
+        ("Date;Time", "%Y-%m-%d 00:00:00;%H:%M:%S", 6),
+        ("Date;Period", "%d/%m/%Y;%H:%M-%H:59", 1),
+        ("MTU", "%d.%m.%Y %H:%M - %d.%m.%Y %H:59", 1),
+        ("MESS_DATUM", "%Y%m%d%H", 1),
+        ("start;time", "2020-01-01T00:00:00Z;%FT%TZ", 1),
+        ("firmware;created_at", "1.2.30;%s", 1),
+        ("date;level;sunrise", "%F;;07:%d", 24),
+    ],
+)
+def test_times_in_several_columns(tmp_path, names, spelling, hours):
+    text, seconds = fields(names, spelling.replace("%s", "@"), hours)
+    for second in seconds:
+        text = text.replace("@", str(int(second)), 1)
+    recording, block = read(tmp_path, text)
+    assert (recording.dated, block.times.tolist()) == (True, seconds)
+
+
+def test_fields_without_names(tmp_path):
+    text, seconds = fields("", "%Y;%m;%d;%H", 2)
+    assert read(tmp_path, text.split("\n", 1)[1])[1].times.tolist() == seconds
+
+
+def test_a_signal_with_a_fields_name_stays_a_signal(tmp_path):
+    text = "year,month,day,min\n2023,1,1,4\n2023,1,2,9\n2023,1,3,2\n"
+    recording, block = read(tmp_path, text)
+    assert (recording.usual_step, block.values.tolist()) == (86_400, [4, 9, 2])
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"),
+    [("when", "%d.%m.%Y %H:%M"), ("date;time", "%F;%T"), ("date;hour", "%F;%H")],
+)
+def test_hour_24_is_the_next_midnight(tmp_path, name, spelling):
+    day = datetime(2023, 1, 31)
+    times = [(day + timedelta(hours=h)).strftime(spelling) for h in (22, 23, 25)]
+    times.insert(2, day.strftime(spelling.replace("%T", "24:00:00").replace("%H", "24")))
+    assert np.diff(read(tmp_path, table(times, name))[1].times).tolist() == [3600] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"),
+    [
+        ("time", "%Y-W%W-%w+%H"),
+        ("x", "%b %d %H:%M:%S"),
+        ("x", "%Y~%j~%H"),
+        ("date;time", "%F;%H Uhr %M"),
+        ("date;time", "day %j;%T"),
+        ("time", "%Y-19-%d %H:%M"),
+    ],
+)
+def test_times_that_cannot_be_read_are_never_ignored(tmp_path, name, spelling):
+    text = table((moment.strftime(spelling) for moment in MOMENTS), name)
+    with pytest.raises(ValueError, match="holds no times that can be read, such as"):
+        read(tmp_path, text, columns="y")
+    assert len(read(tmp_path, text, columns="y", time="none")[1]) == len(MOMENTS)
+
+
+def test_a_garbled_time_is_counted_and_many_are_refused(tmp_path):
+    times = [MOMENTS[0] + timedelta(minutes=i) for i in range(1100)]
+    assert read(tmp_path, table([*times[:9], "20x3", times[9]]))[0].unreadable == {
+        "when": (1, "20x3")
+    }
+    with pytest.raises(ValueError, match="such as 'noon 1'"):
+        read(tmp_path, table([*times, *["noon 1"] * 1500]))
+
+
+@pytest.mark.parametrize(
+    ("names", "spelling"),
+    [("when", "%F %T"), ("when", "%d/%m/%Y %H:%M"), ("when", "%T"), ("yr;mo;dy;hr", "%Y;%m;%d;%H")],
+)
+def test_newest_first_is_read_in_time_order(tmp_path, monkeypatch, names, spelling):
+    monkeypatch.setattr(lines, "PIECE_BYTES", 256)
+    rows = [
+        (MOMENTS[0] + timedelta(hours=i)).strftime(f"{spelling};{i % 7};{i}\n") for i in range(400)
+    ]
+    settings = {"columns": "y", "inputs": "u"}
+    _, expected = read(tmp_path, f"{names};y;u\n" + "".join(rows), **settings)
+    recording, block = read(tmp_path, f"{names};y;u\n" + "".join(rows[::-1]), **settings)
+    np.testing.assert_equal(vars(block), vars(expected))
+    assert (recording.usual_step, recording.progress) == (3600, 1)
+
+
+@pytest.mark.parametrize("name", ["time", "t", "ts", "dt"])
+def test_falling_unix_times_within_each_key(tmp_path, name):
+    rows = [f"{key},{time:.0f},{i}\n" for key in "abc" for i, time in enumerate(SECONDS[2::-1])]
+    _, block = read(tmp_path, f"k,{name},y\n" + "".join(rows), key="k", columns="y")
+    assert (block.times.tolist(), block.values.tolist()) == (SECONDS[:3] * 3, [2, 1, 0] * 3)
+
+
+def test_what_cannot_be_turned_round_is_refused(tmp_path, monkeypatch):
+    days = [f"2023-01-{day} {hour}:00" for day in range(28, 20, -1) for hour in range(10, 20)]
+    with pytest.raises(ValueError, match=r"days run backwards.*sort it by time$"):
+        read(tmp_path, table(days))
+    with pytest.raises(ValueError, match="run backwards; give it as a file"):
+        piped(monkeypatch, table(MOMENTS[0] - timedelta(hours=i) for i in range(50)))
