@@ -130,12 +130,16 @@ class Columns:
 
     def is_stamp(self, i: int) -> bool:
         """It holds dates or times of day. Digits alone need a name or a place that says so."""
+        if pa.types.is_temporal(self._head[i].type):
+            return True
+        if matches(self.texts[i], r"-?\d{0,7}(?:\.\d*)?").all():  # as most columns are
+            return False
         name, pattern = self.channels[i].name, f"{STAMP}(?:{INTERVAL_END})?"
         if has_word(name, f"{DATE_WORDS}|{TIME_WORDS}|t|ts|yyyymmdd.*"):
             pattern += f"|{PACKED}"
         elif i == 0:
             pattern += rf"|{PACKED_DATE}[0-2]\d(?:[0-5]\d){{1,2}}z?"
-        return pa.types.is_temporal(self._head[i].type) or self.mostly(i, pattern)
+        return self.mostly(i, pattern)
 
     def is_duration(self, i: int) -> bool:
         return bool(pa.types.is_duration(self._head[i].type))

@@ -7,10 +7,10 @@ Every line is then a row, a line of names, or something else, and lines of names
 import csv
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
-from functools import lru_cache
-from itertools import chain
+from functools import cached_property, lru_cache
+from itertools import chain, takewhile
 
 from stream_mc.recordings.numbers import MISSING, QUANTITY
 from stream_mc.recordings.times import INTERVAL_END, STAMP
@@ -21,6 +21,8 @@ NOT_A_ROW = r"[ \t,;|]*|[ \t]*(?:#(?!N/A|[A-Z/0]+[!?])|%|//|```).*|sep=."
 """An empty line or a comment. A spreadsheet's #DIV/0! is a cell."""
 _FEW = 30
 """A run of like rows that is shorter than this may be settings or a summary."""
+_TELLING_COLUMNS = 24
+"""So many columns of values are enough to tell a row from any other line."""
 
 Row = list[str]
 Kind = Enum("Kind", ["BLANK", "NUMBER", "STAMP", "WORD"])
@@ -38,6 +40,8 @@ def split(line: str, separator: str) -> Row:
 
 
 def kind_of(cell: str) -> Kind:
+    if cell.lstrip("-").replace(".", "", 1).isdecimal():
+        return Kind.NUMBER
     return _short_kind(cell) if len(cell) < 100 else Kind.WORD
 
 
@@ -57,12 +61,16 @@ class Shape:
     kinds: list[Kind]
     words: list[set[str]]
     """For each column, the words that return in it: labels, or marks for a missing value."""
+    keys: set[str]
+    """The words that begin several rows, where rows begin with a word."""
 
     def is_row(self, row: Row) -> bool:
         """It has times where the table has them or, failing times, it begins with its numbers."""
         found = self._found(row)
         if len(row) < self.widths[0] or not found:
             return False
+        if row[0] in self.keys:
+            return True
         if stamps := [kind for usual, kind in found if usual == Kind.STAMP and kind != Kind.BLANK]:
             return stamps[0] == Kind.STAMP
         fits = [kind in (usual, Kind.BLANK) for usual, kind in found]
@@ -71,8 +79,7 @@ class Shape:
 
     def is_typical(self, row: Row) -> bool:
         """It is a row, and has nothing that sets it apart from the others."""
-        firsts = zip(row[:1], self.words, strict=False)
-        is_stranger = self.kinds[0] == Kind.WORD and any(w and c not in w for c, w in firsts)
+        is_stranger = bool(self.keys) and row[0] not in self.keys
         unused = (cell for cell, kind in zip(row, self.kinds, strict=False) if kind == Kind.BLANK)
         is_wider = any(row[self.widths[-1] :]) or any(kind_of(c) in VALUES for c in unused)
         return not (is_stranger or is_wider) and all(
@@ -90,13 +97,16 @@ class Shape:
         is_whole = len(row) in self.widths and all(u == k for u, k in self._found(row)[1:2])
         return bool(_MARKED_KEY.fullmatch(line)) and is_whole and self.is_row(["", *row[1:]])
 
+    @cached_property
+    def _value_columns(self) -> list[int]:
+        return [j for j, kind in enumerate(self.kinds) if kind in VALUES][:_TELLING_COLUMNS]
+
     def _found(self, row: Row) -> list[tuple[Kind, Kind]]:
         """The usual kind and this row's, for each column of values. A word that returns among
         values marks a missing one."""
         cells = [
-            (usual, kind_of(cell), cell in words)
-            for usual, words, cell in zip(self.kinds, self.words, row + [""] * len(self.kinds))  # noqa: B905
-            if usual in VALUES
+            (self.kinds[j], kind_of(cell := row[j] if j < len(row) else ""), cell in self.words[j])
+            for j in self._value_columns
         ]
         has_value = any(usual == kind for usual, kind, _ in cells)
         return [(u, Kind.BLANK if returns and has_value else kind) for u, kind, returns in cells]
@@ -116,7 +126,7 @@ def find_table(
     marked = [i for i in marked if shape.is_marked_row(lines[i])]
     keys = {split(lines[i], shape.separator)[0] for i in marked}
     if is_keyed and len(keys) < len(marked) and shape.kinds[0] != Kind.STAMP:
-        shape.kinds[0] = Kind.WORD  # as with the keys #7, 8 and 9
+        shape = replace(shape, kinds=[Kind.WORD, *shape.kinds[1:]])  # as with #7, 8 and 9
     if shape.kinds[0] == Kind.WORD:
         filled = sorted({*filled, *marked})
     rows = {i: split(lines[i], shape.separator) for i in filled}
@@ -134,24 +144,29 @@ def find_end(lines: list[str], shape: Shape, names: Row) -> int:
     """How many of a text's last lines belong to its table. The others are notes or a summary."""
     if not set(shape.kinds).intersection(VALUES):
         return len(lines)
-    end, count, is_apart, has_ended = len(lines), 0, False, False
+    end, count, width = len(lines), 0, 0
+    is_headed = is_apart = False
     for i in reversed(range(len(lines))):
         row = split(lines[i], shape.separator)
+        filled = list(filter(None, row))
         if _NOT_A_ROW.fullmatch(lines[i]) and not shape.is_marked_row(lines[i]):
-            is_apart = is_apart or not any(row)
+            is_apart = is_apart or (is_headed and not filled)
         elif shape.is_row(row) or shape.is_marked_row(lines[i]):
-            if has_ended and is_apart:  # what was counted is another table, set off under this
-                count = 0
-            if not count:
-                end = i + 1
-            count, has_ended, is_apart = count + 1, False, False
+            if is_apart or not count:  # any rows so far were another table, set off under this
+                end, count = i + 1, 0
+            count, width, is_headed, is_apart = count + 1, len(filled), False, False
             if count >= _FEW:
                 break
-        elif _are_same(row, names):
-            has_ended = False
-        elif count and not is_apart and len(shape.kinds) > 1:
-            has_ended = has_ended or (len(row) > 1 and all(kind_of(c) not in VALUES for c in row))
-    return end
+        elif len(filled) == width > 1 and not _are_same(row, names):
+            is_headed = is_headed or not any(kind_of(cell) in VALUES for cell in row)
+
+    def has_values(row: Row) -> bool:
+        return len(row) in shape.widths and any(kind_of(cell) in VALUES for cell in row)
+
+    # A sensor or a clock that fails near the end begins many rows with a word, or with one word.
+    failed = list(takewhile(has_values, (split(line, shape.separator) for line in lines[end:])))
+    is_table = len(failed) > _FEW / 3 or 2 * len({row[0] for row in failed}) <= len(failed)
+    return end + len(failed) * is_table
 
 
 def _long_run(lines: list[str]) -> list[str]:
@@ -191,7 +206,11 @@ def _shape(lines: list[str], separators: str, labels: bool) -> Shape:
     ]
     if labels:  # a word that returns is a label, and no name
         kinds = [Kind.WORD if found else kind for kind, found in zip(kinds, words, strict=True)]
-    return Shape(separator, range(min(usual), max(usual) + 1), kinds, words)
+    keyed = (
+        row for row in rows if kinds[0] == Kind.WORD and any(kind_of(c) in VALUES for c in row)
+    )
+    keys = {row[0] for row in keyed} & words[0]
+    return Shape(separator, range(min(usual), max(usual) + 1), kinds, words, keys)
 
 
 def _usual_kinds(rows: list[Row]) -> list[Kind]:

@@ -80,8 +80,11 @@ class Numbers:
         """The first cell that was neither a number nor a usual way to write a missing one."""
         self._decimal, self._likely = decimal, likely
         pattern = re.compile(rf"({_BEFORE})?{NUMBER}({_AFTER})?", re.IGNORECASE)
-        cells = [] if head is None else texts(head).to_pylist()
+        text = texts(pa.array([]) if head is None else head)
+        is_bare = matches(text, _PLAIN)
+        cells = text.filter(~is_bare).to_pylist()
         found = [m.groups("") for c in cells if len(c) < 100 and (m := pattern.fullmatch(c))]
+        found += [("", "")] * int(is_bare.sum())
         self.before = max(
             befores := Counter(b for b, _ in found), key=befores.__getitem__, default=""
         )

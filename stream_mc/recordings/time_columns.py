@@ -49,8 +49,12 @@ def find_time_columns(columns: Columns, wanted: str | int | None, taken: set[int
         i = columns.find(str(wanted))
         alone = {"stamp": i} if columns.is_stamp(i) else {"count": i}
         return next((option for option in options if i in option.values()), alone)
+    options = [option for option in options if not _is_constant(columns, option)]
     if len(columns.channels) > 1:
         options += [{"count": i} for i in free if columns.is_named_time(i)]
+    if not options and (year := _field(columns, "year", free)):
+        is_named = has_word(columns.channels[year["year"]].name, "year|yr|jahr")
+        options = [year] * (is_named and _distinct(columns, year) == len(columns.texts[0]) > 2)
     variety = [_distinct(columns, option) for option in options]
     found = next((o for o, n in zip(options, variety, strict=True) if 2 * n > max(variety)), {})
     if not found or (len(found) == 1 and {*found.values()} <= {*dates, *clocks}):
@@ -133,6 +137,13 @@ def _counts_on(values: Floats, role: str) -> bool:
     steps = np.diff(values)
     rises, falls = (steps > 0).sum(), (steps < 0).sum()
     return bool(role in ("minute", "second") or min(rises, falls) <= max(rises, falls) / 3)
+
+
+def _is_constant(columns: Columns, found: TimeColumns) -> bool:
+    """A firmware's 1.10.12 in every row is no date."""
+    is_named = any(has_word(columns.channels[i].name, TIME_WORDS) for i in found.values())
+    is_dotted = all(columns.mostly(i, r"\d\d?\.\d\d?\.\d\d") for i in found.values())
+    return is_dotted and not is_named and _distinct(columns, found) == 1
 
 
 def _distinct(columns: Columns, found: TimeColumns) -> int:

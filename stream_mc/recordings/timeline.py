@@ -42,6 +42,7 @@ _UNIT_WORDS = {
 _UNIX_UNITS = {1.0: "s", 1e3: "ms", 1e6: "us", 1e9: "ns"}
 _SPREADSHEET_1970 = 25_569
 _CLOCK_INTERVAL = r"\d\d?:\d\d[-–]\d\d?:\d\d"
+_MINUTES_AND_SECONDS = r"^(?P<a>.*\d):(?P<m>[0-5]\d):(?P<s>[0-5]\d(?:\.\d+)?)(?P<b>[^\d:.,].*|)$"
 _SECONDS: dict[str, Callable[[Floats], Floats]] = {
     "day of year": lambda days: (days - 1) * DAY,
     "hour": lambda hours: hours * 3600,
@@ -60,7 +61,8 @@ class Timeline:
         self, found: TimeColumns, columns: Columns, source: Source, settings: RecordingSettings
     ) -> None:
         self.columns, self._found = list(found.values()), found
-        self.name = " and ".join(repr(columns.channels[i].name) for i in self.columns)
+        *others, last = (repr(columns.channels[i].name) for i in self.columns)
+        self.name = f"{', '.join(others)} and {last}" if others else last
         head = dict(enumerate(source.head or []))
         self._added = {role: columns.numbers(i) for role, i in found.items() if role in _SECONDS}
         written = [i for role, i in found.items() if role not in _SECONDS]
@@ -91,7 +93,7 @@ class Timeline:
     def written(self, cells: dict[int, Cells]) -> Cells:
         """The columns as one, but for those that count days, hours and so on."""
         found = {role: cells[i] for role, i in self._found.items() if role not in _SECONDS}
-        if len(self._found) == 1 and not self._has_intervals:
+        if len(self._found) == 1 and "year" not in found and not self._has_intervals:
             return cells[self.columns[0]]
         text = {role: texts(column) for role, column in found.items()}
         for role in text if self._has_intervals else ():
@@ -233,8 +235,15 @@ def _dates(text: Cells, order: str) -> Times:
     with suppress(pa.ArrowInvalid):  # raised unless all are ISO 8601, in UTC or with no zone
         zone = "UTC" if pc.all(pc.ends_with(text, "Z")).as_py() else None
         return _typed(text.cast(pa.timestamp("ns", zone)))
-    moments = np.array([read_stamp(cell, order) for cell in text.to_pylist()]).reshape(-1, 2)
-    times, offsets = moments.T.copy()
+    # Without their minutes and seconds most rows are alike, so there are few to parse.
+    found = pc.extract_regex(text, _MINUTES_AND_SECONDS)
+    before, minutes, seconds, after = (pc.struct_field(found, i) for i in range(4))
+    hours = pc.coalesce(pc.binary_join_element_wise(before, after, ":00:00"), text)
+    hours = hours.dictionary_encode()
+    moments = np.array([read_stamp(hour, order) for hour in hours.dictionary.to_pylist()])
+    times, offsets = moments.reshape(-1, 2).T[:, hours.indices.to_numpy()]
+    for field, size in [(minutes, 60), (seconds, 1)]:
+        times = times + size * field.fill_null("0").cast(pa.float64()).to_numpy()
     return times, None if np.isnan(offsets).all() else offsets
 
 

@@ -44,10 +44,11 @@ _ZONE = (
     rf"{_SPACE}?(?:z|utc?|[a-z]{{1,4}}t|msk)?(?: ?[-+−]\d\d?(?::?\d\d)?)?"
     r"(?: ?\[[^\]]+\]| \([^)]+\)| [a-z]+/[a-z_/-]+| [a-z]{1,5}| [-+]\d{2,4})?(?: m=[-+][\d.]+)?"
 )
-_BETWEEN = rf"(?:[t_:]|,?{_SPACE}+(?:(?:at|[-@]) )?|,)"
+_BETWEEN = rf"(?:[t_]|,?{_SPACE}+(?:(?:at|[-@]) )?|,)"
 _FORMS = [
     rf"(?P<date>{DATE})(?:{_BETWEEN}(?P<clock>{_CLOCK_BY_DATE})(?P<zone>{_ZONE}))?",
-    rf"(?P<date>{PACKED_DATE})(?:{_BETWEEN}|-)(?P<clock>{_CLOCK_BY_DATE})(?P<zone>{_ZONE})",
+    rf"(?P<date>{PACKED_DATE})(?:{_BETWEEN}|[-:])(?P<clock>{_CLOCK_BY_DATE})(?P<zone>{_ZONE})",
+    rf"(?P<date>{DATE}):(?P<clock>\d\d:\d\d:\d\d(?:\.\d+)?)(?P<zone>{_ZONE})",
     rf"(?P<clock>{CLOCK})(?P<zone>{_ZONE})(?:,? (?P<date>{DATE}))?",
     rf"(?P<date>{_WEEKDAY}{_MONTH} +\d\d?) (?P<clock>{CLOCK})(?P<zone>{_ZONE}) (?P<year>\d{{4}})",
 ]

@@ -138,3 +138,14 @@ def test_names_and_a_rate_in_a_json_comment(tmp_path):
     recording, blocks = whole(tmp_path / "a.txt", columns=("CH1", "4"))
     assert recording.channels == [Channel("CH1", 200), Channel("CH1 (4)", 200)]
     assert blocks[0].values.tolist() == LEVELS
+
+
+def test_a_word_beside_the_first_key_is_a_missing_sample(tmp_path):
+    text = "site,level\ntank,offline\n" + "".join(f"tank,{level}\n" for level in LEVELS)
+    assert_array_equal(read(tmp_path, text)[1].values, [np.nan, *LEVELS])
+
+
+@pytest.mark.parametrize("last", [["ERR"] * 2, [f"E{i}" for i in range(12)]])
+def test_a_first_column_that_fails_at_the_end_costs_no_other(tmp_path, last):
+    text = table("signal first", [*LEVELS, *last]) + BELOW["notes"]
+    assert read(tmp_path, text, columns="flow")[1].values.tolist() == [3] * (80 + len(last))

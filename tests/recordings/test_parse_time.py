@@ -62,7 +62,7 @@ def test_elapsed_and_missing_times_have_no_zone():
 
 
 @pytest.mark.parametrize(
-    "value", ["", "soon", "15:30", "2023-02-30", "2023-07-25 25:00", [1], 9**999]
+    "value", ["", "soon", "15:30", "Apr 05 10:15:00", "2023-02-30", "2023-07-25 25:00", [1], 9**999]
 )
 def test_what_is_no_time_is_refused(value):
     with pytest.raises(ValueError, match="neither a number nor a date"):

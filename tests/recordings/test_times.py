@@ -264,3 +264,9 @@ def test_what_cannot_be_turned_round_is_refused(tmp_path, monkeypatch):
         read(tmp_path, table(days))
     with pytest.raises(ValueError, match="run backwards; give it as a file"):
         piped(monkeypatch, table(MOMENTS[0] - timedelta(hours=i) for i in range(50)))
+
+
+def test_years_alone_are_times_and_a_version_is_none(tmp_path):
+    _, block = read(tmp_path, table([1972, 1971, 1970], "Year"))
+    assert (block.times / 86_400).tolist() == [0, 365, 730]
+    assert read(tmp_path, table(["1.10.12"] * 5, "firmware"))[1].times is None
