@@ -34,9 +34,13 @@ class Edf(Source):
             header[numbers] = header[numbers].replace(b",", b".")
         self._header = header
         self._is_bdf = header[0] == 0xFF or header[_VARIANT].startswith((b"24BIT", b"BDF"))
-        per_record = np.frombuffer(header[lengths], "S8").astype(int)
-        if per_record.min() < 1 or not 0 < float(header[_DURATION]) < math.inf:
-            raise ValueError("its data records must have a duration, and samples of each signal")
+        try:
+            per_record = np.frombuffer(header[lengths], "S8").astype(int)
+            is_sound = per_record.min() > 0 and 0 < float(header[_DURATION]) < math.inf
+        except ValueError:
+            is_sound = False
+        if not is_sound:
+            raise ValueError("its header must give each data record's duration and samples")
         self._record_bytes = int(per_record.sum()) * (3 if self._is_bdf else 2)
         # The header's own count is -1 or too high if the recording was cut off.
         self._records = (path.stat().st_size - len(header)) // self._record_bytes

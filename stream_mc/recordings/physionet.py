@@ -20,7 +20,7 @@ _MAX_HEADER_BYTES = 2**24
 _MAX_PER_FRAME = 2**20
 _FLOAT = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2})?"
 _RECORD = re.compile(
-    r"[^\s/]+(?:/(?P<segments>\d+))? (?P<signals>\d+)"
+    r"[^\s/]+(?:/(?P<segments>0*[1-9]\d*))? (?P<signals>\d+)"
     rf"(?: (?P<rate>{_FLOAT})(?:/\S*)?(?: (?P<frames>\d+)(?: .*)?)?)?"
 )
 _SEGMENT = re.compile(r"(?P<name>[^\s/\\:]+) (?P<frames>\d+)")

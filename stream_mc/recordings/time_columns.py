@@ -20,7 +20,7 @@ _FIELDS = {  # a role's names, and its least and greatest value
     "day": (r"d|dd|dy|da|day|day of month|tag|jour|d[ií]a", 1, 31),
     "day of year": (r"doy|jday|yday|day|day of year|julian day", 1, 366),
     "hour": (r"h|hh|hr|he|hour|hour ending|hour of day|time|stunde|heure|hora", 0, 24),
-    "hhmm": (r"hhmm|hrmn|hr|hour|hour minute|time", 0, 2400),
+    "hhmm": (r"hhmm|hrmn|hour|hour minute|time", 0, 2400),
     "hhmmss": (r"hhmmss|time", 0, 240_000),
     "minute": (r"m|mm|mi|mn|min|minutes?", 0, 59),
     "second": (r"s|ss|sec|seconds?", 0, 60),
@@ -97,6 +97,7 @@ def _with_time_of_day(
     near = [i for i in free if i not in date.values() and (not is_daily or abs(i - last) == 1)]
     if beside := [i for i in clocks if i in near]:
         return found | {"clock": min(beside, key=lambda i: (abs(i - last), -i))}
+    near = [i for i in near if not is_daily or _distinct(columns, {"hour": i}) == 1]
     for roles in (["hour", "hhmm", "hhmmss"], ["minute"], ["second"]):
         repeats = _distinct(columns, found) < 0.9 * len(columns.texts[last])
         after = last if repeats and "year" in date else None

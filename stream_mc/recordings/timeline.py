@@ -160,14 +160,14 @@ def _step_as_days(counts: Floats, is_named_date: bool) -> bool:
     """Whether numbers near 45,000 are a spreadsheet's days, and not the seconds of a day.
 
     A step such as 0.004, which is round as it stands but no whole quarter hour, is in seconds. So
-    is one above 1, unless it is a week or a month.
+    is one above 1, unless it is a few days, a week or a month.
     """
     steps = np.abs(np.diff(counts))
     if is_named_date or not steps.any():
         return is_named_date or 40_000 < counts[0] < 50_000
     step = float(np.median(steps[steps > 0]))
     if step >= 1:
-        return 30_000 < counts[0] < 52_000 and step in (1, 7, 30.5, 31)
+        return 30_000 < counts[0] < 52_000 and step in (1, 1.5, 2, 3, 7, 14, 30.5, 31)
     is_round = np.allclose(steps, step) and np.isclose(step, round(step, 3))
     return bool(not is_round or np.isclose(step * 96, round(step * 96)))
 

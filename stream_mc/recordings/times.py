@@ -159,7 +159,7 @@ def _midnight(text: str, order: str) -> float:
     words = re.findall(r"[^\W\d_]{3,}", text)
     if not numbers:
         return math.nan
-    if words and (len(numbers) < 3 and not re.search(r"\d[-/]\d|\d{8}", text)):
+    if words and len(numbers) < 3:
         named = (m for m, name in enumerate(_MONTHS, 1) if re.match(name, words[-1], re.I))
         numbers = [*numbers, "1"] if len(numbers) == 1 else numbers
         is_year_first = len(numbers[0]) == 4

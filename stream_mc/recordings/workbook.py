@@ -20,7 +20,7 @@ MAX_CELLS = 2**25
 """In the rectangle from A1 to a sheet's last row and column, all of which is held in memory."""
 _PIECE_CELLS = 2**17
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
-_BREAKS = str.maketrans({"\t": " ", "\n": " ", "\r": " ", '"': "″"})
+_BREAKS = str.maketrans({"\t": " ", "\n": " ", "\r": " "})
 
 
 def open_workbook(path: Path, settings: RecordingSettings, labels: bool) -> Source:
@@ -67,7 +67,8 @@ class _SheetText:
     def _text(self, cell: object) -> str:
         if type(cell) is float:
             return repr(cell).removesuffix(".0").replace(".", self._decimal)
-        return str(cell).translate(_BREAKS)
+        text = str(cell).translate(_BREAKS)
+        return '"' + text.replace('"', '""') + '"' if '"' in text else text
 
 
 def _check_size(path: Path) -> None:

@@ -38,6 +38,7 @@ WALL = datetime(2023, 7, 25, 15, 30, tzinfo=UTC).timestamp()
         ("7/25/2023, 3:30:00\u202fPM", nan),
         ("25/07/2023 3:30 p.\xa0m.", nan),
         ("July 25th, 2023 at 03:30PM", nan),
+        ("Jul-25-2023 15:30", nan),
         ("25. Juli 2023 15:30", nan),
         ("25JUL2023:15:30:00", nan),
         ("25-Jul-23 15:30:00:000", nan),

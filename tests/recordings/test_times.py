@@ -195,6 +195,8 @@ def test_a_signal_with_a_fields_name_stays_a_signal(tmp_path):
     text = "year,month,day,min\n2023,1,1,4\n2023,1,2,9\n2023,1,3,2\n"
     recording, block = read(tmp_path, text)
     assert (recording.usual_step, block.values.tolist()) == (86_400, [4, 9, 2])
+    text = "date,hour\n2023-01-01,7\n2023-01-02,9\n2023-01-03,2\n"
+    assert read(tmp_path, text)[1].values.tolist() == [7, 9, 2]
 
 
 @pytest.mark.parametrize(
