@@ -1,23 +1,22 @@
-"""Scores and alarms for a stream that stops behaving as it did."""
+"""Scores, alarms and episodes for a machine that stops behaving as it did."""
 
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from river.base import AnomalyDetector
 
 from stream_mc._common import validation
-from stream_mc._common.arrays import Flags, Floats, Ints, Records
-from stream_mc.estimators.base import MAX_SKIP, Features
+from stream_mc._common.arrays import Flags, Floats
+from stream_mc.estimators import channels
+from stream_mc.estimators.base import MAX_SKIP, Columns, Features
+from stream_mc.estimators.episodes import Episode, Name
 from stream_mc.estimators.estimator import Estimator
-from stream_mc.estimators.table import Table
-from stream_mc.kernels.detector import evidence, measures, ranges, rarity
-from stream_mc.kernels.detector import model as kernels
-from stream_mc.storage import Snapshot, expect
-
-_EVIDENCE = np.array([*evidence.NAMES, None], object)  # so that kernels.NOTHING gives None
-_COUNTERS = ("samples", "missing", "alarms")
+from stream_mc.estimators.machine import Machine
+from stream_mc.storage import Snapshot
 
 
 @dataclass(frozen=True)
@@ -30,132 +29,205 @@ class Alarms:
     """True where an episode of such samples starts."""
     evidence: NDArray[np.object_]
     """What raised each alarm, and None elsewhere."""
+    channel: NDArray[np.object_]
+    """The channel most to blame for each alarm, and None elsewhere."""
+    episodes: list[Episode]
+    """A record for each start, as it was then and with no `end`, and one for each end, in order."""
 
 
 class MarkovAnomalyDetector(Estimator, AnomalyDetector):
-    """Watches one signal for values, levels, noise and shapes that it has not had before.
+    """Watches a machine's channels for values, shapes and relations that they have not had before.
 
     None, NaN and infinity are missing samples. This is not a medical device.
 
     Parameters
     ----------
     on
-        The feature to watch. Samples with a single feature need none. Where it is absent,
-        the sample is missing.
+        The feature to watch, or a list of them. By default it is every numeric feature, up to 256.
     sensitivity
         From 0.1 to 10. At 2, half as large a departure from the usual raises an alarm.
     max_size
-        The memory limit of the counts in MiB. At the limit, the smallest counts are dropped.
+        The memory limit of the counts, in MiB a channel. At the limit, the smallest are dropped.
 
     Examples
     --------
-    >>> y = np.random.default_rng(0).normal(size=5000)
-    >>> y[4000:] = y[3999]
-    >>> run = MarkovAnomalyDetector().replay(y)
-    >>> run.evidence[run.alarm].tolist()
-    ['stuck']
+    >>> flow, heat = np.random.default_rng(0).normal(size=(2, 5000))
+    >>> flow[4000:] = flow[3999]
+    >>> run = MarkovAnomalyDetector().replay({"flow": flow, "heat": heat})
+    >>> run.episodes[-1].sentence
+    'flow did not change for 32 samples; up to 0 is usual'
     """
 
     def __init__(
-        self, on: str | int | None = None, sensitivity: float = 1.0, max_size: float = 4
+        self, on: channels.On = None, sensitivity: float = 1.0, max_size: float = 4
     ) -> None:
-        if not (on is None or isinstance(on, str | int)):
-            raise ValueError(f"on must be the name of a feature, or None, not {on!r}")
+        self._chosen = channels.chosen(on)
         self.on = on
-        self.sensitivity = validation.number("sensitivity", sensitivity, 0.1, 10)
-        self._table = Table(rarity.ROW, validation.size_in_bytes(max_size))
+        self._machine = Machine(validation.size_in_bytes(max_size))
+        self.sensitivity = sensitivity
         self.max_size = float(max_size)
 
-        self._state = np.zeros(1, kernels.WATCH)
-        self._state["sensitivity"] = self.sensitivity
-        self._state["length"] = ranges.FIRST_LENGTH
-        self._state["scale"] = evidence.SMALLEST
-        self._state["grace"] = kernels.MAX_GRACE
-        self._state["raised"] = kernels.NOTHING
-        self._past = np.zeros((measures.WINDOW, measures.PARTS))
-        self._ranges = np.zeros(measures.MEASURES, ranges.RANGE)
-        self._ranges["lows"], self._ranges["highs"] = np.inf, -np.inf
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"sensitivity"}
+
+    @property
+    def sensitivity(self) -> float:
+        """It can be set at any time, and all that was learned stays."""
+        return self._machine.sensitivity
+
+    @sensitivity.setter
+    def sensitivity(self, value: float) -> None:
+        self._machine.sensitivity = validation.number("sensitivity", value, 0.1, 10)
 
     def score_one(self, x: Features) -> float:
         """The score that `x` would get as the next sample. The detector does not change."""
-        return kernels.score(*self._arrays, self._value(x))
+        values = channels.of_sample(x, self._chosen, self._machine.names)
+        return self._machine.score(_row(values, self._continued(values)))
 
     def learn_one(self, x: Features) -> None:
         """Take the next sample. `alarm` then says whether it started an episode."""
-        value = self._value(x)
-        while not kernels.learn(*self._arrays, value):
-            self._table.make_room(measures.TABLES, self._usefulness)
+        machine = self._machine
+        values = channels.of_sample(x, self._chosen, machine.names)
+        if list(values) != machine.names:
+            names = self._continued(values)
+            new = [name for name in values if name not in names and math.isfinite(values[name])]
+            machine.admit(self._admitted(names, new))
+        machine.learn(_row(values, machine.names), np.empty(1))
+
+    def replay(self, y: ArrayLike | Columns) -> Alarms:
+        """Score, then learn, each sample: bit for bit what the one-by-one loop gives.
+
+        `y` is an array, a mapping of name to array, or a data frame.
+        """
+        machine = self._machine
+        columns, n = channels.of_table(y, self._chosen, machine.names)
+        score, first, records = np.empty(n), self.position, []
+        for start, stop, names in self._stretches(columns, n):
+            machine.admit(names)
+            rows = np.full((stop - start, len(names)), np.nan)
+            for c, name in enumerate(names):
+                if name in columns:
+                    rows[:, c] = columns[name][start:stop]
+            records += machine.learn(rows, score[start:stop])
+        run = Alarms(
+            score, np.zeros(n, np.bool_), np.empty(n, object), np.empty(n, object), records
+        )
+        for record in records:
+            if record.end is None:
+                t = record.start - first
+                run.alarm[t], run.evidence[t] = True, record.evidence
+                run.channel[t] = record.channels[0]
+        return run
+
+    def skip(self, n: int) -> None:
+        """Pass `n` missing samples in bounded time. An alarm for them falls on the next sample."""
+        self._machine.skip(validation.whole_number("n", n, 0, MAX_SKIP))
 
     @property
     def alarm(self) -> str | None:
         """The evidence, if the last sample that was learned raised an alarm, or else None."""
-        name: str | None = _EVIDENCE[self._state["raised"][0]]
-        return name
+        return self.open_episodes[-1].evidence if self._machine.state["raised"][0] else None
 
-    def replay(self, y: ArrayLike) -> Alarms:
-        """Score, then learn, each sample: bit for bit what the one-by-one loop gives."""
-        values = validation.samples(y)
-        score, raised = np.empty(len(values)), np.empty(len(values), np.int64)
-        t = 0
-        while True:
-            t += kernels.replay(*self._arrays, values[t:], score[t:], raised[t:])
-            if t == len(values):
-                return Alarms(score, raised != kernels.NOTHING, _EVIDENCE[raised])
-            self._table.make_room(measures.TABLES, self._usefulness)
+    @property
+    def episode(self) -> Episode | None:
+        """The episode that is open, as it stands now. Of several, the newest."""
+        return next(reversed(self.open_episodes), None)
 
-    def skip(self, n: int) -> None:
-        """Pass `n` missing samples in bounded time. An alarm for them falls on the next sample."""
-        kernels.skip(self._state, self._ranges, validation.whole_number("n", n, 0, MAX_SKIP))
+    @property
+    def open_episodes(self) -> list[Episode]:
+        """Oldest first. There are several if one channel fails while another is still failing."""
+        return self._machine.open_episodes()
+
+    @property
+    def names(self) -> list[Name]:
+        """The names of the channels that have had a value."""
+        return list(self._machine.names)
+
+    @property
+    def position(self) -> int:
+        """The position of the next sample: how many have passed, missing and skipped included."""
+        return self._machine.position
 
     @property
     def n_samples(self) -> int:
-        """How many samples the detector has seen, not counting missing ones."""
-        return int(self._state["samples"][0])
+        """How many samples the detector has seen, not counting those without any value."""
+        return int(self._machine.state["samples"][0])
 
     @property
     def counters(self) -> dict[str, int]:
         """Running totals of samples, missing samples and alarms, and the table's rows."""
-        totals = {name: int(self._state[name][0]) for name in _COUNTERS}
-        return totals | {"rows": len(self._table), "evicted": self._table.evicted}
+        state, table = self._machine.state, self._machine.table
+        totals = {name: int(state[name][0]) for name in ("samples", "missing", "alarms")}
+        return totals | {"rows": len(table), "evicted": table.evicted}
 
     @property
     def nbytes(self) -> int:
         """The memory that the detector's arrays hold."""
-        return sum(array.nbytes for array in self._arrays)
+        return self._machine.nbytes
+
+    @classmethod
+    def join(cls, detectors: Mapping[Any, Self]) -> Self:
+        """One detector whose channels carry on from detectors of one channel each, by name.
+
+        It has the settings of the first, and watches every numeric feature.
+        """
+        if not detectors or any(len(detector.names) > 1 for detector in detectors.values()):
+            raise ValueError("join needs one or more detectors, each of a single channel")
+        first = next(iter(detectors.values()))
+        joined = cls(None, first.sensitivity, max(d.max_size for d in detectors.values()))
+        joined._machine.absorb(
+            {channels.checked(name): d._machine for name, d in detectors.items()}
+        )
+        return joined
 
     def snapshot(self) -> Snapshot:
-        own = {"state": self._state, "past": self._past, "ranges": self._ranges}
-        return self._snapshot(
-            fields={"settings": self._get_params()}, arrays=own | self._table.arrays()
-        )
+        fields = {"settings": self._get_params(), "channels": self.names}
+        return self._snapshot(fields=fields, arrays=self._machine.arrays())
 
     @classmethod
     def _from_snapshot(cls, snapshot: Snapshot) -> Self:
         model = cls(**snapshot.fields["settings"])
-        model._state = snapshot.array("state", kernels.WATCH, 1)
-        model._past = snapshot.array("past", np.float64, measures.WINDOW, measures.PARTS)
-        model._ranges = snapshot.array("ranges", ranges.RANGE, measures.MEASURES)
-        model._table.restore(snapshot)
-        state = model._state[0]
-        expect(0 <= state["block"] < ranges.BLOCKS, "its block is out of range")
-        expect(kernels.NOTHING <= state["raised"] < measures.MEASURES, "its alarm is unknown")
-        expect(state["sensitivity"] == model.sensitivity, "it has two sensitivities")
+        model._machine.restore(snapshot, list(map(channels.checked, snapshot.fields["channels"])))
         return model
 
-    @property
-    def _arrays(self) -> tuple[Records, Floats, Records, Ints, Records]:
-        return self._state, self._past, self._ranges, self._table.index, self._table.rows
+    def _continued(self, given: Iterable[Name]) -> list[Name]:
+        """The channels' names, once a single named feature has taken over an unnamed channel."""
+        names = self._machine.names
+        if names != [None] or not (given := list(given)):
+            return names
+        if len(given) > 1:
+            raise ValueError(
+                f"the detector has learned one unnamed channel, which may be any of {given}: "
+                "name it first, with MarkovAnomalyDetector.join({name: detector})"
+            )
+        return [channels.checked(given[0])]
 
-    def _value(self, x: Features) -> float:
-        if not hasattr(x, "keys"):
-            raise ValueError(f"x must map names to values, as {{'y': 0.5}} does, not {x!r}")
-        if self.on is not None:
-            return validation.sample(x.get(self.on), f"the feature {self.on!r}")
-        if len(x) > 1:
-            raise ValueError(f"x has the features {list(x)}: name the one to watch with `on`")
-        return validation.sample(next(iter(x.values()), None), "the feature")
+    def _admitted(self, names: list[Name], new: Iterable[Name]) -> list[Name]:
+        """New channels are sorted, so that the order of a dict's keys does not matter."""
+        names = names + sorted(map(channels.checked, new), key=repr)
+        if len(names) > Machine.MAX_CHANNELS:
+            raise ValueError(
+                f"a detector watches up to {Machine.MAX_CHANNELS} channels, not {len(names)}: "
+                "choose some with `on`"
+            )
+        return names
 
-    def _usefulness(self) -> Floats:
-        rows = self._table.used
-        worth: Floats = rows["count"] / (rarity.FADE + (self._state["learned"] - rows["visited"]))
-        return worth
+    def _stretches(
+        self, columns: Mapping[Name, Floats], n: int
+    ) -> list[tuple[int, int, list[Name]]]:
+        """The rows, cut where a channel has its first value, each stretch with its channels."""
+        names = self._continued(columns)
+        arrivals: dict[int, list[Name]] = {0: []}
+        for name in columns.keys() - set(names):
+            if (is_finite := np.isfinite(columns[name])).any():
+                arrivals.setdefault(int(is_finite.argmax()), []).append(name)
+        starts, stretches = sorted(arrivals), []
+        for start, stop in zip(starts, [*starts[1:], n], strict=True):
+            names = self._admitted(names, arrivals[start])
+            stretches.append((start, stop, names))
+        return stretches if n else []
+
+
+def _row(values: Mapping[Name, float], names: list[Name]) -> Floats:
+    return np.array([[values.get(name, math.nan) for name in names]])

@@ -41,11 +41,10 @@ def alarms(y, start=0, stop=None):
     return {int(t): run.evidence[start + t] for t in np.flatnonzero(run.alarm[start:])}
 
 
-def caught(y, within, reminders=0):
-    """The evidence of a fault at AT. A lasting one may alarm again until its range is learned."""
-    (delay, evidence), *later = alarms(y, AT, AT + 1000).items()
+def caught(y, within):
+    """The evidence of the one alarm that a fault at AT raises."""
+    ((delay, evidence),) = alarms(y, AT, AT + 1000).items()
     assert delay < within
-    assert len(later) <= reminders
     return evidence
 
 
@@ -84,7 +83,7 @@ def test_a_lasting_change_becomes_the_new_normal(y, gain):
 
 def test_more_noise(y):
     y[AT:] += np.diff(y, 2).std() * noise(N - AT, 1)
-    assert caught(y, within=64, reminders=2)
+    assert caught(y, within=64)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -94,7 +93,7 @@ def test_less_noise(seed):
 
 def test_a_fading_signal(y):
     y[AT:] *= 0.3
-    assert caught(y, within=300, reminders=1)
+    assert caught(y, within=300)
 
 
 @pytest.mark.parametrize("pace", [0.8, 1.25])
@@ -106,7 +105,7 @@ def test_a_new_rhythm(pace):
 def test_a_new_shape():
     sine = np.sin(2 * np.pi * (T - AT) / PERIOD)
     y = np.where(T < AT, sine, 2 / np.pi * np.arcsin(sine)) + 0.03 * noise()
-    assert caught(y, within=2 * PERIOD, reminders=1) == "shape"
+    assert caught(y, within=2 * PERIOD) == "shape"
 
 
 def test_a_stuck_sensor_each_time_and_for_as_long_as_it_lasts(y):
@@ -127,19 +126,19 @@ def test_a_sensor_that_sticks_during_the_warm_up(at):
 @pytest.mark.parametrize("missing", [np.nan, np.inf])
 def test_a_long_run_of_missing_samples(y, missing):
     y[AT : AT + 2000] = missing
-    assert alarms(y, AT, AT + 2300) == {127: "missing"}
+    assert alarms(y, AT, AT + 2500) == {127: "missing"}
 
 
 @pytest.mark.parametrize("at", [30_000, 60_000, 90_000])
 def test_faults_in_the_bundled_ecg(ecg, at):
-    ahead = ecg[at : at + 1000]
+    ahead = ecg[at : at + 700]  # the recording has an incident of its own at 30,748
     for fault, evidence in [
-        (np.full(1000, ecg[at - 1]), "stuck"),
-        (np.full(1000, np.nan), "missing"),
+        (np.full(700, ecg[at - 1]), "stuck"),
+        (np.full(700, np.nan), "missing"),
         (ahead + 10, "extreme"),
-        (ahead + 0.1 * noise(1000), "jump"),
+        (ahead + 0.1 * noise(700), "jump"),
     ]:
-        delay, first = min(alarms(np.r_[ecg[:at], fault], at).items())
+        ((delay, first),) = alarms(np.r_[ecg[:at], fault], at).items()
         assert first == evidence
         assert delay < 180
 
@@ -147,7 +146,7 @@ def test_faults_in_the_bundled_ecg(ecg, at):
 def test_a_reversed_lead():
     y = heartbeat()
     y[AT:] *= -1
-    assert caught(y, within=360, reminders=1)
+    assert caught(y, within=360)
 
 
 def test_quiet_on_noise():
@@ -176,11 +175,11 @@ def test_frequent_losses_neither_alarm_nor_blind(y):
     assert len(alarms(y)) <= 3
     y[AT:] += 0.3 * np.nanmax(np.abs(y))
     y[AT:] += np.nanstd(np.diff(y, 2)) * noise(N - AT, 1)
-    assert caught(y, within=128, reminders=1)
+    assert caught(y, within=128)
 
 
 def test_quiet_while_it_warms_up(y):
-    assert all(alarms(y[start:], stop=768) == {} for start in range(0, 500, 50))
+    assert all(alarms(y[start:], stop=1000) == {} for start in range(0, 500, 50))
     y[[20, 150, 250]] = 1e6, np.nan, -1e9
     assert alarms(y, stop=320) == {}
 
@@ -215,7 +214,7 @@ def test_a_burst_of_garbage_hides_no_later_fault(y):
     y[AT:] += np.ptp(y)
     y[3000:3050] = 1e200 * noise(50)
     assert alarms(y, 3000, 4000) == {0: "extreme"}
-    assert caught(y, within=64, reminders=1)
+    assert caught(y, within=64)
 
 
 @pytest.mark.parametrize("gain", [1e-6, 1e6])

@@ -29,7 +29,6 @@ SHAPE, STATE, REPEATS, GAP = range(8, MEASURES)
 TAME, NOISE_1, NOISE_4, NOISE_16, SHAPE_1, SHAPE_4, STATE_1, STATE_4 = range(MEASURES, MEASURES + 8)
 PARTS = STATE_4 + 1
 
-SAMPLE = np.dtype([("moment", "f8", (PARTS,)), ("keys", "i8", (TABLES,))])
 _VECTORS = np.dtype([("changes", "f8", (3,)), ("levels", "f8", (2,))])
 
 
@@ -58,11 +57,16 @@ def _is_wild(ranges: Records, y: float) -> bool:
 
 
 @step
-def _read(watch: Record, past: Floats, ranges: Records, y: float, now: Floats) -> None:
+def is_glitch(watch: Record, past: Floats, ranges: Records, y: float) -> bool:
     """A glitch is a wild sample that follows a sound one, or repeats as an error code does."""
+    last = ago(watch, past, 1, VALUE)
+    return _is_wild(ranges, y) and (y == last or not _is_wild(ranges, last))
+
+
+@step
+def _read(watch: Record, past: Floats, ranges: Records, y: float, now: Floats) -> None:
     last, before = ago(watch, past, 1, VALUE), ago(watch, past, 2, VALUE)
-    is_glitch = _is_wild(ranges, y) and (y == last or not _is_wild(ranges, last))
-    now[TAME] = ago(watch, past, 1, TAME) if is_glitch else y
+    now[TAME] = ago(watch, past, 1, TAME) if is_glitch(watch, past, ranges, y) else y
     now[VALUE] = y
     now[MEDIAN] = max(min(last, before), min(max(last, before), y))
     now[REPEATS] = watch.repeats + 1 if y == last else 0
@@ -105,7 +109,7 @@ def most_bits(watch: Record) -> float:
 
 @step
 def _bits(watch: Record, index: Ints, rows: Records, table: int, vector: Floats) -> float:
-    seen = rarity.familiarity(index, rows, table, vector, watch.learned)
+    seen = rarity.familiarity(index, rows, watch.number, table, vector, watch.learned)
     return max(most_bits(watch) - octaves(1 + seen), 0.0)
 
 
@@ -113,16 +117,16 @@ def _bits(watch: Record, index: Ints, rows: Records, table: int, vector: Floats)
 def measure(
     watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, y: float, out: Record
 ) -> None:
-    """Fill `out`, a SAMPLE, with the moment of `y` and the keys of its two vectors."""
+    """Fill `out` with the moment of `y` and the keys of its two vectors."""
     now, vectors = out.moment, scratch(_VECTORS)
     _read(watch, past, ranges, y, now)
     _smooth(watch, past, now)
     _place(watch, past, now, vectors.changes, vectors.levels)
-    out.keys[0] = rarity.key_of(SHAPE, vectors.changes)
+    out.keys[0] = rarity.key_of(watch.number, SHAPE, vectors.changes)
     now[SHAPE_1] = _bits(watch, index, rows, SHAPE, vectors.changes)
     now[SHAPE_4] = _mean_of_four(watch, past, now, SHAPE_1, 1)
     now[SHAPE] = _mean_of_four(watch, past, now, SHAPE_4, 4)
-    out.keys[1] = rarity.key_of(STATE, vectors.levels)
+    out.keys[1] = rarity.key_of(watch.number, STATE, vectors.levels)
     now[STATE_1] = _bits(watch, index, rows, STATE, vectors.levels)
     now[STATE_4] = _mean_of_four(watch, past, now, STATE_1, 1)
     now[STATE] = _mean_of_four(watch, past, now, STATE_4, 4)

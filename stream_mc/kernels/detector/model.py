@@ -1,4 +1,4 @@
-"""The anomaly detector: measure a sample, judge it, then learn it. See `docs/alarms.md`."""
+"""The anomaly detector: judge a row of channels, then learn it. See `docs/alarms.md`."""
 
 import math
 
@@ -6,216 +6,154 @@ import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.compiler import kernel, step
-from stream_mc.kernels.detector import evidence, measures, rarity
-from stream_mc.kernels.detector.evidence import FIRST_JUDGED, MUTE, ROUNDING, SETTLED, SMALLEST
-from stream_mc.kernels.detector.measures import (
-    GAP,
-    JUMP,
-    MEAN_4,
-    MEAN_16,
-    MEAN_64,
-    PARTS,
-    REPEATS,
-    SAMPLE,
-    SHAPE_1,
-    TABLES,
-    TAME,
-    VALUE,
-    WINDOW,
-)
-from stream_mc.kernels.detector.ranges import CALENDAR, advance, include, refresh
+from stream_mc.kernels.detector import channel, charts, episodes, evidence, measures, relations
+from stream_mc.kernels.detector.channel import SAMPLE
+from stream_mc.kernels.detector.episodes import QUIET
+from stream_mc.kernels.detector.evidence import NOTHING
+from stream_mc.kernels.detector.measures import TABLES, TAME
 from stream_mc.kernels.index import room
-from stream_mc.kernels.scale import clip
+from stream_mc.kernels.memory import pass_over, remember
+from stream_mc.kernels.scale import clip, octaves
 from stream_mc.kernels.stack import scratch
 
-NOTHING = -1
-EPISODE_END = WINDOW
-"""This many samples without evidence end an episode."""
-TRUSTING = 1024
-"""Until this age whatever has happened once is usual, since a first heartbeat is no anomaly."""
-REFRESH = 32
-SLOW = 8192
-"""The span of the running means that give the centre and the scale."""
-MUTED_SHARE, MAX_GRACE = 1 / 3, 8.0 * MUTE
 LARGEST = 1e300
 """Samples are clipped to this, so that their sums cannot overflow."""
 MAX_COUNT = 2**62
+CAUTION, MOST_CAUTION = 0.75, 4.0
 
-WATCH = np.dtype(
+MACHINE = np.dtype(
     [
-        ("sensitivity", "f8"),
         ("samples", "i8"),
-        ("missing", "i8"),
+        ("missing", "i8"),  # rows without any value
         ("alarms", "i8"),
-        ("learned", "i8"),  # the samples, less those of a stuck sensor
-        *CALENDAR,
-        ("centre", "f8"),
-        ("scale", "f8"),
-        ("rebinned", "i8"),  # after a leap of those two, the age from which rarity counts again
-        ("gap", "i8"),  # missing samples since the last one
-        ("repeats", "i8"),  # how many times the last sample has repeated
-        ("episode", "i8"),  # how many more samples without evidence would end it
-        ("muted", "i8"),  # samples until the last gap has left the measures
-        ("grace", "f8"),  # how many samples may yet be muted
-        ("raised", "i8"),  # the measure by which the last sample raised an alarm, or NOTHING
+        ("raised", "i8"),  # 1 if the last row started an episode
+        ("newest", "i8"),  # the leader of the newest episode while it is open, or NOTHING
+        ("joinable", "i8"),  # the position from which no channel joins that episode
+        ("window", "i8"),  # the rows that relations are next fitted to
+        ("gathered", "i8"),  # how many of those have come
     ]
 )
-_ONE = np.dtype([("y", "f8", (1,)), ("score", "f8", (1,)), ("raised", "i8", (1,))])
 
 
 @step
-def _judge(
-    watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, y: float, out: Record
-) -> tuple[float, int]:
-    """A sample's score, and the measure to blame or NOTHING. Fills `out` unless it is missing."""
-    if math.isfinite(y):
-        measures.measure(watch, past, ranges, index, rows, clip(y, LARGEST), out)
-        if watch.learned < FIRST_JUDGED:
-            return 0.0, NOTHING
-        excess, blamed = evidence.strongest(watch, ranges, out.moment)
-        rareness = out.moment[SHAPE_1] / (measures.most_bits(watch) + 1)
-    else:
-        excess, blamed, rareness = evidence.gap_excess(watch, ranges, watch.gap + 1.0), GAP, 0.0
-    return (1 - 1 / (1 + excess), blamed) if excess >= 1 else (0.5 * rareness, NOTHING)
+def _clipped(y: float) -> float:
+    return clip(y, LARGEST) if math.isfinite(y) else math.nan
 
 
 @step
-def _start(past: Floats, y: float) -> None:
-    """Begin as if the first sample had always been there."""
-    for slot in range(WINDOW):
-        for part in (VALUE, TAME, MEAN_4, MEAN_16, MEAN_64):
-            past[slot, part] = y
-
-
-@step
-def _widen(watch: Record, past: Floats, ranges: Records, now: Floats) -> None:
-    """Learn the moment that leaves the ring, so that no change is judged by its own beginning.
-
-    A run is learned once, when it ends, so that a long one does not become usual by lasting.
-    """
-    advance(watch, ranges, watch.learned)
-    is_settled = watch.learned >= SETTLED
-    for which in range(REPEATS if is_settled else MEAN_16):
-        include(ranges[which], watch.block, measures.ago(watch, past, WINDOW, which))
-    include(ranges[REPEATS], watch.block, watch.repeats if now[REPEATS] == 0 else 0)
-    include(ranges[GAP], watch.block, watch.gap)
-    if is_settled and watch.learned % REFRESH == 0:
-        for usual in ranges:
-            refresh(usual, watch.learned < TRUSTING)
-
-
-@step
-def _follow(watch: Record, ranges: Records, now: Floats) -> None:
-    """Move the centre and scale that vectors are binned by. The usual ranges bound them."""
-    level, deviation = now[TAME], abs(now[TAME] - now[MEAN_64])
-    if watch.learned >= FIRST_JUDGED:
-        low, high = ranges[MEAN_4].low, ranges[MEAN_4].high
-        widest = ranges[JUMP].high - ranges[JUMP].low
-        level, deviation = min(max(level, low), high), min(deviation, widest)
-        centre, scale = min(max(watch.centre, low), high), min(watch.scale, widest)
-        if abs(centre - watch.centre) > scale or scale < 0.5 * watch.scale:
-            watch.rebinned = watch.learned + TRUSTING
-        watch.centre, watch.scale = centre, scale
-    rate = 1 / min(watch.learned + 1, SLOW)
-    watch.centre += rate * (level - watch.centre)
-    least = ROUNDING * abs(watch.centre) + SMALLEST
-    watch.scale = max(watch.scale + rate * (deviation - watch.scale), least)
-
-
-@step
-def _learn(
-    watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, sample: Record
+def _sound_values(
+    watches: Records, pasts: Floats, ranges: Records, row: Floats, out: Floats
 ) -> None:
-    for key in sample.keys:
-        rarity.count(index, rows, key, watch.learned)
-    if watch.learned >= WINDOW:
-        _widen(watch, past, ranges, sample.moment)
-    _follow(watch, ranges, sample.moment)
-    for part in range(PARTS):
-        past[watch.learned & (WINDOW - 1), part] = sample.moment[part]
-    watch.learned += 1
+    """The row, with NaN for what no relation should rest on."""
+    for c in range(len(watches)):
+        y = _clipped(row[c])
+        out[c] = math.nan if measures.is_glitch(watches[c], pasts[c], ranges[c], y) else y
 
 
 @step
-def _close_gap(watch: Record) -> None:
-    """Mute the measures that span a gap. Gaps too frequent for that are learned as usual."""
-    if evidence.starts_mute(watch):
-        watch.grace -= MUTE - watch.muted
-        watch.muted = MUTE
-    watch.muted = max(watch.muted - 1, 0)
-    watch.grace = min(watch.grace + MUTED_SHARE, MAX_GRACE)
-    watch.gap = 0
+def _caution(channels: int) -> float:
+    """More channels set more records by chance, so their margins are wider by this factor."""
+    return min(1 + CAUTION * octaves(float(channels)), MOST_CAUTION)
 
 
 @step
-def _take(
-    watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, y: float
-) -> float:
-    """Score and learn a sample, and leave its alarm in `watch.raised`."""
-    sample = scratch(SAMPLE)
-    if watch.samples == 0 and math.isfinite(y):
-        _start(past, clip(y, LARGEST))
-    score, blamed = _judge(watch, past, ranges, index, rows, y, sample)
-    watch.raised = blamed if watch.episode == 0 else NOTHING
-    watch.alarms += watch.raised != NOTHING
-    watch.episode = max(watch.episode - 1, 0) if blamed == NOTHING else EPISODE_END
+def _score(excess: float, rareness: float) -> float:
+    return 1 - 1 / (1 + excess) if excess >= 1 else 0.5 * rareness
 
-    if math.isfinite(y):
-        if evidence.stuck_excess(watch, ranges, sample.moment[REPEATS]) < 1:
-            _learn(watch, past, ranges, index, rows, sample)
-        watch.repeats = int(sample.moment[REPEATS])
-        watch.samples += 1
-        _close_gap(watch)
-    else:
-        watch.missing += 1
-        watch.gap += 1
-    return score
+
+@step
+def _relate(machine: Record, watches: Records, products: Floats, sound: Floats) -> None:
+    machine.gathered += 1
+    relations.gather(watches, products, sound, machine.gathered)
+    if machine.gathered >= machine.window:
+        for c in range(len(watches)):
+            relations.refit(watches[c], products, c)
+        machine.window, machine.gathered = min(2 * machine.window, relations.LAST_WINDOW), 0
 
 
 @kernel
-def score(
-    state: Records, past: Floats, ranges: Records, index: Ints, rows: Records, y: float
-) -> float:
-    return _judge(state[0], past, ranges, index, rows, y, scratch(SAMPLE))[0]
-
-
-@kernel
-def replay(
+def take(
     state: Records,
-    past: Floats,
+    watches: Records,
+    pasts: Floats,
     ranges: Records,
+    memories: Floats,
+    products: Floats,
     index: Ints,
     rows: Records,
     y: Floats,
     scores: Floats,
-    raised: Ints,
+    learning: bool,
 ) -> int:
-    """Take samples until the table lacks room, and return how many."""
+    """Score rows, and return how many. Without `learning`, nothing changes.
+
+    It stops after a row that starts an episode, and before one by which an episode is over or for
+    which the table lacks room.
+    """
+    machine, sample, sound = state[0], scratch(SAMPLE), scratch(relations.ROW).values
+    caution = _caution(len(watches))
     for t in range(len(y)):
-        if room(index) < TABLES:
-            return t
-        scores[t] = _take(state[0], past, ranges, index, rows, y[t])
-        raised[t] = state[0].raised
+        position = machine.samples + machine.missing
+        if learning:
+            if room(index) < TABLES * len(watches):
+                return t
+            for watch in watches:
+                if episodes.is_over(watch, position):
+                    return t
+        if len(watches) > 1:
+            _sound_values(watches, pasts, ranges, y[t], sound)
+        excess, rareness, present, is_due = 0.0, 0.0, 0, False
+        for c in range(len(watches)):
+            watch, past, value = watches[c], pasts[c], _clipped(y[t, c])
+            sensitivity, is_present = watch.sensitivity / caution, math.isfinite(value)
+            if learning and is_present and watch.samples == 0:
+                channel.start(past, value)
+            sample.related = relations.explained(watch.relation, sound)
+            sample.timely = charts.timely(watch, memories[c], value)
+            channel.judge(watch, past, ranges[c], index, rows, value, sensitivity, sample)
+            excess, rareness = max(excess, sample.excess), rareness + sample.rareness
+            present += is_present
+            if not learning:
+                continue
+            if sample.excess >= 1:
+                channel.describe(watch, ranges[c], sample)
+                episodes.note(machine, watches, watch, sample.finding, position)
+            elif is_present and evidence.lingers(watch, ranges[c], sample.moment, sensitivity):
+                episodes.prolong(watches, watch, position)
+            if is_present:
+                channel.learn(watch, past, ranges[c], index, rows, sample)
+            else:
+                watch.gap += 1
+            remember(memories[c], watch.clock, sample.moment[TAME] if is_present else math.nan)
+            watch.clock += 1
+            is_due |= watch.samples >= watch.next_search
+        scores[t] = _score(excess, rareness / max(present, 1))
+        if learning:
+            if present and len(watches) > 1:
+                _relate(machine, watches, products, sound)
+            machine.samples += present > 0
+            machine.missing += present == 0
+            newest = machine.newest
+            machine.raised = newest != NOTHING and watches[newest].episode.start == position
+            machine.alarms += machine.raised
+            if machine.raised or is_due:
+                return t + 1
     return len(y)
 
 
 @kernel
-def learn(
-    state: Records, past: Floats, ranges: Records, index: Ints, rows: Records, y: float
-) -> int:
-    """`replay` for one sample."""
-    one = scratch(_ONE)
-    one.y[0] = y
-    return replay(state, past, ranges, index, rows, one.y[:], one.score[:], one.raised[:])
-
-
-@kernel
-def skip(state: Records, ranges: Records, n: int) -> None:
-    """Pass missing samples. If they become evidence, the next sample finds the gap too long."""
-    watch = state[0]
-    for ahead in range(1, min(n, EPISODE_END) + 1):
-        watch.raised = NOTHING
-        if evidence.gap_excess(watch, ranges, watch.gap + ahead) < 1:
-            watch.episode = max(watch.episode - 1, 0)
-    watch.gap = min(watch.gap + n, MAX_COUNT)
-    watch.missing = min(watch.missing + n, MAX_COUNT)
+def skip(state: Records, watches: Records, ranges: Records, memories: Floats, n: int) -> None:
+    """Pass missing rows. If they become evidence, the next row finds the gap too long."""
+    machine = state[0]
+    position = machine.samples + machine.missing
+    machine.missing = min(machine.missing + n, MAX_COUNT)
+    machine.raised *= n == 0
+    for c in range(len(watches)):
+        watch = watches[c]
+        if watch.leader != NOTHING:
+            in_time = min(n, watches[watch.leader].episode.until - position, QUIET)
+            if in_time > 0 and evidence.gap_excess(watch, ranges[c], watch.gap + in_time) >= 1:
+                episodes.prolong(watches, watch, machine.samples + machine.missing - 1)
+        watch.gap = min(watch.gap + n, MAX_COUNT)
+        pass_over(memories[c], watch.clock, n)
+        watch.clock = min(watch.clock + n, MAX_COUNT)

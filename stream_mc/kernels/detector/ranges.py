@@ -23,7 +23,8 @@ RANGE = np.dtype(
     [
         ("low", "f8"),
         ("high", "f8"),
-        ("width", "f8"),  # before any stretching
+        ("floor", "f8"),  # before any stretching, the range is `width` from here
+        ("width", "f8"),
         ("lows", "f8", (BLOCKS,)),  # of each block, oldest first
         ("highs", "f8", (BLOCKS,)),
     ]
@@ -51,13 +52,19 @@ def _first_and_third(values: Floats, sign: float) -> tuple[float, float]:
 
 
 @step
+def extremes(usual: Record) -> tuple[float, float]:
+    """What any block has reached."""
+    return _first_and_third(usual.lows, -1.0)[0], _first_and_third(usual.highs, 1.0)[0]
+
+
+@step
 def refresh(usual: Record, trusting: bool) -> None:
     """Set the edges. Unless `trusting`, it takes three blocks to make anything usual."""
     lowest, low = _first_and_third(usual.lows, -1.0)
     highest, high = _first_and_third(usual.highs, 1.0)
     if trusting:
         low, high = lowest, highest
-    usual.width = high - low
+    usual.floor, usual.width = low, high - low
     usual.low = max(lowest, low - STRETCH * usual.width)
     usual.high = min(highest, high + STRETCH * usual.width)
 

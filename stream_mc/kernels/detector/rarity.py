@@ -14,6 +14,8 @@ FADE = 32_768.0
 
 ROW = np.dtype([("count", "f8"), ("visited", "i8")])
 
+CHANNEL_SHIFT = 32
+"""Above these bits, a key holds the number of its channel."""
 _AXIS_BITS = 8
 _ORIGIN = 2 ** (_AXIS_BITS - 1)
 _REACH = _ORIGIN - 2.0
@@ -27,12 +29,12 @@ def position(value: float, bins_per_doubling: float) -> float:
 
 
 @step
-def key_of(table: int, vector: Floats) -> int:
+def key_of(channel: int, table: int, vector: Floats) -> int:
     """The key of the row nearest to a vector of positions."""
     key = table
     for along in vector:
         key = key << _AXIS_BITS | int(along + 0.5)
-    return key
+    return channel << CHANNEL_SHIFT | key
 
 
 @step
@@ -42,7 +44,9 @@ def _faded(row: Record, now: int) -> float:
 
 
 @step
-def familiarity(index: Ints, rows: Records, table: int, vector: Floats, now: int) -> float:
+def familiarity(
+    index: Ints, rows: Records, channel: int, table: int, vector: Floats, now: int
+) -> float:
     """The count at a vector, interpolated between the rows around it."""
     total = 0.0
     for corner in range(1 << len(vector)):
@@ -51,7 +55,7 @@ def familiarity(index: Ints, rows: Records, table: int, vector: Floats, now: int
             below, above = math.floor(vector[axis]), corner >> axis & 1
             key = key << _AXIS_BITS | below + above
             weight *= vector[axis] - below if above else 1 - (vector[axis] - below)
-        row = find(index, key)
+        row = find(index, channel << CHANNEL_SHIFT | key)
         if row != ABSENT:
             total += weight * _faded(rows[row], now)
     return total

@@ -1,0 +1,71 @@
+"""Which channels' evidence belongs to one incident.
+
+An episode is held by its *leader*, the channel that started it. Others join it while it is young.
+Later evidence starts an episode of its own, so a dead sensor hides no fault in another.
+"""
+
+import numpy as np
+
+from stream_mc._common.arrays import Record, Records
+from stream_mc.kernels.compiler import step
+from stream_mc.kernels.detector.evidence import NOTHING, RELATION
+from stream_mc.kernels.detector.levels import LASTING
+from stream_mc.kernels.detector.measures import GAP, REPEATS, WINDOW
+
+QUIET = WINDOW
+"""This many usual samples end an episode."""
+SETTLING = 4
+"""A change settles for this many times its length, and at most for this many blocks."""
+
+EPISODE = np.dtype(
+    [
+        ("start", "i8"),
+        ("last", "i8"),  # the position of the latest evidence
+        ("until", "i8"),  # the position at which it ends, if all is usual until then
+        ("peak", "f8"),  # the largest excess
+    ]
+)
+FINDING = np.dtype(
+    [("measure", "i8"), ("excess", "f8"), ("seen", "f8"), ("low", "f8"), ("high", "f8")]
+)
+"""A channel's strongest evidence in its episode."""
+
+
+@step
+def blame(finding: Record) -> float:
+    """A fault in one channel breaks the relations of others, so those count for less."""
+    excess: float = finding.excess
+    return 1 - 1 / (1 + excess) if finding.measure == RELATION else excess
+
+
+@step
+def is_over(watch: Record, position: int) -> bool:
+    is_over: bool = watch.leader == watch.number and position >= watch.episode.until
+    return is_over
+
+
+@step
+def prolong(watches: Records, watch: Record, position: int) -> None:
+    watches[watch.leader].episode.until = position + 1 + QUIET
+
+
+@step
+def _join(machine: Record, watch: Record, measure: int, position: int) -> None:
+    if machine.newest == NOTHING or position >= machine.joinable:
+        machine.newest, watch.episode.start, watch.episode.peak = watch.number, position, 0.0
+        machine.joinable = position + (QUIET if measure in (REPEATS, GAP) else LASTING)
+    watch.leader, watch.finding.excess = machine.newest, 0.0
+
+
+@step
+def note(machine: Record, watches: Records, watch: Record, found: Record, position: int) -> None:
+    """Add a channel's evidence to its episode, which may be a new one."""
+    if watch.leader == NOTHING:
+        _join(machine, watch, found.measure, position)
+    kept, episode = watch.finding, watches[watch.leader].episode
+    if blame(found) > blame(kept):
+        kept.measure, kept.excess = found.measure, found.excess
+        kept.seen, kept.low, kept.high = found.seen, found.low, found.high
+    episode.last, episode.peak = position, max(episode.peak, found.excess)
+    watch.settled = watch.learned + SETTLING * min(position - episode.start, watch.length)
+    prolong(watches, watch, position)
