@@ -12,7 +12,8 @@ from stream_mc.recordings.times import Moment, parse_time
 
 _UNIT = re.compile(
     r"[\[(].*[])]|.*[°%].*|[\d.]+ ?\w*|\w{1,4}/\w{1,3}\S{0,2}|-|deg.*|volts?|units?|sec(ond)?s?"
-    r"|[kmuµnh]?(s|v|g|m|w|pa|hz|bar)|[acfk]|ma|mmhg|[bpr]pm|lux|min|ts|utc",
+    r"|[kmuµnh]?(s|v|g|m|w|pa|hz|bar)|[acfk]|ma|mmhg|[bpr]pm|lux|ts|utc"
+    r"|yr|mo|dy|hr|mi?n",
     re.IGNORECASE,
 )
 _NAMED_UNIT = re.compile(r"(?:\[| \(|\((?![A-Z]{2}))([^\s\[(]{1,12})[])]$")
@@ -22,7 +23,7 @@ _STATED_RATE = re.compile(
     r"(?P<rate>\d+(?:[.,]\d+)?)(?:\W?(?P<kilo>k?)(?:hz|hertz)|(?(is_hertz)|(?!)))",
     re.IGNORECASE,
 )
-_UNIX_TIME = r"[12]\d{9}(\.\d*)?"
+_UNIX_TIME = r"[12]\d{9}(\d{3})?(\.\d*)?"
 
 
 @dataclass(frozen=True)

@@ -249,26 +249,32 @@ def _first_row(rows: dict[int, Row], shape: Shape) -> int | None:
             run.append(i)
             left, typical = left - 1, typical + shape.is_typical(row)
         elif shape.is_names(row):
-            is_repeat = any(_are_same(row, header) for header in headers)
-            if run and left and not is_repeat:
-                is_apart = run[-1] < i - 1 and left > len(run) and len(set(row) - {""}) > 1
-                if is_apart and typical >= _FEW and headers:
+            if run and left and not any(_are_same(row, header) for header in headers):
+                is_new = left > len(run) and _begins_table(row, shape, is_apart=run[-1] < i - 1)
+                if is_new and typical >= _FEW and headers:
                     raise ValueError(
                         f"it holds two tables, from lines {run[0] + 1} and {i + 1}; split it there"
                     )
-                is_settings = (
-                    not headers
-                    and shape.kinds[0] == Kind.WORD
-                    and not any(
-                        rows[j][0] in shape.words[0] or re.search(r"\d", rows[j][0])
-                        for j in [*run, i]
-                    )
-                )
-                if typical < _FEW and (is_apart or is_settings or 2 * typical < len(run) <= left):
+                is_unlike = 2 * typical < len(run) <= left
+                are_settings = not headers and _are_settings([rows[j] for j in [*run, i]], shape)
+                if typical < _FEW and (is_new or is_unlike or are_settings):
                     run, headers, typical = [], [], 0
             if not run:
                 headers.append(row)
     return run[0] if run else None
+
+
+def _begins_table(names: Row, shape: Shape, is_apart: bool) -> bool:
+    """Words among rows may be a device's message, unless they are set apart or name the times."""
+    over_times = (n for n, kind in zip(names, shape.kinds, strict=False) if kind == Kind.STAMP)
+    names_times = any(re.search(r"\b(date|time)+(stamp)?\b", n, re.IGNORECASE) for n in over_times)
+    return len({*names} - {""}) > 1 and (is_apart or names_times)
+
+
+def _are_settings(rows: list[Row], shape: Shape) -> bool:
+    """Lines such as `Rate,250` are like the rows of a key, but their words never return."""
+    is_key = (row[0] in shape.words[0] or re.search(r"\d", row[0]) for row in rows)
+    return shape.kinds[0] == Kind.WORD and not any(is_key)
 
 
 def _are_same(row: Row, names: Row) -> bool:

@@ -113,7 +113,7 @@ def test_a_row_that_is_commented_out_stays_out(tmp_path):
     assert read(tmp_path, text, columns="level")[1].values.tolist() == LEVELS[:5] + LEVELS[6:]
 
 
-@pytest.mark.parametrize("start", ["1600000000.000000", "2020-09-13 12:26:40"])
+@pytest.mark.parametrize("start", ["1600000000.000000", "1600000000000", "2020-09-13 12:26:40"])
 @pytest.mark.parametrize("width", [1, 3])
 def test_a_start_and_a_rate_above_the_samples(tmp_path, start, width):
     text = "".join(", ".join([str(cell)] * width) + "\n" for cell in [start, "32.0", *LEVELS])
@@ -149,3 +149,13 @@ def test_a_word_beside_the_first_key_is_a_missing_sample(tmp_path):
 def test_a_first_column_that_fails_at_the_end_costs_no_other(tmp_path, last):
     text = table("signal first", [*LEVELS, *last]) + BELOW["notes"]
     assert read(tmp_path, text, columns="flow")[1].values.tolist() == [3] * (80 + len(last))
+
+
+def test_a_summary_of_days_straight_above_the_hours(tmp_path):
+    text = "date,mean,peak\n2023-05-10,9.5,20\n2023-05-11,8.5,22\n" + table("times")
+    assert read(tmp_path, text, columns="2")[1].values.tolist() == LEVELS
+
+
+def test_units_of_time_under_the_names_are_no_names(tmp_path):
+    text = "#YY MM DD hh mm PRES\n#yr mo dy hr mn hPa\n2023 01 02 03 00 9.5\n2023 01 02 03 10 7.5\n"
+    assert read(tmp_path, text)[0].channels == [Channel("PRES", unit="hPa")]
