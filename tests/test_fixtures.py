@@ -1,6 +1,8 @@
-"""Model files of each kind, as released, open whole and predict as they did.
+"""Model files of each kind, as released, open whole and go on from what they had learned.
 
-Each has learned the bundled ECG up to START. `expected.json` has what it made of the next samples.
+Each has learned the bundled ECG up to START. `expected.json` has what the release made of the next
+samples. A kind whose algorithm is unchanged makes the same, bit for bit. One whose version has
+risen predicts in its new way, and must be no worse for it.
 """
 
 import copy
@@ -11,7 +13,7 @@ import numpy as np
 import pytest
 
 from stream_mc import MarkovAnomalyDetector, MarkovClassifier, example_ecg, storage
-from stream_mc.storage import kinds
+from stream_mc.storage import kinds, migrations
 from stream_mc.stream.loading import load_contents, save_streams
 
 FOLDER = Path(__file__).parent / "fixtures"
@@ -30,9 +32,9 @@ def samples(start, stop):
 
 def go_on(saved, start, stop):
     y, x, labels = samples(start, stop)
-    if isinstance(saved, dict):
+    if isinstance(saved, list):
         times = np.arange(start, stop) * 2.0
-        made = saved["ecg"].process(y, times, quantiles=(0.05, 0.95))
+        made = saved[0].process(y, times, quantiles=(0.05, 0.95))
         return [made.point, made.upper, made.score]
     if isinstance(saved, MarkovAnomalyDetector):
         return [saved.replay(y).score]
@@ -43,19 +45,53 @@ def go_on(saved, start, stop):
     return [run.point, run.quantiles[:, 0]]
 
 
+def read(path):
+    with path.open("rb") as file:
+        return storage.read(file)
+
+
+def models_in(snapshot):
+    """The parts that learn."""
+    inner = [model for part in snapshot.parts.values() for model in models_in(part)]
+    return inner if snapshot.kind in ("Streams", "Stream", "MarkovRegressor") else [snapshot]
+
+
+def is_unchanged(snapshot):
+    return snapshot.algorithm == migrations.version(snapshot.kind)
+
+
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_it_predicts_as_it_did(path):
     expected = json.loads((FOLDER / "expected.json").read_text())[path.name]
-    np.testing.assert_array_equal(go_on(load_contents(path), START, STOP), expected)
+    found, y = go_on(load_contents(path), START, STOP), samples(START, STOP)[0]
+    changed = {model.kind for model in models_in(read(path)) if not is_unchanged(model)}
+    if "MarkovAnomalyDetector" in changed:
+        assert (max(found.pop()) >= 0.5) <= (max(expected.pop()) >= 0.5)
+    if "MarkovForecaster" in changed:
+        assert abs(found[0] - y).mean() <= 1.1 * abs(expected[0] - y).mean()
+    else:
+        np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_nothing_is_lost_in_opening_it(path, tmp_path):
     saved, again = load_contents(path), tmp_path / "again.npz"
-    save_streams(saved, again) if isinstance(saved, dict) else saved.save(again)
-    with np.load(path) as before, np.load(again) as after:
-        assert json.loads(after["header.json"]) == json.loads(before["header.json"])
-        assert all(np.array_equal(before[name], after[name]) for name in before)
+    save_streams(saved, again) if isinstance(saved, list) else saved.save(again)
+    for before, after in zip(models_in(read(path)), models_in(read(again)), strict=True):
+        assert kinds.restore(after).counters == kinds.restore(before).counters
+        assert kinds.restore(after).n_samples > 0 or path.stem.startswith("MarkovRegressor")
+        if is_unchanged(before):
+            np.testing.assert_equal((after.fields, after.arrays), (before.fields, before.arrays))
+    np.testing.assert_array_equal(
+        go_on(load_contents(again), START, STOP), go_on(saved, START, STOP)
+    )
+
+
+def test_a_stream_keeps_its_name_and_its_place_in_time():
+    (stream,) = load_contents(FOLDER / "Streams-1.npz")
+    assert (stream.channels[0].name, stream.clock.upcoming(2).tolist()) == ("ecg", [800, 802])
+    made = stream.process(np.zeros(2), np.array([798.0, 806.0]), quantiles=(0.05, 0.95))
+    assert (made.late.tolist(), stream.clock.counters["missed"]) == ([True, False], 3)
 
 
 def test_every_kind_has_a_fixture():

@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from stream_mc import MarkovForecaster, load
 from stream_mc.config import read_config
-from stream_mc.stream import Predictions, Stream
+from stream_mc.stream import Batch, Engine, Predictions, Stream
 from stream_mc.stream.loading import load_contents, save_streams
 from stream_mc.stream.tally import Tally
 
@@ -29,10 +31,44 @@ def test_saved_streams_go_on_with_their_clocks_and_alarms(ecg, tmp_path):
     whole, cut = (stream(time_step=1, alarms_enabled=True) for _ in range(2))
     expected = whole.process(y, times, quantiles=INTERVAL)
     cut.process(y[:500], times[:500], quantiles=INTERVAL)
-    save_streams({"a": cut, "b": whole}, path := tmp_path / "streams.npz")
-    resumed = load_contents(path)["a"].process(y[500:], times[500:], quantiles=INTERVAL)
+    cut.channels[0].name, whole.channels[0].name = "ab"
+    save_streams([cut, whole], path := tmp_path / "streams.npz")
+    resumed = load_contents(path)[0].process(y[500:], times[500:], quantiles=INTERVAL)
     assert_array_equal([resumed.point, resumed.score], [expected.point[500:], expected.score[500:]])
     assert {name: model.n_samples for name, model in load(path).items()} == {"a": 500, "b": 900}
+
+
+def test_a_jump_in_time_can_be_taken_back_after_a_save(ecg, tmp_path):
+    y, times = ecg[:300], np.where(np.arange(300) == 200, 9000.0, np.arange(300))
+    cut = stream()
+    cut.process(y[:201], times[:201], quantiles=INTERVAL)
+    save_streams([cut], path := tmp_path / "streams.npz")
+    (resumed,) = load_contents(path)
+    made = resumed.process(y[201:], times[201:], quantiles=INTERVAL)
+    expected = MarkovForecaster().replay(np.where(times < 300, y, np.nan))
+    assert_array_equal(made.point, expected.point[201:])
+    assert resumed.before_jump is None
+
+
+@pytest.mark.parametrize("horizon", [1, 3])
+def test_messages_of_several_values_and_keys_are_answered_as_each_signal_alone(ecg, horizon):
+    config = read_config(flags={"forecast.horizon": horizon})
+    engine = Engine(
+        lambda key: SimpleNamespace(stream=Stream.from_config(config, channels=2)),
+        config.forecast,
+        max_keys=2,
+        alarms=False,
+    )
+    values = ecg[:240].reshape(2, 120)
+    (done,) = engine.process(Batch(values, keys="aab" * 4, ends=np.arange(10, 121, 10)))
+    for c in range(2):
+        forecasts = iter(done.results.forecasts(c).point.tolist())
+        for group in done.groups:
+            model, points = MarkovForecaster(), []
+            for message in group.messages:
+                points += model.replay(values[c, 10 * message :][:10]).point.tolist()
+                assert next(forecasts) == model.forecast(horizon)
+            assert_array_equal(done.results.predictions(c, group.rows).point, points)
 
 
 def test_the_tally_leaves_out_the_first_the_missing_and_the_late():

@@ -3,14 +3,21 @@
 import math
 import re
 
+DAY = 86_400.0
+WEEK = 7 * DAY
+MONTH = 2_629_746.0
+"""The mean month. A step that is a whole number of these follows the calendar."""
+
 _SECONDS = {
     **dict.fromkeys(["us", "µs"], 1e-6),
     "ms": 1e-3,
     **dict.fromkeys(["", "s", "sec", "second", "seconds"], 1.0),
     **dict.fromkeys(["m", "min", "minute", "minutes"], 60.0),
     **dict.fromkeys(["h", "hour", "hours"], 3600.0),
-    **dict.fromkeys(["d", "day", "days"], 86_400.0),
-    **dict.fromkeys(["w", "week", "weeks"], 604_800.0),
+    **dict.fromkeys(["d", "day", "days"], DAY),
+    **dict.fromkeys(["w", "week", "weeks"], WEEK),
+    **dict.fromkeys(["mo", "month", "months"], MONTH),
+    **dict.fromkeys(["y", "year", "years"], 12 * MONTH),
 }
 
 
@@ -25,6 +32,17 @@ def seconds(duration: float | str) -> float:
     length = 1 / amount if unit == "hz" and amount else amount * _SECONDS.get(unit, 0.0)
     if not 0 < length < math.inf:
         raise ValueError(
-            f"{duration!r} is not a duration; write it as 0.5, '20ms', '5min', '1d' or '360Hz'"
+            f"{duration!r} is not a duration; write it as 0.5, '20ms', '5min', '1mo' or '360Hz'"
         )
     return length
+
+
+def spoken(length: float) -> str:
+    """Seconds in the largest unit that divides them, as `seconds` reads it.
+
+    >>> spoken(900), spoken(seconds("3mo")), spoken(0.004)
+    ('15min', '3mo', '0.004s')
+    """
+    units = (unit for unit in ("y", "mo", "w", "d", "h", "min") if length % _SECONDS[unit] == 0)
+    unit = next(units, "s")
+    return f"{length / _SECONDS[unit]:.10g}{unit}"

@@ -1,7 +1,9 @@
 """A saved model and its compressions, run side by side over one recording."""
 
 import math
+import sys
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from stream_mc.config import Config
 from stream_mc.recordings import Recording
 from stream_mc.reduction.compression import Method, compress
 from stream_mc.reduction.frozen import FrozenForecaster
-from stream_mc.replay.feed import Feed
+from stream_mc.replay.feed import feeds_of
 from stream_mc.replay.run import Run
 from stream_mc.replay.streams import Streams
 from stream_mc.stream import Stream
@@ -27,11 +29,13 @@ class _CompressedStreams(Streams):
         super().__init__(config, load)
         self._choice = n_states, method
 
-    def start(self, names: list[str], *others: Any) -> Stream:
-        stream = super().start(names, *others)
+    def start(self, *arguments: Any) -> Stream:
+        stream = super().start(*arguments)
         stream.detector = None
-        if stream.model.n_samples or self._config.recording.key is None:  # else the key is new
-            stream.model = compressed(stream.model, f"{names[0]!r} in {self._load}", *self._choice)
+        for channel in stream.channels:
+            if channel.model.n_samples or self._config.recording.key is None:  # else it is new
+                name = f"{channel.name!r} in {self._load}"
+                channel.model = compressed(channel.model, name, *self._choice)
         return stream
 
 
@@ -42,23 +46,18 @@ def compare(
     config = Config(time=config.time, recording=config.recording)
     rivals = [("original", Streams(config, path))]
     rivals += [(method, _CompressedStreams(config, path, method, n)) for method, n in choices]
-    by_channel = [
-        [Feed(recording, channel, "", streams, config, ()) for _, streams in rivals]
-        for channel in recording.channels
-    ]
+    feeds = [feeds_of(recording, "", streams, config, ()) for _, streams in rivals]
     for blocks in recording.blocks():
-        for feeds, block in zip(by_channel, blocks, strict=True):
-            for feed in feeds:
-                feed.hold(block)
-                feed.advance(math.inf, len(block))
+        for feed in chain.from_iterable(feeds):
+            feed.hold(blocks)
+            feed.advance(math.inf, sys.maxsize)
+    by_channel = zip(*([run for feed in own for run in feed.runs] for own in feeds), strict=True)
     tables = {
-        original.name: _distinct(
-            _row(method, feed.runs[key], original)
-            for (method, _), feed in zip(rivals, feeds, strict=True)
+        runs[0].name: _distinct(
+            _row(method, run, runs[0]) for (method, _), run in zip(rivals, runs, strict=True)
         )
-        for feeds in by_channel
-        for key, original in feeds[0].runs.items()
-        if original.tally.scored and original.counters_before["samples"]
+        for runs in by_channel
+        if runs[0].tally.scored and runs[0].counters_before["samples"]
     }
     if not tables:
         raise ValueError(f"{recording.name} has too few samples for any model in {path}")
@@ -71,7 +70,7 @@ def _distinct(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _row(method: str, run: Run, original: Run) -> dict[str, Any]:
-    model: Any = run.stream.model
+    model: Any = run.stream.channels[run.c].model
     return {
         "method": method,
         "states": model.counters["rows"] if run is original else model.n_states,

@@ -12,26 +12,17 @@ from stream_mc.estimators.regressor import MarkovRegressor
 from stream_mc.reduction.frozen import FrozenForecaster
 from stream_mc.storage import migrations
 from stream_mc.stream import Stream
+from stream_mc.stream.channel import Channel
 
 COMMONEST = 5
 
 
 def describe(saved: Any) -> dict[str, Any]:
-    """Describe a model, a `Stream`, or a dict of name to `Stream`."""
-    if isinstance(saved, dict):
-        return {"streams": {name: describe(stream) for name, stream in saved.items()}}
-    if isinstance(saved, Stream):
-        clock = saved.clock
-        time = {
-            "step_seconds": clock.step,
-            "latest_seconds": None if clock.origin is None else clock.latest,
-            "left_out_by_gaps": clock.missed,
-            "late": clock.late,
-            "irregular": clock.irregular,
+    """Describe a model, or each channel of a list of streams."""
+    if isinstance(saved, list):
+        return {
+            "streams": {c.name: _channel(c, stream) for stream in saved for c in stream.channels}
         }
-        alarms = {"detector": describe(saved.detector)} if saved.detector else {}
-        recorded = {"unit": saved.unit, "rate_hz": saved.rate, "clock": time}
-        return describe(saved.model) | recorded | alarms
     return {
         "kind": type(saved).__name__,
         "algorithm": migrations.version(type(saved).__name__),
@@ -39,6 +30,18 @@ def describe(saved: Any) -> dict[str, Any]:
         "settings": saved.snapshot().fields.get("settings", {}),
         "counters": getattr(saved, "counters", None) or {"samples": saved.n_samples},
     } | _contents(saved)
+
+
+def _channel(channel: Channel, stream: Stream) -> dict[str, Any]:
+    state, counters = stream.clock.state, stream.clock.counters
+    time = {
+        "step_seconds": stream.clock.step,
+        "latest_seconds": float(state["latest"] - state["offset"]) if state["has_begun"] else None,
+        "left_out_by_gaps": counters.pop("missed"),
+    }
+    alarms = {"detector": describe(stream.detector)} if stream.detector else {}
+    recorded = {"unit": channel.unit, "rate_hz": stream.rate, "clock": time | counters}
+    return describe(channel.model) | recorded | alarms
 
 
 def _contents(model: Any) -> dict[str, Any]:

@@ -62,6 +62,13 @@ _RECORDING = [
         multiple=True,
     ),
     setting("--key", "recording.key", "COLUMN", "Keep a model for each value of this column."),
+    setting(
+        "--max-keys",
+        "recording.max_keys",
+        "N",
+        "The most keys that have a model: 10,000.",
+        type=click.IntRange(1, 10**9),
+    ),
     setting("--time", "recording.time", "COLUMN", "The column of times, or none."),
     setting("--time-unit", "recording.time_unit", "UNIT", "The unit of numeric times, such as ms."),
     setting(

@@ -95,11 +95,14 @@ def _write(path: Path, output: Path, n_states: int, method: Method) -> None:
     from stream_mc.stream.loading import load_contents, save_streams
 
     saved = load_contents(path)
-    if not isinstance(saved, dict):
+    if not isinstance(saved, list):
         compressed(saved, str(path), n_states, method).save(output)
         return
-    for name, stream in saved.items():
-        stream.model = compressed(stream.model, f"{name!r} in {path}", n_states, method)
+    for stream in saved:
+        stream.before_jump = None
+        for channel in stream.channels:
+            name = f"{channel.name!r} in {path}"
+            channel.model = compressed(channel.model, name, n_states, method)
     save_streams(saved, output)
 
 

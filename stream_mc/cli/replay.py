@@ -6,9 +6,9 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
@@ -78,7 +78,7 @@ def command(
 
     from stream_mc._common.files import replacing
     from stream_mc.cli import summary
-    from stream_mc.recordings.writers import open_output, output_format
+    from stream_mc.recordings.writers import output_format
     from stream_mc.replay.replay import Replay
 
     form = form or (output_format(output) if output else "csv")
@@ -97,42 +97,67 @@ def command(
     _check_targets([save], [*inputs, output, report])
     summary.announce(replay)
 
-    is_closed = False
-    with _stopping_on_signals(replay) as caught, ExitStack() as stack:
-        write = (
-            stack.enter_context(open_output(output, form, replay.columns, replay.dated))
-            if output
-            else None
-        )
-        page = stack.enter_context(replacing(report)) if report else None
-        is_quiet = replay.is_live or (output == _STANDARD and sys.stdout.isatty())
-        with (
-            viewers["watch"] if watch else ExitStack(),
-            _progress(replay, watch or is_quiet) as show,
-        ):
-
-            def emit(rows: Rows) -> None:
-                show()
-                if write:
-                    write(rows)
-
-            try:
-                replay.run(emit)
-            except BrokenPipeError:
-                is_closed = True
-        if save:
-            replay.save(save)
-        if page:
-            title = ", ".join(Path(recording.name).name for recording in replay.recordings)
+    def write_report(path: Path) -> None:
+        title = ", ".join(Path(recording.name).name for recording in replay.recordings)
+        with replacing(path) as page:
             viewers["report"].write(page, title=title, coverage=config.forecast.coverage)
-    if is_closed:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        return
+
+    with _stopping_on_signals(replay) as caught:
+        faults = _run(replay, output, form, viewers.get("watch"))
+        for path, keep in [(save, replay.save), (report, write_report)]:
+            if path:
+                with _noting(faults, OSError, ValueError):
+                    keep(path)
+    if output == _STANDARD and faults:
+        _silence(sys.stdout)  # for the flush at exit
+    if faults:
+        raise next((f for f in faults if not isinstance(f, BrokenPipeError)), SystemExit(0))
     summary.conclude(
         replay, as_json=as_json, to_stderr=output == _STANDARD, interrupted=bool(caught)
     )
     if caught:
         sys.exit(128 + caught[0])
+
+
+def _run(replay: Replay, output: Path | None, form: str, watch: Any) -> list[Exception]:
+    """Predict, and give the faults that ended the run but leave something worth keeping.
+
+    A file that cannot be read is no such fault: it can be mended and run again, and a model of
+    its first half must not replace a whole one. Live input does not come twice.
+    """
+    from stream_mc.recordings.writers import open_output
+
+    faults: list[Exception] = []
+    is_quiet = watch or replay.is_live or (output == _STANDARD and sys.stdout.isatty())
+    writing = open_output(output, form, replay.columns, replay.dated) if output else nullcontext()
+    with _noting(faults, OSError), writing as write:
+
+        def emit(rows: Rows) -> None:
+            show()
+            if write:
+                write(rows)
+
+        kept = (OSError, ValueError) if replay.is_live else ()
+        with _noting(faults, *kept), watch or nullcontext(), _progress(replay, is_quiet) as show:
+            replay.run(emit)
+        if faults and not replay.samples:
+            raise faults.pop()
+    is_closed = any(isinstance(fault, BrokenPipeError) for fault in faults)
+    if faults and not (is_closed or (replay.samples and (replay.is_live or replay.is_done))):
+        raise faults[0]
+    return faults
+
+
+def _silence(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextmanager
+def _noting(faults: list[Exception], *kinds: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except kinds as fault:
+        faults.append(fault)
 
 
 def _check_targets(targets: list[Path | None], others: list[Path | None]) -> None:
@@ -158,16 +183,23 @@ def _identity(path: Path) -> object:
 
 @contextmanager
 def _stopping_on_signals(replay: Replay) -> Iterator[list[int]]:
-    """The first Ctrl-C or SIGTERM ends the run in good order, and a second one abandons it."""
+    """The first signal ends the run in good order, and a second Ctrl-C or SIGTERM abandons it."""
     caught: list[int] = []
+    terminal = [sys.stderr, sys.stdout] if sys.stdout.isatty() else [sys.stderr]
 
     def stop(number: int, frame: object) -> None:
         caught.append(number)
-        if len(caught) > 1:
+        if number not in (signal.SIGINT, signal.SIGTERM):  # a hang-up: the terminal is gone
+            for stream in terminal:
+                _silence(stream)
+        elif len(caught) > 1:
             raise KeyboardInterrupt
         replay.stop()
 
-    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # by nohup
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield caught
     finally:

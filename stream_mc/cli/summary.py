@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from stream_mc._common.durations import spoken
 from stream_mc._common.printing import aligned, indented_json, printable
 from stream_mc._common.validation import MIB
 from stream_mc.replay.feed import Feed
@@ -83,32 +84,54 @@ def _notes(replay: Replay) -> Iterator[str]:
                 f"Cells of {name!r} in {recording.name} that are not numbers and count as missing: "
                 f"{count:,}, such as {example!r}."
             )
-    if any(run.started_over for _, run in replay.runs):
-        yield "The times start before the saved model's last one, so its clock was set back."
-    if evicted := sum(feed.runs.evictions for feed in replay.feeds):
-        limit = replay.config.recording.max_keys
-        yield f"Models dropped to stay within max_keys = {limit:,}: {evicted:,}."
+    clocks = [(run, run.stream.clock) for _, run in replay.runs]
+    if corrected := sum(_gained(run, "corrections") for run, _ in clocks if run.c == 0):
+        yield f"Times started over, were set back or leapt ahead, and were followed: {corrected:,}."
+    for run, clock in clocks:
+        if advice := clock.advice(run.discarded, run.samples - run.missing):
+            yield f"In {run.name!r}, {advice}"
+            break
+    for run, clock in clocks[:1]:
+        period = getattr(run.stream.model, "period", None)
+        if period and clock.step and not clock.state["is_given"]:
+            days = ", on weekdays only" if clock.state["skips_weekends"] else ""
+            yield f"The period is {period:,} steps of {spoken(clock.step)}{days}, by the times."
+        elif clock.state["cycle"] and not period:
+            yield (
+                f"The period was not used, since the times of {run.name!r} show no steady step "
+                "that is shorter. Give one with --step."
+            )
+    traffic = [feed.engine.states.traffic for feed in replay.feeds]
+    limit = f"--max-keys {replay.config.recording.max_keys}"
+    if evicted := sum(own.evictions for own in traffic):
+        yield f"Keys whose models were dropped to stay within {limit}: {evicted:,}."
+    if refused := sum(own.refusals for own in traffic):
+        yield f"Rows without a prediction, since their keys found no room in {limit}: {refused:,}."
+
+
+def _gained(run: Run, counter: str) -> int:
+    return run.counters.get(counter, 0) - run.counters_before.get(counter, 0)
 
 
 def _figures(feed: Feed, run: Run, horizon: int) -> dict[str, Any]:
     """One channel's part of the JSON summary."""
-    tally, clock, before = run.tally, run.stream.clock, run.clock_before
-    clipped = run.stream.model.counters.get("clipped", 0) - run.counters_before.get("clipped", 0)
+    tally, stream = run.tally, run.stream
+    shared = stream.detector.nbytes // len(stream.channels) if stream.detector else 0
     figures: dict[str, Any] = {
         "channel": run.name,
         "file": str(feed.recording.path),
-        "column": run.channel.name,
-        "unit": run.channel.unit,
-        "rate": run.channel.rate,
-        "step": clock.step,
+        "column": run.column.name,
+        "unit": run.column.unit,
+        "rate": run.column.rate,
+        "step": stream.clock.step,
         "samples": run.samples,
         "missing": run.missing,
-        "gaps": clock.missed - before.missed,
-        "late": clock.late - before.late,
-        "irregular": clock.irregular - before.irregular,
-        "clipped": clipped,
+        "gaps": _gained(run, "missed"),
+        "late": run.late,
+        "irregular": _gained(run, "irregular"),
+        "clipped": _gained(run, "clipped"),
         "bits": tally.bits,
-        "model_bytes": run.stream.nbytes,
+        "model_bytes": stream.channels[run.c].model.nbytes + shared,
     }
     if run.stream.is_categorical:
         figures |= {"accuracy": 1 - tally.error, "baseline_accuracy": 1 - tally.baseline_error}
@@ -119,10 +142,9 @@ def _figures(feed: Feed, run: Run, horizon: int) -> dict[str, Any]:
             "coverage": tally.coverage,
         }
     if horizon > 1:
-        scored = run.ahead_scored or math.nan
         figures["horizon"] = horizon
-        figures["horizon_mae"] = float(run.ahead_error / scored)
-        figures["horizon_baseline_mae"] = float(run.ahead_baseline_error / scored)
+        figures["horizon_mae"] = run.ahead.error
+        figures["horizon_baseline_mae"] = run.ahead.baseline_error
     if run.stream.detector:
         figures["alarms"] = run.alarms
         figures["episodes"] = [

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 import stream_mc
-from stream_mc._common.durations import seconds
+from stream_mc._common.durations import MONTH, seconds, spoken
 from stream_mc.config.section import Section
 
 
@@ -23,23 +23,31 @@ class ForecasterSettings(Section, frozen=True, tag_field="kind", tag="forecaster
     """A number of samples, or a duration such as "1d"."""
     max_size: float | UnsetType = UNSET
 
+    @property
+    def cycle(self) -> float | None:
+        """The period in seconds, if it is a duration."""
+        period = self.period
+        return (
+            seconds(period) if isinstance(period, str) and not period.strip().isdecimal() else None
+        )
+
     def build(self, step: float | None) -> "stream_mc.MarkovForecaster":
+        """A period that is a duration waits for the step."""
         settings: dict[str, Any] = _given(self) | {"period": self._samples(step)}
         return stream_mc.MarkovForecaster(**settings)
 
     def _samples(self, step: float | None) -> int | None:
-        if not isinstance(self.period, str):
-            return self.period
-        if self.period.strip().isdecimal():
-            return int(self.period)
-        length = seconds(self.period)
+        if not self.cycle:
+            return None if self.period is None else int(self.period)
         if step is None:
-            raise ValueError(f"a period of {self.period} needs the time between samples: set step")
-        if abs(length / step - round(length / step)) > 1e-3:
+            return None
+        samples = self.cycle / step
+        is_approximate = self.cycle % MONTH == 0 and step % MONTH != 0  # as a year is, in days
+        if abs(samples - round(samples)) > 1e-3 and not is_approximate:
             raise ValueError(
-                f"a period of {self.period} is no whole number of {step:g} s steps: set step"
+                f"a period of {self.period} is no whole number of {spoken(step)} steps: set step"
             )
-        return round(length / step)
+        return round(samples)
 
 
 class BinnedSettings(Section, frozen=True, tag_field="kind", tag="binned"):

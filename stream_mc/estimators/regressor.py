@@ -2,18 +2,20 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from copy import deepcopy
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 from river.base import Regressor
 from river.conf import Interval
 
 from stream_mc._common import validation
-from stream_mc._common.keyed import DEFAULT_MAX_KEYS, Keyed
+from stream_mc._common.keyed import DEFAULT_MAX_KEYS, Keyed, Traffic
 from stream_mc.estimators import categories
-from stream_mc.estimators.base import Columns, Features, Replay, StreamForecaster
+from stream_mc.estimators.base import MAX_HORIZON, Columns, Features, Replay, StreamForecaster
 from stream_mc.estimators.estimator import Estimator
 from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.estimators.inputs import named_columns
@@ -31,7 +33,8 @@ class MarkovRegressor(Estimator, Regressor):
         The feature that tells interleaved streams apart. Each of its values gets a copy of
         `forecaster`, which itself then learns nothing.
     max_keys
-        One key more than this drops the model of the key that was learned from longest ago.
+        The most keys that have a model. Past it, a new key takes the place of one that has
+        retired. Until one has, it gets the predictions of `forecaster`, and is not learned.
     coverage
         The share of samples that an interval should hold.
 
@@ -80,7 +83,7 @@ class MarkovRegressor(Estimator, Regressor):
         value, (key, inputs) = validation.sample(y), self._split(x)
         model = self.models[key] if key in self.models else deepcopy(self.forecaster)
         model.learn_one(value, inputs)
-        self.models.put(key, model)  # only now, so that a refused sample evicts nothing
+        self.models.admit(key, lambda _: model)  # only now, so that a refused sample evicts nothing
 
     def predict_one(self, x: Features | None, with_interval: bool = False) -> Any:
         """The next sample or, `with_interval`, a `river.conf.Interval` for it."""
@@ -94,11 +97,20 @@ class MarkovRegressor(Estimator, Regressor):
         tail = round((1 - self.coverage) / 2, 15)
         return Interval(*model.forecast_quantiles(1, (tail, 1 - tail), xs)[0].tolist())
 
-    def replay(self, y: ArrayLike, x: Columns = None, *, quantiles: Iterable[float] = ()) -> Replay:
+    def replay(
+        self,
+        y: ArrayLike,
+        x: Columns = None,
+        *,
+        quantiles: Iterable[float] = (),
+        horizon: int | None = None,
+    ) -> Replay:
         """Predict, then learn, each sample. The rows keep their order, whatever their keys."""
         if self.key is None:
-            return self.forecaster.replay(y, x, quantiles=quantiles)
+            return self.forecaster.replay(y, x, quantiles=quantiles, horizon=horizon)
         values, levels = validation.samples(y), validation.quantile_levels(quantiles)
+        if horizon is not None:
+            validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
         n, columns = len(values), {} if x is None else dict(named_columns(x))
         for name, column in columns.items():
             if np.shape(column)[:1] != (n,):
@@ -107,12 +119,14 @@ class MarkovRegressor(Estimator, Regressor):
         for key in set(keys):
             self._checked(key)
         inputs = {name: np.asanyarray(column) for name, column in columns.items()}
-        run = Replay(np.empty(n), np.empty((n, len(levels))), np.empty(n))
+        far = () if horizon is None else (np.empty(n), np.empty((n, len(levels))))
+        run = Replay(np.empty(n), np.empty((n, len(levels))), np.empty(n), *far)
         for model, rows in self._deal(keys):
             own = {name: column[rows] for name, column in inputs.items()}
-            made = model.replay(values[rows], own or None, quantiles=levels)
-            for name in ("point", "quantiles", "surprise"):
-                getattr(run, name)[rows] = getattr(made, name)
+            made = model.replay(values[rows], own or None, quantiles=levels, horizon=horizon)
+            for name, column in vars(made).items():
+                if column is not None:
+                    getattr(run, name)[rows] = column
         return run
 
     @property
@@ -129,8 +143,14 @@ class MarkovRegressor(Estimator, Regressor):
         settings = {"key": self.key, "max_keys": self.max_keys, "coverage": self.coverage}
         keys = [categories.to_json(key, f"the key {key!r}") for key in self.models]
         parts = {str(i): model.snapshot() for i, model in enumerate(self.models.values())}
+        traffic = asdict(self.models.traffic)
+        traffic["ghosts"] = [
+            [slot, categories.to_json(key, f"the key {key!r}"), last]
+            for slot, (key, last) in traffic["ghosts"].items()
+        ]
+        used = list(self.models.last_used.values())
         return self._snapshot(
-            fields={"settings": settings, "keys": keys, "evictions": self.models.evictions},
+            fields={"settings": settings, "keys": keys, "last_used": used, "traffic": traffic},
             parts={"forecaster": self.forecaster.snapshot(), **parts},
         )
 
@@ -138,10 +158,15 @@ class MarkovRegressor(Estimator, Regressor):
     def _from_snapshot(cls, snapshot: Snapshot) -> Self:
         forecaster = kinds.restore(snapshot.parts["forecaster"])
         model = cls(forecaster, **snapshot.fields["settings"])
-        for i, key in enumerate(snapshot.fields["keys"]):
-            model.models.put(categories.from_json(key), forecaster.restore(snapshot.parts[str(i)]))
+        used = msgspec.convert(snapshot.fields["last_used"], list[int])
+        for i, key in enumerate(map(categories.from_json, snapshot.fields["keys"])):
+            model.models.put(key, forecaster.restore(snapshot.parts[str(i)]), used[i])
         expect(len(model.models) == len(snapshot.parts) - 1, "its keys do not match its models")
-        model.models.evictions = int(snapshot.fields["evictions"])
+        traffic = dict(snapshot.fields["traffic"])
+        ghosts = {
+            int(i): (categories.from_json(k), int(t)) for i, k, t in traffic.pop("ghosts", ())
+        }
+        model.models.traffic = replace(msgspec.convert(traffic, Traffic[Any]), ghosts=ghosts)
         return model
 
     @property
@@ -165,11 +190,9 @@ class MarkovRegressor(Estimator, Regressor):
 
     def _deal(self, keys: list[Hashable]) -> Iterator[tuple[StreamForecaster, list[int]]]:
         """Each model with its rows, making and evicting models as the one-by-one loop would."""
-        hands: dict[int, tuple[StreamForecaster, list[int]]] = {}
-        for row, key in enumerate(keys):
-            model = self.models.use(key)
-            hands.setdefault(id(model), (model, []))[1].append(row)
-            if len(hands) > self.max_keys:  # so that evicted models are not kept alive
-                yield from hands.values()
-                hands.clear()
-        yield from hands.values()
+        for hands in self.models.deal(keys):
+            for _, model, rows in hands:
+                if model is None:
+                    yield from ((deepcopy(self.forecaster), [row]) for row in rows)
+                else:
+                    yield model, rows

@@ -5,21 +5,30 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
 from stream_mc._common.keyed import Keyed
 from stream_mc.config import Config
-from stream_mc.kafka.answers import Outcome, Predictor
-from stream_mc.kafka.messages import MAX_NAME, Message, Reader
+from stream_mc.estimators.forecaster import MarkovForecaster
+from stream_mc.kafka.answers import Outcome, add_answers, batch_of
+from stream_mc.kafka.logs import log
+from stream_mc.kafka.messages import MAX_INPUTS, MAX_NAME, Message, Reader
 from stream_mc.kafka.placement import home
 from stream_mc.kafka.state import VERSION as STATE_VERSION
-from stream_mc.kafka.state import Entry, Manifest, Rules, Shelf, Write, identity
-from stream_mc.stream import Stream
+from stream_mc.kafka.state import Entry, Manifest, Rules, SnapshotStore, Write, identity
+from stream_mc.stream import Engine, Stream
+from stream_mc.stream.clock import LATE
+from stream_mc.stream.engine import Round
+from stream_mc.stream.kinds import kind_for
+from stream_mc.stream.stream import MAX_PERIOD
 
 BACKLOG, BACKLOG_A_KEY = 100_000, 500
 """A key is saved once a takeover would replay more messages for it than the larger of these."""
 CHECKPOINT_BYTES = 2**21
 """No further snapshot joins a transaction that has this much of them."""
+REVIEWED_SAMPLES = 100
+"""Settings that do not suit the messages are judged on at least so many samples."""
 
 
 class Record(Protocol):
@@ -29,45 +38,53 @@ class Record(Protocol):
 
 
 @dataclass(slots=True, eq=False)
-class Held:
+class KeyState:
     stream: Stream
     checksum: int | None = None
     detector_is_old: bool = False
     last: Any = None
     """The latest sample that was scored for the metrics. It is not saved."""
+    inputs: Any = None
+    """The names of the last inputs that the model was found to have room for."""
 
 
 class Partition:
     def __init__(
-        self, config: Config, number: int, count: int, position: int, shelf: Shelf
+        self, config: Config, number: int, count: int, position: int, store: SnapshotStore
     ) -> None:
         self.number, self.position = number, position
-        self.shelf = shelf
+        self.store = store
         self.identity = identity(config, count)
         self.notable: Counter[str] = Counter()
         self.examples: dict[str, bytes] = {}
         """How many keys were "evicted" or "misplaced", and the latest of each, for the log."""
         self._config, self._count = config, count
-        blank = Stream.from_config(config)
-        self._labels = blank.is_categorical
-        self._needs_step = blank.clock.period > 1 and blank.clock.step is None
-        self._predictor = Predictor(config.forecast, self._labels, number)
+        self._blank = Stream.from_config(config)
+        self._kind = kind_for(self._blank.model)
         self._unsaved: dict[bytes, tuple[int, float]] = {}
         """Each key's first offset that its snapshot lacks, and when it came. Oldest first."""
         self._listed = position
         """The position of the latest manifest."""
         self._listed_at = -math.inf
+        self._samples = self._discarded = 0
+        self._said: set[str] = set()
         self._adopt(Rules.of(config, count))
 
+    @property
+    def models(self) -> Keyed[bytes, KeyState]:
+        return self._engine.states
+
     def restore(self, manifest: Manifest) -> Iterator[None]:
-        """Load what the shelf has read, yielding after each key. `position` is then to be read."""
+        """Load what the store has read, yielding after each key. `position` is then to be read."""
         self._adopt(manifest.rules)
+        self.models.traffic = manifest.traffic
         for entry in manifest.entries:
-            held = self._new() if entry.checksum is None else Held(self.shelf.take_stream(entry))
-            held.checksum, held.detector_is_old = entry.checksum, entry.detector_is_old
+            is_saved = entry.checksum is not None
+            state = KeyState(self.store.take_stream(entry)) if is_saved else self._new(entry.key)
+            state.checksum = entry.checksum
             if entry.detector_is_old:
-                held.stream.detector = self.rules.alarms.build()
-            self.models.put(entry.key, held)
+                self._renew_detector(state)
+            self.models.put(entry.key, state, entry.last_used)
             yield
         lacking = sorted((e.since, e.key) for e in manifest.entries if e.since is not None)
         self._unsaved = {key: (since, -math.inf) for since, key in lacking}
@@ -78,23 +95,34 @@ class Partition:
         """Only once all is saved: a manifest has one set of rules for the input that it lacks."""
         models, alarms = self.models, self.rules.alarms
         self._adopt(rules)
-        for key, held in models.items():
+        self.models.traffic = models.traffic
+        for key, state in models.items():
             if rules.alarms != alarms:
-                held.stream.detector, held.detector_is_old = rules.alarms.build(), True
-            self.models.put(key, held)
+                self._renew_detector(state)
+            self.models.put(key, state, models.last_used[key])
         self._listed_at = -math.inf
 
     def replay(self, records: Sequence[Record], position: int) -> None:
         """Learn from records that were answered already."""
-        for held, messages in self._route(records, {}, -math.inf):
-            self._predictor.learn(held.stream, messages)
+        settled = [record for record in records if record.offset < self._listed]
+        for messages in self._batches(settled, {}):
+            # The manifest has settled the keys and their order up to its position.
+            lacking = defaultdict(list)
+            for i, message in enumerate(messages):
+                if message.offset >= self._unsaved.get(message.key, (math.inf,))[0]:
+                    lacking[message.key].append(i)
+            hands = [(key, self.models[key], own) for key, own in lacking.items()]
+            self._engine.run(batch_of(messages, self._kind), hands)
+        for _ in self._learn(records[len(settled) :], {}, -math.inf):
+            pass
         self.position = position
         self.notable.clear()
 
     def answer(self, records: Sequence[Record], position: int) -> Outcome:
         outcome = Outcome()
-        for held, messages in self._route(records, outcome.refusals, time.monotonic()):
-            self._predictor.answer(held.stream, messages, outcome)
+        for done, messages in self._learn(records, outcome.refusals, time.monotonic()):
+            add_answers(outcome, done, messages, self.number)
+            self._review(done)
         self.position = position
         return outcome
 
@@ -108,36 +136,50 @@ class Partition:
             key, (since, came) = next(iter(self._unsaved.items()))
             if now - came < age and self.position - since < backlog:
                 break
-            held = self.models[key]
-            chunks, held.checksum = self.shelf.put_stream(key, held.stream)
-            held.detector_is_old = False
+            state = self.models[key]
+            chunks, state.checksum = self.store.put_stream(key, state.stream)
+            state.detector_is_old = False
             del self._unsaved[key]
             writes += chunks
-            size += max(sum(len(value or b"") for _, value in chunks), held.stream.nbytes // 4)
+            size += max(sum(len(value or b"") for _, value in chunks), state.stream.nbytes // 4)
         is_stale = self.position != self._listed and now - self._listed_at >= age
         if not (writes or is_stale or self._listed_at == -math.inf):
             return []
         self._listed, self._listed_at = self.position, now
-        return writes + self.shelf.put_manifest(self._manifest())
+        return writes + self.store.put_manifest(self._manifest())
 
     def _manifest(self) -> Manifest:
         since = {key: offset for key, (offset, _) in self._unsaved.items()}
         entries = [
-            Entry(key, since.get(key), held.checksum, held.detector_is_old)
-            for key, held in self.models.items()
+            Entry(key, since.get(key), state.checksum, state.detector_is_old, used)
+            for (key, used), state in zip(
+                self.models.last_used.items(), self.models.values(), strict=True
+            )
         ]
-        return Manifest(STATE_VERSION, self.identity, self.rules, self.position, entries)
+        traffic = self.models.traffic
+        return Manifest(STATE_VERSION, self.identity, self.rules, self.position, entries, traffic)
 
     def _adopt(self, rules: Rules) -> None:
-        self.rules = rules
-        self.models: Keyed[bytes, Held] = Keyed(self._new, rules.max_keys, self._evict)
-        self._read = Reader(rules.fields, self._config.time.step_seconds, self._labels)
+        self.rules, config = rules, self._config
+        self._engine: Engine[bytes, KeyState] = Engine(
+            self._new,
+            config.forecast,
+            max_keys=rules.max_keys,
+            alarms=rules.alarms.enabled,
+            on_evict=self._evict,
+        )
+        self._read = Reader(rules.fields, config.time.step_seconds, self._kind.dtype is object)
 
-    def _new(self) -> Held:
+    def _new(self, key: bytes) -> KeyState:
         config = Config(self._config.model, self._config.time, alarms=self.rules.alarms)
-        return Held(Stream.from_config(config))
+        return KeyState(Stream.from_config(config))
 
-    def _evict(self, key: bytes, held: Held) -> None:
+    def _renew_detector(self, state: KeyState) -> None:
+        for stream in filter(None, [state.stream, state.stream.before_jump]):
+            stream.detector = self.rules.alarms.build()
+        state.detector_is_old = True
+
+    def _evict(self, key: bytes, state: KeyState) -> None:
         self._unsaved.pop(key, None)
         self._note("evicted", key)
 
@@ -145,35 +187,98 @@ class Partition:
         self.notable[what] += 1
         self.examples[what] = key
 
-    def _route(
+    def _learn(
         self, records: Sequence[Record], refusals: dict[int, str], now: float
-    ) -> Iterator[tuple[Held, list[Message]]]:
-        """Each model's messages. Keys come and go here, in the order of the records."""
-        routed: dict[Held, list[Message]] = defaultdict(list)
+    ) -> Iterator[tuple[Round[bytes, KeyState], list[Message]]]:
+        for messages in self._batches(records, refusals):
+            for done in self._engine.process(batch_of(messages, self._kind)):
+                for group in done.groups:
+                    if group.state and group.state is self.models.get(group.key):
+                        first = messages[group.messages[0]].offset
+                        self._unsaved.setdefault(group.key, (first, now))
+                yield done, messages
+
+    def _batches(
+        self, records: Sequence[Record], refusals: dict[int, str]
+    ) -> Iterator[list[Message]]:
+        """The records that can be read. Each batch must be learned before the next is taken.
+
+        It ends early where a model must be asked whether it has room for other inputs, or where
+        the inputs of all its keys would make too wide a table.
+        """
+        messages: list[Message] = []
+        keys: set[bytes] = set()
+        names: set[str] = set()
         for record in records:
-            offset = record.offset
             try:
                 message = self._read(record.value)
-                message.key = key = self._key(record, message)
-                message.offset = offset
+                message.key, message.offset = self._key(record, message, keys), record.offset
             except ValueError as error:
-                refusals[offset] = str(error)
+                refusals[record.offset] = str(error)
                 continue
-            if self._needs_step and message.times is not None:
-                refusals[offset] = self._refuse_times()
-            elif offset >= self._listed:
-                routed[self.models.use(key)].append(message)
-                if key not in self._unsaved:
-                    self._unsaved[key] = offset, now
-            elif key in self._unsaved and offset >= self._unsaved[key][0]:
-                # The manifest has settled the keys and their order up to its position.
-                routed[self.models[key]].append(message)
-            if len(routed) > self.rules.max_keys:  # some are evicted, and must not pile up here
-                yield from routed.items()
-                routed.clear()
-        yield from routed.items()
+            if message.inputs:
+                state, given = self.models.get(message.key), message.inputs.keys()
+                is_known = state and state.inputs == given
+                # At `max_keys`, whether the key still has its model depends on what is waiting.
+                may_go = state and len(self.models) + len(keys) > self.rules.max_keys
+                is_stale = not is_known and (message.key in keys or may_go)
+                if messages and (is_stale or len(names | given) > MAX_INPUTS):
+                    yield messages
+                    messages, keys, names = [], set(), set()
+                if not is_known and (reason := self._check_room(message)):
+                    refusals[record.offset] = reason
+                    continue
+                names |= given
+            messages.append(message)
+            keys.add(message.key)
+        if messages:
+            yield messages
 
-    def _key(self, record: Record, message: Message) -> bytes:
+    def _check_room(self, message: Message) -> str | None:
+        """Why the key's model cannot take the message's inputs, if it cannot."""
+        state, given = self.models.get(message.key), set(message.inputs or ())
+        stream = state.stream if state else self._blank
+        if isinstance(model := stream.model, MarkovForecaster):
+            period = (
+                MAX_PERIOD
+                if stream.clock.state["cycle"] and not stream.clock.state["is_given"]
+                else model.period
+            )
+            if reason := _lack_of_room(period, model.max_size, len({*given, *model.inputs})):
+                return reason
+        if state:
+            state.inputs = given
+        return None
+
+    def _review(self, done: Round[bytes, KeyState]) -> None:
+        """Say once, in the log, if the settings cost a real share of the samples."""
+        results, state = done.results, done.groups[0].state
+        present = results.kind.is_present(results.batch.values)
+        self._samples += int(present.sum())
+        self._discarded += int((present & (results.gaps == LATE)).sum())
+        if refused := next((group.key for group in done.groups if not group.state), None):
+            key = refused.decode(errors="backslashreplace")
+            self._say("keys get no predictions at max_keys", "Raise max_keys.", key=key)
+        if self._samples < REVIEWED_SAMPLES or not state:
+            return
+        clock = state.stream.clock
+        if advice := clock.advice(self._discarded, self._samples):
+            self._say("samples are discarded", advice)
+        if self._samples > 1000 * REVIEWED_SAMPLES:  # so that a good past hides no bad present
+            self._samples = self._discarded = 0
+        if (
+            clock.state["cycle"]
+            and not clock.state["step"]
+            and state.stream.model.n_samples > REVIEWED_SAMPLES
+        ):
+            self._say("the period is not used", "The messages' times show no step. Set step.")
+
+    def _say(self, event: str, advice: str, **details: str) -> None:
+        if event not in self._said:
+            self._said.add(event)
+            log.warning(event, partition=self.number, advice=advice, **details)
+
+    def _key(self, record: Record, message: Message, waiting: set[bytes]) -> bytes:
         if self.rules.one_stream:
             return b""
         key = message.key or record.key
@@ -189,16 +294,16 @@ class Partition:
                     f"the key belongs on partition {belongs}, and must not be split over several; "
                     "send it as the message's key"
                 )
-            if key not in self.models:
+            if key not in self.models and key not in waiting:
                 self._note("misplaced", key)
         return key
 
-    def _refuse_times(self) -> str:
-        """Before any model exists it is the settings that are wrong, and later the message."""
-        reason = (
-            "messages carry times, so a period needs the time between samples: set step, "
-            'or ignore the times with time = "" under [kafka.fields]'
-        )
-        if not self.models:
-            raise ValueError(reason)
-        return reason
+
+@cache
+def _lack_of_room(period: int | None, max_size: float, inputs: int) -> str | None:
+    """A blank model is asked, so that nothing changes."""
+    try:
+        MarkovForecaster(period, max_size).learn_one(0.0, dict.fromkeys(range(inputs), 0.0))
+    except ValueError as error:
+        return str(error)
+    return None

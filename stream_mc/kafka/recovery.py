@@ -15,7 +15,7 @@ from stream_mc.config import Config
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.outbox import signature
 from stream_mc.kafka.partition import Partition
-from stream_mc.kafka.state import MismatchError, Shelf
+from stream_mc.kafka.state import MismatchError, SnapshotStore
 from stream_mc.kafka.topics import Topics
 
 PROGRESS_SECONDS = 5
@@ -38,18 +38,18 @@ class Recovery:
         # The client may answer with the reply to a request from an earlier, abandoned recovery.
         yield from self._committed(source)
         committed = yield from self._committed(source)
-        shelf = Shelf()
+        store = SnapshotStore()
         state = TopicPartition(self._topics.state.name, number)
         for records, _ in self._read(state, *self._extent(state), "loading snapshots"):
             for record in records:
-                shelf.read(record.key, record.value)
+                store.read(record.key, record.value)
             yield
 
         first, end = self._extent(source)
         resume = committed.offset if committed else first
-        partition = self._blank(number, min(max(resume, first), end), shelf)
+        partition = self._blank(number, min(max(resume, first), end), store)
         try:
-            if manifest := shelf.take_manifest(partition.identity):
+            if manifest := store.take_manifest(partition.identity):
                 resume = resume if committed else manifest.position
                 _check_offset(committed, manifest.position, end)
                 yield from partition.restore(manifest)
@@ -68,16 +68,16 @@ class Recovery:
                 raise MismatchError(f"on partition {number}, {error}") from None
             log.warning("state discarded", partition=number, cause=str(error), on_change=choice)
             resume = min(max(resume, first), end)
-            partition = self._blank(number, first if choice == "relearn" else resume, shelf)
-        shelf.finish_reading()
+            partition = self._blank(number, first if choice == "relearn" else resume, store)
+        store.finish_reading()
 
         for records, position in self._read(source, partition.position, resume, "replaying input"):
             partition.replay(records, position)
             yield
         return partition
 
-    def _blank(self, number: int, position: int, shelf: Shelf) -> Partition:
-        return Partition(self._config, number, self._topics.input.partitions, position, shelf)
+    def _blank(self, number: int, position: int, store: SnapshotStore) -> Partition:
+        return Partition(self._config, number, self._topics.input.partitions, position, store)
 
     def _committed(self, source: Any) -> Generator[None, None, Any]:
         """This waits until any offsets that a former owner sent are committed or aborted."""

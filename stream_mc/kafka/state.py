@@ -1,7 +1,7 @@
 """What one partition of the state topic holds: a manifest, and a snapshot for each key.
 
 Each snapshot is taken at its own time. The manifest says which input each one lacks, and every
-write of snapshots ends with a new manifest in the same transaction. `docs/kafka.md` has the format.
+write of snapshots ends with a new manifest in the same transaction. See `docs/formats.md`.
 """
 
 import io
@@ -13,13 +13,13 @@ import msgspec
 import zstandard
 
 from stream_mc import storage
+from stream_mc._common.keyed import Traffic
 from stream_mc.config import Config
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.stream import AlarmSettings
-from stream_mc.storage.migrations import version
 from stream_mc.stream import Stream
 
-VERSION = 1
+VERSION = 2
 CHUNK_BYTES = 2**19
 MANIFEST, MODEL = b"manifest", b"model/"
 
@@ -57,34 +57,44 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     """Of the snapshot. None if the key has not had one yet."""
     detector_is_old: bool
     """The snapshot's detector is from other alarm settings, and a new one took over."""
+    last_used: int
 
 
 class Manifest(msgspec.Struct):
     version: int
     identity: dict[str, Any]
-    """What must stay as it is for the snapshots to be of use."""
+    """What must stay as it is for the snapshots to be of use. Each has its own version."""
     rules: Rules
     position: int
-    """The input offset up to which the entries speak."""
+    """The offset of the first input message that came after this manifest."""
     entries: list[Entry]
     """From the key that was used longest ago to the latest."""
+    traffic: Traffic[bytes]
 
 
 def identity(config: Config, partitions: int) -> dict[str, Any]:
     stream = Stream.from_config(config)
+    cycle = stream.clock.state["cycle"]
     described = {
         "the input topic": config.kafka.topic,
         "the group": config.kafka.group_id,
         "the partition count": partitions,
         "the model": type(stream.model).__name__,
-        "the algorithm version": f"{version('Stream')}.{version(type(stream.model).__name__)}",
         "the step": stream.clock.step,
         **{f"model.{name}": value for name, value in stream.model._get_params().items()},
+        "the period in seconds": None if stream.clock.step else float(cycle) or None,
     }
     return msgspec.json.decode(msgspec.json.encode(described), type=dict[str, Any])
 
 
-class Shelf:
+def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """It kept only the order of the keys, so they are taken to have come in turn."""
+    entries = [[*entry, used] for used, entry in enumerate(manifest["entries"], 1)]
+    traffic = {"now": len(entries), "wait": len(entries)}
+    return manifest | {"version": 2, "entries": entries, "traffic": traffic}
+
+
+class SnapshotStore:
     """Named blobs, each compressed and cut into records with the keys `NAME/0`, `NAME/1`, …"""
 
     def __init__(self) -> None:
@@ -110,7 +120,9 @@ class Shelf:
         if not (blob := self._take(MANIFEST)):
             return None
         try:
-            head = msgspec.json.decode(text := zstandard.decompress(blob))
+            head = msgspec.json.decode(zstandard.decompress(blob))
+            if head["version"] == 1:
+                head = _from_version_1(head)
             if head["version"] != VERSION:
                 raise MismatchError(
                     f"its format version is {head['version']}, and this release reads {VERSION}"
@@ -118,7 +130,7 @@ class Shelf:
             for name, now in expected.items():
                 if (was := head["identity"].get(name, now)) != now:
                     raise MismatchError(f"{name} was {was} and is now {now}")
-            return msgspec.json.decode(text, type=Manifest)
+            return msgspec.convert(head, Manifest, str_keys=True)
         except (zstandard.ZstdError, msgspec.DecodeError, LookupError, TypeError) as error:
             raise MismatchError(f"its manifest is damaged ({error})") from None
 

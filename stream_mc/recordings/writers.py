@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from stream_mc._common.files import replacing
+from stream_mc._common.files import naming, replacing
 from stream_mc.recordings.lines import STANDARD
 
 Rows: TypeAlias = Mapping[str, NDArray[Any]]
@@ -47,15 +47,17 @@ def open_output(
             {name: _arrow(rows[name], dated and name.endswith("time")) for name in empty}
         )
 
+    name = "standard output" if path == STANDARD else path
     with ExitStack() as stack:
         file: Any = sys.stdout.buffer if path == STANDARD else stack.enter_context(replacing(path))
         if path.suffix.lower() == ".gz":
             file = stack.enter_context(gzip.GzipFile("", "wb", 3, file, mtime=0))
         if form == "parquet":
             write = stack.enter_context(_parquet(file, table(empty).schema))
-            yield lambda rows: write(table(rows))
+            yield naming(name)(lambda rows: write(table(rows)))
             return
 
+        @naming(name)
         def write_lines(rows: Rows) -> None:
             lines = _csv_lines(table(rows)) if form == "csv" else _json_lines(table(rows))
             text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")

@@ -1,19 +1,22 @@
-"""One channel of one recording on its way to its model or, with a key, to one model a key."""
+"""The channels of one recording that share their rows, on their way through the engine."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
-from stream_mc._common.arrays import Floats
-from stream_mc._common.keyed import Keyed
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.config import Config
 from stream_mc.recordings.recording import Block, Recording
-from stream_mc.recordings.source import Channel
 from stream_mc.recordings.writers import Rows
 from stream_mc.replay.run import Run
 from stream_mc.replay.streams import Streams
-from stream_mc.stream import Predictions, Values
+from stream_mc.stream import Batch, Engine, Predictions, Stream, Values
+from stream_mc.stream.engine import Round
+from stream_mc.stream.stream import Map
+
+FORECAST_COLUMNS = ("forecast_time", "forecast", "forecast_lower", "forecast_upper")
 
 
 class Viewer(Protocol):
@@ -28,74 +31,125 @@ class Viewer(Protocol):
     ) -> None: ...
 
 
+@dataclass
+class _KeyState:
+    stream: Stream
+    runs: list[Run]
+
+
+def feeds_of(
+    recording: Recording, prefix: str, streams: Streams, config: Config, viewers: Sequence[Viewer]
+) -> "list[Feed]":
+    """One for each rate. `prefix` tells the recording from the others, if there are any."""
+    by_rate: dict[float | None, list[int]] = {}
+    for i, channel in enumerate(recording.channels):
+        by_rate.setdefault(channel.rate, []).append(i)
+    return [Feed(recording, own, prefix, streams, config, viewers) for own in by_rate.values()]
+
+
 class Feed:
     def __init__(
         self,
         recording: Recording,
-        channel: Channel,
+        chosen: list[int],
         prefix: str,
         streams: Streams,
         config: Config,
         viewers: Sequence[Viewer],
     ) -> None:
-        """`prefix` tells the recording from the others, if there are any."""
-        self.recording, self.channel = recording, channel
-        self.step = streams.step(recording, channel)
-        self.runs: Keyed[str, Run] = Keyed(self._start, config.recording.max_keys)
-        self.samples = 0
-        self._prefix, self._streams, self._config, self._viewers = prefix, streams, config, viewers
-        self._key = ""
-        self._held, self._due = Block(np.empty(0)), np.empty(0)
+        self.recording, self.columns = recording, [recording.channels[i] for i in chosen]
+        self.step = streams.step(recording, self.columns[0])
+        self.engine: Engine[str, _KeyState] = Engine(
+            self._start, config.forecast, max_keys=config.recording.max_keys, alarms=streams.alarms
+        )
+        self.rows = 0
+        self._chosen, self._prefix, self._streams = chosen, prefix, streams
+        self._horizon, self._viewers = config.forecast.horizon, viewers
+        self._held, self._due, self._next = Batch(np.empty((0, 0))), np.empty(0), 0
         self._first, self._latest = np.nan, 0.0
         if config.recording.key is None:
-            self.runs.use("")
+            self.engine.states.admit("", self._start)
+
+    @property
+    def runs(self) -> list[Run]:
+        states = self.engine.states
+        return [states[key].runs[c] for c in range(len(self.columns)) for key in sorted(states)]
 
     @property
     def is_empty(self) -> bool:
-        return not len(self._held)
+        return self._next == len(self._held)
 
     @property
     def interval(self) -> float | None:
         """The seconds between samples, for a recording without times."""
-        return 1 / self.channel.rate if self.channel.rate else self.step
+        return 1 / rate if (rate := self.columns[0].rate) else self.step
 
-    def hold(self, block: Block) -> None:
-        """Take the next block, and work out how long after the start each sample came."""
-        self._held = block
-        counted = (self.samples + np.arange(len(block))) * (self.interval or 0.0)
+    def hold(self, blocks: Sequence[Block]) -> None:
+        """Take the recording's next blocks, and work out how long after the start each row came."""
+        block, values = blocks[self._chosen[0]], np.stack([blocks[i].values for i in self._chosen])
+        keys: Any = block.keys
+        names, watched = self._streams.watched(self.recording, self.columns)
+        self._held = Batch(
+            values, block.times, block.offsets, block.inputs, keys, None, names, watched
+        )
+        counted = (self.rows + np.arange(len(block))) * (self.interval or 0.0)
         times = counted if block.times is None else block.times
         if np.isnan(self._first):
             self._first = times[np.isfinite(times).argmax()]
         self._due = np.fmax.accumulate(np.fmax(times - self._first, self._latest))
-        self._latest = self._due[-1]
+        self._next, self._latest = 0, self._due[-1]
 
-    def advance(self, until: float, most: int) -> Rows | None:
-        """Predict the held samples that are due `until` so many seconds after the start."""
-        n = min(int(self._due.searchsorted(until, "right")), most)
-        if not n:
-            return None
-        block, self._held, self._due = self._held[:n], self._held[n:], self._due[n:]
-        index = self.samples + np.arange(n)
-        self.samples += n
-        rows = {"index": index, "time": np.full(n, np.nan) if block.times is None else block.times}
-        for self._key, at in block.by_key():
-            run, part = self.runs.use(self._key), block[at]
-            made, columns = run.process(part, index[at])
-            for viewer in self._viewers:
-                viewer.add(run.name, part.values, made, part.times)
-            columns["channel"] = np.array([run.name], object).repeat(len(part))
-            for name, column in columns.items():
-                if name not in rows:
-                    rows[name] = np.empty(n, column.dtype)
-                rows[name][at] = column
-        return rows
+    def advance(self, until: float, most: int, spread: Map = map) -> list[Rows]:
+        """Predict the held rows that are due `until` so many seconds after the start."""
+        start, stop = (
+            self._next,
+            min(int(self._due.searchsorted(until, "right")), self._next + most),
+        )
+        if stop <= start:
+            return []
+        batch, keys = self._held.take(np.arange(start, stop))[0], self._held.keys
+        batch = replace(batch, keys=None if keys is None else list(keys[start:stop]))
+        made = [rows for done in self.engine.process(batch, spread) for rows in self._rows(done)]
+        self._next, self.rows = stop, self.rows + len(batch)
+        return made
 
-    def _start(self) -> Run:
-        column = [self.channel.name] if not self._key or self.recording.channels[1:] else []
-        name = ":".join([*column, self._key] if self._key else column)
-        names = [self._prefix + name, name]
-        stream = self._streams.start(names, self.recording, self.channel, self.step)
+    def _rows(self, done: Round[str, _KeyState]) -> Iterator[Rows]:
+        """Each channel's output, in the order of the recording."""
+        results, index = done.results, self.rows + done.rows
+        order: Ints | slice = done.rows.argsort() if done.groups[1:] else slice(None)
+        for c, values in enumerate(results.batch.values):
+            names = np.empty(len(index), object)
+            for group in done.groups:
+                rows = group.rows
+                names[rows] = name = self._prefix + self._name(c, group.key)
+                if group.state:
+                    made = group.state.runs[c].count(results, rows, index[rows])
+                    times = None if results.batch.times is None else results.times[rows]
+                    for viewer in self._viewers:
+                        viewer.add(name, values[rows], made, times)
+            made = results.predictions(c)
+            columns = {"index": index, "time": results.times, "value": values, "channel": names}
+            columns |= {"prediction": made.point} | {
+                name: column
+                for name in ("lower", "upper", "surprise", "late", "score", "alarm", "evidence")
+                if (column := getattr(made, name)) is not None
+            }
+            if results.row_horizon:
+                far = results.ahead(c)
+                ahead = far.times, far.point, far.lower, far.upper
+                columns |= dict(zip(FORECAST_COLUMNS, ahead, strict=True))
+            yield {name: column[order] for name, column in columns.items()}
+
+    def _name(self, c: int, key: str) -> str:
+        column = [self.columns[c].name] if not key or self.recording.channels[1:] else []
+        return ":".join([*column, key] if key else column)
+
+    def _start(self, key: str) -> _KeyState:
+        names = [self._name(c, key) for c in range(len(self.columns))]
+        stream = self._streams.start(self._prefix, names, self.recording, self.columns, self.step)
+        runs = [Run(stream, c, column, self._horizon) for c, column in enumerate(self.columns)]
         for viewer in self._viewers:
-            unit, rate = self.channel.unit, self.channel.rate
-            viewer.describe(names[0], unit=unit, rate=rate, dated=self.recording.dated)
-        return Run(names[0], self.channel, stream, self._config.forecast)
+            for run in runs:
+                unit, rate = run.column.unit, run.column.rate
+                viewer.describe(run.name, unit=unit, rate=rate, dated=self.recording.dated)
+        return _KeyState(stream, runs)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from stream_mc.config import Config
 from stream_mc.recordings.recording import Block, Recording, open_recording
 from stream_mc.recordings.source import BLOCK_SAMPLES
 from stream_mc.recordings.writers import Rows
-from stream_mc.replay.feed import Feed, Viewer
-from stream_mc.replay.run import FORECAST_COLUMNS, Run
+from stream_mc.replay.feed import FORECAST_COLUMNS, Feed, Viewer, feeds_of
+from stream_mc.replay.run import Run
 from stream_mc.replay.streams import Streams
 from stream_mc.stream.loading import save_streams
 
@@ -24,7 +25,7 @@ FILES_AT_ONCE = 8
 """Fixed, so that the order of the output does not depend on the machine."""
 FRAME = 0.02
 """The seconds between batches of a paced replay."""
-FORECAST_STEPS = 4096
+FORECAST_STEPS = 2**16
 """How many steps ahead are forecast between two chances to stop."""
 
 
@@ -52,10 +53,7 @@ class Replay:
         self._feeds: dict[Recording, list[Feed]] = {}
         for path, recording in zip(paths, self.recordings, strict=True):
             prefix = f"{path.stem if are_distinct else path}:" if len(paths) > 1 else ""
-            self._feeds[recording] = [
-                Feed(recording, channel, prefix, self.streams, config, viewers)
-                for channel in recording.channels
-            ]
+            self._feeds[recording] = feeds_of(recording, prefix, self.streams, config, viewers)
         self.feeds = [feed for feeds in self._feeds.values() for feed in feeds]
         for feed in self.feeds:
             if speed and not (feed.recording.has_times or feed.interval):
@@ -64,15 +62,15 @@ class Replay:
                 )
         self.dated = all(r.dated for r in self.recordings if r.has_times)
         self.seconds = 0.0
-        self._is_stopping = self._is_waiting = False
+        self.is_done = self._is_stopping = self._is_waiting = False
 
     @property
     def runs(self) -> list[tuple[Feed, Run]]:
-        return [(feed, feed.runs[key]) for feed in self.feeds for key in sorted(feed.runs)]
+        return [(feed, run) for feed in self.feeds for run in feed.runs]
 
     @property
     def samples(self) -> int:
-        return sum(feed.samples for feed in self.feeds)
+        return sum(feed.rows * len(feed.columns) for feed in self.feeds)
 
     @property
     def progress(self) -> float:
@@ -91,9 +89,12 @@ class Replay:
             "upper": float,
             "surprise": float,
         }
-        if len(self.feeds) > 1 or self.config.recording.key is not None:
+        if (
+            sum(len(feed.columns) for feed in self.feeds) > 1
+            or self.config.recording.key is not None
+        ):
             types["channel"] = object
-        if has_times and any(self.streams.has_grid(feed.step) for feed in self.feeds):
+        if has_times and self.streams.may_be_late:
             types["late"] = bool
         if self.streams.alarms:
             types |= {"score": float, "alarm": bool, "evidence": object}
@@ -107,7 +108,10 @@ class Replay:
         horizon = self.config.forecast.horizon
         most = BLOCK_SAMPLES if horizon == 1 else math.ceil(FORECAST_STEPS / horizon)
         unread = {recording: recording.blocks() for recording in self.recordings}
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with (
+            ThreadPoolExecutor(os.cpu_count()) as pool,
+            ThreadPoolExecutor(os.cpu_count()) as inner,
+        ):
 
             def together(jobs: list[Callable[[], Any]]) -> list[Any]:
                 return [jobs[0]()] if len(jobs) == 1 else list(pool.map(lambda job: job(), jobs))
@@ -119,20 +123,23 @@ class Replay:
                 for recording, blocks in zip(drained, read, strict=True):
                     if not blocks:
                         del unread[recording]
-                    for feed, block in zip(self._feeds[recording], blocks, strict=False):
-                        feed.hold(block)
+                    for feed in self._feeds[recording] if blocks else ():
+                        feed.hold(blocks)
                 feeds, now = [feed for r in active for feed in self._feeds[r]], time.monotonic()
                 if self.samples:
                     until = (now - started) * self._speed if self._speed else math.inf
-                    made = together([partial(feed.advance, until, most) for feed in feeds])
+                    made = together(
+                        [partial(feed.advance, until, most, inner.map) for feed in feeds]
+                    )
                 else:  # the first samples wait for the kernels to load, which is not timed
                     made = together([partial(feed.advance, math.inf, 1) for feed in feeds])
                     started += time.monotonic() - now
                 self.seconds = time.monotonic() - started
-                for rows in filter(None, made):
+                for rows in chain.from_iterable(made):
                     write(rows)
                 if self._speed and not any(made):
                     time.sleep(FRAME)
+        self.is_done = True
 
     def stop(self) -> None:
         """For a signal handler: end after the samples in hand, or now if waiting for more."""
@@ -142,7 +149,8 @@ class Replay:
 
     def save(self, path: Path) -> None:
         """Save every stream, with those that were loaded and not used."""
-        save_streams(self.streams.unused | {run.name: run.stream for _, run in self.runs}, path)
+        used = [run.stream for _, run in self.runs if run.c == 0]
+        save_streams(self.streams.unused() + used, path)
 
     def _next(self, blocks: Iterator[list[Block]]) -> list[Block]:
         try:

@@ -63,13 +63,8 @@ class Track:
         rows["surprise"] = made.surprise
         rows["error"] = rows["baseline"] = rows["alarm"] = np.nan
 
-        present = np.flatnonzero(~np.isnan(rows["value"]) & ~made.late)
-        before = np.roll(values[present], 1)
-        before[:1].fill(self.tally.last)
-        is_first = self.tally.last is None
-        scored, before = present[is_first:], before[is_first:]
-        rows["error"][scored] = self._distance(values[scored], made.point[scored])
-        rows["baseline"][scored] = self._distance(values[scored], before)
+        scored, *errors = self.tally.add(values, made)
+        rows["error"][scored], rows["baseline"][scored] = np.minimum(errors, 2 * LARGEST)
 
         alarms = []
         if made.alarm is not None and made.score is not None and made.evidence is not None:
@@ -81,17 +76,11 @@ class Track:
             ]
 
         late = int(made.late.sum())
-        self.tally.add(values, made)
         self.samples += len(values)
-        self.missing += len(values) - len(present) - late
+        self.missing += int((np.isnan(rows["value"]) & ~made.late).sum())
         self.late += late
         self.alarms += len(alarms)
         return rows[~made.late] if late else rows, alarms
-
-    def _distance(self, values: Values, guesses: Values) -> Values:
-        if self.is_categorical:
-            return np.not_equal(values, guesses)
-        return np.abs(_drawable(values) - _drawable(guesses))
 
     def _number_labels(self, labels: Values) -> Floats:
         numbers = np.full(len(labels), np.nan)

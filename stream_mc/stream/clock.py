@@ -1,127 +1,149 @@
-"""Turning times into samples, for files and Kafka alike. Times are seconds from any origin."""
+"""Where one key is in time. The work is done in `kernels/clock/`, by `docs/times.md`'s rules."""
 
-import math
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from stream_mc._common.arrays import Floats
+from stream_mc._common.arrays import Floats, Record
+from stream_mc._common.durations import WEEK, spoken
+from stream_mc.kernels.clock import placing
+from stream_mc.kernels.clock.layout import CLOCK, CURSOR
+from stream_mc.kernels.compiler import pinned
+from stream_mc.storage import Snapshot, expect
 
-LATE = -1
-JITTER = 0.75
-"""A sample this many steps from where the next one is due is still the next one."""
-STRAY_STEPS, STRAYS_BEFORE_RESET = 1000, 10
-"""So many samples in a row, each so many steps behind, mean that the clock was set back."""
-_LONGEST_GAP = 2**52
-_FEW = 32
+if TYPE_CHECKING:
+    from stream_mc.stream.batch import Results
+
+LATE, SETTLED = placing.LATE, placing.SETTLED
+DISCARDED_SHARE, DISCARDED_FEWEST = 0.05, 10
+"""More late samples than both of these are worth telling the user of."""
+
+_ARRAYS = ("intervals", "fingerprints")
+_SCALARS = [name for name in CLOCK.names or () if name not in _ARRAYS]
 
 
-@dataclass
+class Event(IntEnum):
+    NOTHING = placing.NOTHING
+    JUMP = placing.JUMP
+    """The next time is far ahead, and may be wrong: keep a way back."""
+    RETURN = placing.RETURN
+    """It was wrong: go back."""
+    SLIP = placing.SLIP
+    """The clock was set, or the offset changed: move the cycle on by `slip` places."""
+    NEW_GRID = placing.NEW_GRID
+    """A period that is a duration may now be another number of samples."""
+
+
 class Clock:
-    """Where a stream is in time.
+    """A grid of steps, given or inferred, and how far each channel has come on it.
 
-    With a `step`, samples sit on a grid that starts at the first time, so a cycle of `period`
-    steps cannot slip out of phase. Without one they are taken as they arrive.
-
-    >>> Clock(step=10).place(np.array([0, 11, 19, 50, 50, 60.0]))
-    [(3, 2), (4, -1)]
+    A model's period is either `period` samples or `cycle` seconds.
     """
 
-    step: float | None = None
-    period: int = 1
-    origin: float | None = None
-    latest: float = 0.0
-    tick: int = 0
-    """The latest sample's place, counted from the origin."""
-    strays: int = 0
-    missed: int = 0
-    """Samples that gaps left out."""
-    late: int = 0
-    irregular: int = 0
-    """Without a step: times that repeat, go back, or come after over twice the mean interval."""
+    def __init__(
+        self,
+        step: float | None = None,
+        period: int | None = None,
+        cycle: float | None = None,
+        channels: int = 1,
+    ) -> None:
+        self._states, self.cursors = np.zeros(1, CLOCK), np.zeros(channels, CURSOR)
+        state = self.state
+        state["step"], state["is_given"] = step or 0, bool(step)
+        state["period"], state["cycle"] = 0 if cycle else period or 0, cycle or 0
+        state["tick"] = self.cursors["tick"] = -1
 
-    def place(self, times: Floats) -> list[tuple[int, int]]:
-        """Advance over samples, and list those that do not simply follow the one before.
+    @property
+    def state(self) -> Record:
+        """The fields of `CLOCK`."""
+        return self._states[0]
 
-        Each is (position, samples missing before it) or (position, LATE). A NaN time is taken
-        to be on time.
-        """
-        breaks: list[tuple[int, int]] = []
-        if len(times) > _FEW and self._pass_all(times):
-            return breaks
-        for position, time in enumerate(times.tolist()):
-            if not math.isfinite(time):
-                self.tick += 1
-            elif self.origin is None:
-                self.origin, self.latest, self.tick = time, time, 0
-            elif self.step is None:
-                usual = (self.latest - self.origin) / self.tick if self.tick else math.inf
-                self.irregular += not 0 < time - self.latest <= 2 * abs(usual)
-                self.latest, self.tick = time, self.tick + 1
-            elif gap := self._place_on_grid(time, (time - self.origin) / self.step):
-                breaks.append((position, gap))
-        return breaks
+    @property
+    def step(self) -> float | None:
+        """In seconds. None while times show none."""
+        state = self.state
+        return float(state["step"]) if state["is_given"] or state["is_steady"] else None
 
-    def count(self, n: int) -> None:
-        """Advance over samples that came without times."""
-        self.tick += n
+    @property
+    def cycle_samples(self) -> int:
+        state = self.state
+        share = 5 / 7 if state["skips_weekends"] and state["cycle"] >= WEEK else 1
+        return round(min(share * state["cycle"] / (state["step"] or np.inf), 2**62))
 
-    def start_over(self, time: float) -> bool:
-        """If `time` is not after the latest, set the clock back, keeping the period in phase."""
-        if self.origin is None:
-            return False
-        if self.step is None:
-            self.origin = None if time <= self.latest else self.origin
-            return self.origin is None
-        place = (time - self.origin) / self.step
-        if not -_LONGEST_GAP < place < self.tick + 0.5:
-            return False
-        tick = round(place)
-        gap = (tick - self.tick - 1) % self.period
-        self.origin, self.tick = time - tick * self.step, tick - gap - 1
-        self.latest = self.origin + self.tick * self.step
-        return True
+    @property
+    def counters(self) -> dict[str, int]:
+        """Places that gaps left out, late rows, irregular times, and wrong times got over."""
+        names = ("missed", "late", "irregular", "corrections")
+        return {name: int(self.state[name]) for name in names}
 
-    def upcoming(self, horizon: int) -> Floats | None:
-        """The times of the next samples, if they can be told."""
-        if self.origin is None:
+    def give_step(self, step: float) -> None:
+        """Hold the step at this from now on."""
+        state = self.state
+        if not self.step:
+            state["origin"], state["base"] = state["latest"], state["latest_tick"]
+            state["skips_weekends"], state["needs_period"] = False, True
+        state["step"], state["is_given"] = step, True
+
+    def places_ahead_of(self, other: Self) -> int:
+        """What to add to the other clock's places, so that equal times have equal places."""
+        later = (self.state["latest"] - other.state["latest"]) / (self.step or np.inf)
+        return int(self.state["tick"] - other.state["tick"] - round(min(later, 2**40)))
+
+    def place(self, work: Results, start: int, stop: int, handled: int) -> tuple[int, int, int]:
+        """See `placing.place`."""
+        given = work.times, work.offsets, work.codes, work.asks, work.steps
+        made = work.gaps, work.places, work.due
+        return _place()(self._states, self.cursors, *given, *made, start, stop, handled)
+
+    def times(self, places: ArrayLike) -> Floats:
+        """The times of places, past or coming, on today's grid. NaN if they cannot be told."""
+        steps = np.array(places, np.float64) - self.state["tick"]
+        placing.times_of(self._states, steps, times := np.empty(len(steps)))
+        return times
+
+    def upcoming(self, horizon: int) -> Floats:
+        return self.times(self.state["tick"] + np.arange(1, horizon + 1))
+
+    def advice(self, late: int, samples: int) -> str | None:
+        """What to tell a user who lost `late` samples of so many, if that is a real share."""
+        if late <= max(DISCARDED_SHARE * samples, DISCARDED_FEWEST):
             return None
-        ahead = np.arange(1.0, horizon + 1)
-        if self.step is not None:
-            return self.origin + (self.tick + ahead) * self.step
-        if self.latest <= self.origin:
-            return None
-        return self.latest + ahead * ((self.latest - self.origin) / max(self.tick, 1))
+        lost = f"{late:,} of {samples:,} samples were not learned, since their times were repeats"
+        if not self.state["is_given"]:
+            return f"{lost} or out of order. Sort them, or tell their senders apart with a key."
+        return (
+            f"{lost}, out of order or closer than the step of {spoken(self.state['step'])}. "
+            "Give a shorter step, or none, so that it follows the times."
+        )
 
-    def _pass_all(self, times: Floats) -> bool:
-        """Advance at once over a block in which no sample breaks the order, if this is one."""
-        if self.origin is None or not np.isfinite(times).all():
-            return False
-        before, ticks = np.append(self.latest, times[:-1]), self.tick + np.arange(len(times))
-        with np.errstate(all="ignore"):
-            if self.step is None:
-                usual = np.where(ticks, (before - self.origin) / ticks, math.inf)
-                waits = times - before
-                self.irregular += int((~((waits > 0) & (waits <= 2 * abs(usual)))).sum())
-            else:
-                offsets = (times - self.origin) / self.step - ticks - 1
-                if not ((abs(offsets) <= JITTER) & (times != before)).all():
-                    return False
-                self.strays = 0
-        self.latest, self.tick = float(times[-1]), self.tick + len(times)
-        return True
+    def save_in(self, snapshot: Snapshot) -> None:
+        state = self.state
+        snapshot.fields["clock"] = dict(zip(_SCALARS, state[_SCALARS].item(), strict=True))
+        snapshot.arrays |= {name: state[name] for name in _ARRAYS} | {"cursors": self.cursors}
 
-    def _place_on_grid(self, time: float, place: float) -> int:
-        place = min(max(place, -_LONGEST_GAP), _LONGEST_GAP)
-        on_time = abs(place - self.tick - 1) <= JITTER and time != self.latest
-        tick = self.tick + 1 if on_time else round(place)
-        gap = tick - self.tick - 1
-        self.strays = self.strays + 1 if gap < -STRAY_STEPS else 0
-        if self.strays >= STRAYS_BEFORE_RESET:
-            self.strays, gap = 0, gap % self.period
-        elif gap < 0 or time == self.latest:
-            self.late += 1
-            return LATE
-        self.latest, self.tick = time, tick
-        self.missed += gap
-        return gap
+    @classmethod
+    def restore(cls, snapshot: Snapshot, channels: int) -> Self:
+        """What the snapshot leaves out is as in a new clock."""
+        clock = cls()
+        state, clock.cursors = clock.state, snapshot.array("cursors", CURSOR, channels)
+        for name, value in snapshot.fields["clock"].items():
+            expect(name in _SCALARS and np.isfinite(value), "its clock is invalid")
+            state[name] = value
+        for name in snapshot.arrays.keys() & _ARRAYS:
+            state[name] = snapshot.array(name, state[name].dtype, len(state[name]))
+        expect(state["step"] >= 0 and clock.step != 0, "its step is invalid")
+        return clock
+
+
+@cache
+def _place() -> Callable[..., tuple[int, int, int]]:
+    clock, line, table = Clock(), np.zeros(1), np.zeros((1, 1))
+    whole_line, whole_table = line.astype(np.int64), table.astype(np.int64)
+    arrays: tuple[Any, ...] = line, line, table, whole_line, line, whole_table, whole_line, table
+    return pinned(placing.place, clock._states, clock.cursors, *arrays, 0, 0, 0)

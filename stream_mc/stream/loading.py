@@ -1,15 +1,15 @@
 """Opening any model file: one model, or the streams that `stream-mc replay --save` wrote."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from stream_mc import storage
-from stream_mc.storage import Snapshot, kinds
+from stream_mc.storage import Snapshot, kinds, migrations
 from stream_mc.stream import Stream
 
-_STREAMS, _STREAMS_VERSION = "Streams", 1
+_STREAMS = "Streams"
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -18,21 +18,21 @@ def load(path: str | os.PathLike[str]) -> Any:
     Loading runs no code from the file. One that is damaged or newer is a ValueError.
     """
     contents = load_contents(path)
-    if not isinstance(contents, dict):
+    if not isinstance(contents, list):
         return contents
-    models = {name: stream.model for name, stream in contents.items()}
+    models = {channel.name: channel.model for stream in contents for channel in stream.channels}
     return next(iter(models.values())) if len(models) == 1 else models
 
 
 def load_contents(path: str | os.PathLike[str]) -> Any:
-    """What was saved: a model, or a dict of channel name to `Stream`."""
+    """What was saved: a model, or a list of streams."""
     with Path(path).open("rb") as file, storage.refusing(path):
         snapshot = storage.read(file)
         if snapshot.kind != _STREAMS:
             return kinds.restore(snapshot)
-        return {name: Stream.restore(part) for name, part in snapshot.parts.items()}
+        return [Stream.restore(part) for part in migrations.upgrade(snapshot).parts.values()]
 
 
-def save_streams(streams: Mapping[str, Stream], path: str | os.PathLike[str]) -> None:
-    parts = {name: stream.snapshot() for name, stream in streams.items()}
-    storage.save(Snapshot(_STREAMS, _STREAMS_VERSION, parts=parts), path)
+def save_streams(streams: Iterable[Stream], path: str | os.PathLike[str]) -> None:
+    parts = {str(i): stream.snapshot() for i, stream in enumerate(streams)}
+    storage.save(Snapshot(_STREAMS, migrations.version(_STREAMS), parts=parts), path)

@@ -1,104 +1,81 @@
-"""One stream's model, clock and alarms, as files and Kafka both drive them."""
+"""One key's state: a clock, a model for each channel, and a detector that watches them all."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 import stream_mc
-from stream_mc._common.arrays import Flags, Floats
+from stream_mc._common.arrays import Floats
 from stream_mc.config import Config
+from stream_mc.config.stream import ForecasterSettings
 from stream_mc.estimators.base import StreamForecaster
 from stream_mc.storage import Saveable, Snapshot, expect
 from stream_mc.storage.kinds import restore
-from stream_mc.stream.clock import LATE, Clock
+from stream_mc.stream.batch import Batch, Forecast, Predictions, Results
+from stream_mc.stream.channel import Channel
+from stream_mc.stream.clock import LATE, SETTLED, Clock, Event
+from stream_mc.stream.kinds import LABELS, Interval, Values, kind_for
 
 if TYPE_CHECKING:
-    from stream_mc import MarkovAnomalyDetector, MarkovClassifier
+    from stream_mc import MarkovAnomalyDetector
 
-Values = NDArray[Any]
-"""Floats with NaN for a missing sample or, for a classifier, objects with None."""
+Map: TypeAlias = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
+"""`map`, or that of a pool of threads."""
 
-
-def is_present(values: Values) -> Flags:
-    found = np.not_equal(values, np.array(None)) if values.dtype == object else np.isfinite(values)
-    return np.asarray(found)
-
-
-@dataclass(slots=True)
-class Predictions:
-    """One row a sample, each made before the sample was seen. NaN marks what does not apply."""
-
-    point: Values
-    lower: Floats
-    upper: Floats
-    surprise: Floats
-    late: Flags
-    """The sample's time was a repeat or out of order, so it was not learned."""
-    score: Floats | None = None
-    alarm: Flags | None = None
-    evidence: NDArray[np.object_] | None = None
-    """What raised each alarm, and None elsewhere."""
-
-    @classmethod
-    def join(cls, pieces: list[Self]) -> Self:
-        if len(pieces) == 1:
-            return pieces[0]
-        columns = ([getattr(piece, column.name) for piece in pieces] for column in fields(cls))
-        joined: list[Any] = [None if c[0] is None else np.concatenate(c) for c in columns]
-        return cls(*joined)
-
-
-@dataclass(slots=True)
-class Forecast:
-    """The samples to come. A classifier forecasts one, without an interval."""
-
-    point: Values
-    lower: Floats
-    upper: Floats
-    times: Floats | None
+MAX_PERIOD = 10**9
+ROWS_WORTH_A_THREAD = 1024
 
 
 @dataclass
 class Stream(Saveable):
     """Samples in, predictions out. The result does not depend on how samples are batched."""
 
-    model: StreamForecaster | MarkovClassifier
+    channels: list[Channel]
     clock: Clock
     detector: MarkovAnomalyDetector | None = None
     rate: float | None = None
-    unit: str | None = None
-    """The rate and the unit of the recording that was learned, where it stated them."""
+    """That of the recording that was learned, where it had one."""
     known_ahead: list[str] | None = None
     """That recording's inputs that were not lagged."""
+    before_jump: Stream | None = None
+    """The stream as it was before a jump ahead in time that may yet prove wrong."""
 
     @classmethod
-    def from_config(cls, config: Config) -> Self:
+    def from_config(cls, config: Config, channels: int = 1) -> Self:
         step = config.time.step_seconds
-        return cls.around(config.model.build(step), config)
+        cycle = config.model.cycle if isinstance(config.model, ForecasterSettings) else None
+        return cls.around([config.model.build(step) for _ in range(channels)], config, cycle)
 
     @classmethod
-    def around(cls, model: StreamForecaster | MarkovClassifier, config: Config) -> Self:
-        """A stream for a model that exists already."""
-        clock = Clock(config.time.step_seconds, getattr(model, "period", None) or 1)
-        stream = cls(model, clock, config.alarms.build())
+    def around(cls, models: Sequence[Any], config: Config, cycle: float | None = None) -> Self:
+        """A stream for models that exist already. `cycle` is their period, if it is a duration."""
+        period = getattr(models[0], "period", None)
+        clock = Clock(config.time.step_seconds, period, cycle, len(models))
+        stream = cls([Channel(model) for model in models], clock, config.alarms.build())
         if stream.detector and stream.is_categorical:
             raise ValueError("alarms need a numeric signal, and the model is a classifier")
         return stream
 
     @property
+    def model(self) -> Any:
+        """That of the first channel."""
+        return self.channels[0].model
+
+    @property
     def is_categorical(self) -> bool:
-        return not isinstance(self.model, StreamForecaster)
+        return kind_for(self.model) is LABELS
 
     @property
     def nbytes(self) -> int:
-        return self.model.nbytes + (self.detector.nbytes if self.detector else 0)
+        parts = [*(channel.model for channel in self.channels), self.detector, self.before_jump]
+        return sum(part.nbytes for part in parts if part)
 
     def process(
         self,
@@ -106,96 +83,131 @@ class Stream(Saveable):
         times: Floats | None = None,
         inputs: Mapping[str, Values] | None = None,
         *,
-        quantiles: tuple[float, float],
+        quantiles: Interval,
     ) -> Predictions:
-        """Predict, then learn, each sample. Gaps in `times` pass as missing samples."""
-        if times is None:
-            self.clock.count(len(values))
-        breaks = [] if times is None else self.clock.place(times)
-        if not breaks:
-            return self._replay(values, inputs, quantiles)
+        """Predict, then learn, each sample of a stream that has one channel."""
+        column: Values = np.asarray(values, kind_for(self.model).dtype)
+        inputs = {name: np.asarray(x, column.dtype) for name, x in (inputs or {}).items()}
+        work = Results(Batch(column[None], times, None, inputs), quantiles, 1, bool(self.detector))
+        self.advance(work, 0, len(column))
+        return work.predictions(0)
 
-        def between(start: int, stop: int) -> Predictions:
-            columns = {name: column[start:stop] for name, column in (inputs or {}).items()}
-            return self._replay(values[start:stop], columns or None, quantiles)
+    def forecast(self, horizon: int, quantiles: Interval, channel: int = 0) -> Forecast:
+        model = self.channels[channel].model
+        columns = kind_for(model).forecast(model, horizon, quantiles)
+        point, lower, upper = (np.resize(column, horizon) for column in columns)
+        return Forecast(point, lower, upper, self.clock.upcoming(horizon))
 
-        pieces, start = [], 0
-        for position, gap in breaks:
-            if start < position:
-                pieces.append(between(start, position))
-            if gap == LATE:
-                pieces.append(self._pass_over(quantiles))
-            else:
-                self.model.skip(gap)
-                if self.detector:
-                    self.detector.skip(gap)
-            start = position + (gap == LATE)
-        return Predictions.join([*pieces, between(start, len(values))])
-
-    def forecast(self, horizon: int, quantiles: tuple[float, float]) -> Forecast:
-        if not isinstance(self.model, StreamForecaster):
-            label = np.fromiter([self.model.predict_one({})], object)
-            return Forecast(label, _blank(1), _blank(1), self.clock.upcoming(1))
-        point, bounds = self.model.forecast_with_quantiles(horizon, quantiles)
-        return Forecast(point, bounds[:, 0], bounds[:, 1], self.clock.upcoming(horizon))
+    def advance(self, work: Results, start: int, stop: int, spread: Map = map) -> None:
+        """Predict and learn these rows of `work.batch`, and fill in their results."""
+        if len(work.gaps) != len(self.channels):
+            raise ValueError(f"the stream has {len(self.channels)} channels, not {len(work.gaps)}")
+        event: int = Event.NOTHING
+        while start < stop:
+            reached, event, breaks = self.clock.place(work, start, stop, event)
+            if start < reached:
+                self._learn(work, range(start, reached), breaks > 0, spread)
+            if event:
+                self._handle(event)
+            start = reached
+        if self.before_jump and not self.clock.state["probation"]:
+            self.before_jump = None
 
     def snapshot(self) -> Snapshot:
-        parts = {"model": self.model, "detector": self.detector}
-        return self._snapshot(
+        parts = {str(c): channel.model for c, channel in enumerate(self.channels)}
+        parts |= {"detector": self.detector, "before_jump": self.before_jump}
+        snapshot = self._snapshot(
             fields={
-                "clock": dict(vars(self.clock)),
+                "channels": [(channel.name, channel.unit) for channel in self.channels],
                 "rate": self.rate,
-                "unit": self.unit,
                 "known_ahead": self.known_ahead,
             },
+            arrays={f"recent {c}": channel.recent for c, channel in enumerate(self.channels)},
             parts={name: part.snapshot() for name, part in parts.items() if part},
         )
+        self.clock.save_in(snapshot)
+        return snapshot
 
     @classmethod
     def _from_snapshot(cls, snapshot: Snapshot) -> Self:
-        clock = msgspec.convert(snapshot.fields["clock"], Clock)
-        expect(clock.period > 0 and (clock.step is None or clock.step > 0), "its clock is invalid")
-        parts = {name: restore(part) for name, part in snapshot.parts.items()}
-        rate = msgspec.convert(snapshot.fields["rate"], float | None)
-        unit = msgspec.convert(snapshot.fields["unit"], str | None)
-        model, detector = parts["model"], parts.get("detector")
-        is_numeric = isinstance(model, StreamForecaster)
-        expect(is_numeric or isinstance(model, stream_mc.MarkovClassifier), "it has no predictor")
-        if detector is not None:
-            fits = is_numeric and isinstance(detector, stream_mc.MarkovAnomalyDetector)
-            expect(fits, "its detector does not fit")
-        ahead = msgspec.convert(snapshot.fields["known_ahead"], list[str] | None)
-        return cls(model, clock, detector, rate, unit, ahead)
-
-    def _replay(
-        self, values: Values, inputs: Mapping[str, Values] | None, quantiles: tuple[float, float]
-    ) -> Predictions:
-        n = len(values)
-        on_time = np.zeros(n, np.bool_)
-        if not isinstance(self.model, StreamForecaster):
-            labels = self.model.replay(values, inputs)
-            return Predictions(labels.point, _blank(n), _blank(n), labels.surprise, on_time)
-        run = self.model.replay(values, inputs, quantiles=quantiles)
-        made = Predictions(
-            run.point, run.quantiles[:, 0], run.quantiles[:, 1], run.surprise, on_time
+        fields, parts = snapshot.fields, snapshot.parts
+        described = msgspec.convert(fields["channels"], list[tuple[str, str | None]])
+        channels = [
+            Channel(restore(parts[str(c)]), *about, snapshot.array(f"recent {c}", float, None))
+            for c, about in enumerate(described)
+        ]
+        stream = cls(
+            channels,
+            Clock.restore(snapshot, len(channels)),
+            restore(parts["detector"]) if "detector" in parts else None,
+            msgspec.convert(fields["rate"], float | None),
+            msgspec.convert(fields["known_ahead"], list[str] | None),
+            cls.restore(parts["before_jump"]) if "before_jump" in parts else None,
         )
-        if self.detector:
-            watch = self.detector.replay(values)
-            made.score, made.alarm, made.evidence = watch.score, watch.alarm, watch.evidence
-        return made
+        wanted = stream_mc.MarkovClassifier if stream.is_categorical else StreamForecaster
+        expect(all(isinstance(c.model, wanted) for c in channels), "it has no predictor")
+        if stream.detector is not None:
+            fits = isinstance(stream.detector, stream_mc.MarkovAnomalyDetector)
+            expect(fits and not stream.is_categorical, "its detector does not fit")
+        return stream
 
-    def _pass_over(self, quantiles: tuple[float, float]) -> Predictions:
-        """The row of a late sample: the prediction that stands, and nothing learned."""
-        standing = self.forecast(1, quantiles)
-        row = Predictions(
-            standing.point, standing.lower, standing.upper, _blank(1), np.ones(1, bool)
-        )
-        if not self.is_categorical and not self.model.n_samples:
-            row.point, row.lower, row.upper = _blank(1), _blank(1), _blank(1)
-        if self.detector:
-            row.score, row.alarm, row.evidence = _blank(1), np.zeros(1, bool), np.full(1, None)
-        return row
+    def _handle(self, event: int) -> None:
+        clock = self.clock
+        if event == Event.JUMP:
+            self.before_jump = deepcopy(replace(self, before_jump=None))
+        elif event == Event.RETURN:
+            if before := self.before_jump:
+                self.channels, self.clock = before.channels, before.clock
+                self.detector, self.before_jump = before.detector, None
+            self.clock.state["probation"] = 0
+            self.clock.state["corrections"] += 1
+        elif event == Event.SLIP:
+            for channel in self.channels:
+                channel.slip(int(clock.state["slip"]))
+        else:
+            period = clock.cycle_samples if 2 <= clock.cycle_samples <= MAX_PERIOD else None
+            for channel in self.channels:
+                channel.set_period(period, clock.state["age"] >= SETTLED)
 
+    def _learn(self, work: Results, rows: range, has_breaks: bool, spread: Map) -> None:
+        at = slice(rows.start, rows.stop)
+        inputs = {n: x for n, x in work.batch.inputs.items() if work.kind.is_present(x[at]).any()}
 
-def _blank(n: int) -> Floats:
-    return np.full(n, math.nan)
+        def learn(c: int) -> None:
+            if c == len(self.channels):
+                self._watch(work, at, has_breaks)
+                return
+            self.channels[c].learn(work, c, rows, inputs, has_breaks)
+            if self.clock.state["cycle"]:
+                self.channels[c].remember(work.batch.values[c, at][work.gaps[c, at] != LATE])
+
+        jobs = range(len(self.channels) + (self.detector is not None))
+        is_large = len(jobs) > 1 and len(rows) >= ROWS_WORTH_A_THREAD
+        list((spread if is_large else map)(learn, jobs))
+
+    def _watch(self, work: Results, at: slice, has_breaks: bool) -> None:
+        """Show the detector each row that some channel took.
+
+        Every channel gets the score. An alarm goes to the channel most to blame or, if that is
+        an input, to the first.
+        """
+        assert self.detector is not None
+        batch, rows, values = work.batch, np.arange(at.start, at.stop), work.batch.values[:, at]
+        skips: dict[int, int] = {}
+        if has_breaks:
+            gaps = np.where(work.gaps[:, at] == LATE, np.inf, work.gaps[:, at])
+            least = gaps.min(axis=0)
+            taken = np.isfinite(least)
+            rows, values = rows[taken], np.where(np.isfinite(gaps), values, np.nan)[:, taken]
+            least = least[taken]
+            skips = {int(i): int(least[i]) for i in np.flatnonzero(least)}
+        columns = {name: batch.inputs[name][rows] for name in batch.watched}
+        columns |= dict(zip(batch.channels, values, strict=True))
+        for start, stop in pairwise(sorted({0, *skips, len(rows)})):
+            if start in skips:
+                self.detector.skip(skips[start])
+            run = self.detector.replay({name: x[start:stop] for name, x in columns.items()})
+            work.score[:, rows[start:stop]] = run.score
+            for i in np.flatnonzero(run.alarm):
+                c = batch.channels.index(run.channel[i]) if run.channel[i] in batch.channels else 0
+                work.evidence[c, rows[start + i]] = run.evidence[i]

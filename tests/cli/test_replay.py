@@ -24,6 +24,7 @@ from stream_mc.data import ECG_HEADER
 from stream_mc.recordings import lines
 from stream_mc.replay import replay as replaying
 from stream_mc.replay.run import Run
+from stream_mc.stream.loading import load_contents
 
 ROOT = Path(__file__).parents[2]
 BINNED = "--config binned.toml"
@@ -143,7 +144,7 @@ def test_saved_keys_go_on_and_new_ones_start_fresh():
 def test_keys_are_bounded_in_number():
     write("a.csv", pump=np.repeat(list("pqr"), 100), y=Y)
     Path("binned.toml").write_text(Path("binned.toml").read_text() + "[recording]\nmax_keys = 2")
-    assert "max_keys = 2: 1." in invoke(f"a.csv --key pump {BINNED}").stderr
+    assert "--max-keys 2: 1." in invoke(f"a.csv --key pump {BINNED}").stderr
 
 
 def test_names_stay_text_in_a_spreadsheet_and_a_terminal():
@@ -200,13 +201,13 @@ def test_gaps_and_repeats():
     assert (list(np.flatnonzero(out.late)), summary["gaps"], summary["late"]) == ([3], 3, 1)
     out, (summary,) = replay(f"a.csv {BINNED}")
     assert_array_equal(out.prediction, binned().replay(Y[:7]).point)
-    assert summary["irregular"] == 2
+    assert (summary["irregular"], summary["late"]) == (2, 0)
 
 
 def test_a_period_follows_the_times():
     kept = np.delete(np.arange(300), range(100, 107))
     write("a.csv", time=minutes(5 * kept), y=Y[kept])
-    assert "a step of 300 s, taken from a.csv" in invoke("a.csv --period 2h").stderr
+    assert "The period is 24 steps of 5min" in invoke("a.csv --period 2h").stderr
     with_gap = np.where(np.isin(np.arange(300), kept), Y, np.nan)
     expected = stream_mc.MarkovForecaster(period=24).replay(with_gap).point[kept]
     assert_array_equal(replay("a.csv --period 2h")[0].prediction, expected)
@@ -344,12 +345,12 @@ def test_a_failed_run_leaves_every_file_as_it_was(monkeypatch):
 
 
 def test_ctrl_c_keeps_what_was_predicted(monkeypatch):
-    def interrupted(run, *arguments, process=Run.process):
+    def interrupted(run, *arguments, count=Run.count):
         signal.raise_signal(signal.SIGINT)
-        return process(run, *arguments)
+        return count(run, *arguments)
 
     monkeypatch.setattr(lines, "PIECE_BYTES", 512)
-    monkeypatch.setattr(Run, "process", interrupted)
+    monkeypatch.setattr(Run, "count", interrupted)
     assert invoke(f"a.csv {BINNED} --output out.parquet --save m.npz").exit_code == 130
     assert 0 < len(pd.read_parquet("out.parquet")) == stream_mc.load("m.npz").n_samples < 300
 
@@ -399,6 +400,76 @@ def test_a_closed_pipe_ends_it_quietly():
         assert run.wait() == 0
         assert run.stderr.read().startswith(b"Reading 'temp' of standard input.\n")
     assert stream_mc.load("m.npz").n_samples == 2
+
+
+def test_a_closed_terminal_keeps_the_model():
+    with start(f"{BINNED} --save m.npz") as run:
+        run.stdin.write(b"1.5\n0.5\n")
+        for _ in range(3):
+            run.stdout.readline()
+        run.stdout.close()
+        run.stderr.close()
+        run.send_signal(signal.SIGHUP)
+        assert run.wait() == 129
+    assert stream_mc.load("m.npz").n_samples == 2
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("source", ["-", "a.csv"])
+def test_a_full_disk_under_one_file_does_not_cost_the_other(source):
+    text = Path("a.csv").read_text()
+    result = invoke(f"{source} {BINNED} --save /dev/full --output out.csv", text)
+    assert (result.exit_code, len(pd.read_csv("out.csv"))) == (1, 300)
+    assert "/dev/full: No space left" in result.stderr
+    result = invoke(f"{source} {BINNED} --output /dev/full --save m.npz", text)
+    assert "/dev/full: No space left" in result.stderr
+    assert Path("m.npz").exists() == (source == "-")  # half of a file is not worth keeping
+
+
+def test_a_step_that_discards_samples_is_named_with_the_remedy():
+    write("a.csv", time=minutes(range(300)), y=Y)
+    said = invoke(f"a.csv {BINNED} --step 10min").stderr
+    assert re.search(r"269 of 300 samples were not learned.*10min\. Give a shorter step", said)
+
+
+def test_absent_rows_are_missing_samples_without_any_setting():
+    kept = np.delete(np.arange(300), range(100, 107))
+    write("a.csv", time=minutes(kept), y=Y[kept])
+    out, (summary,) = replay(f"a.csv {BINNED}")
+    with_gap = np.where(np.isin(np.arange(300), kept), Y, np.nan)
+    assert_array_equal(out.prediction, binned().replay(with_gap).point[kept])
+    assert (summary["step"], summary["gaps"]) == (60, 7)
+
+
+def test_a_saved_detector_takes_the_sensitivity_that_is_set():
+    replay(f"a.csv {BINNED} --alarms --save m.npz")
+    Path("keen.toml").write_text("[alarms]\nsensitivity = 3")
+    replay("a.csv --load m.npz --config keen.toml --save m.npz")
+    (stream,) = load_contents("m.npz")
+    assert (stream.detector.sensitivity, stream.detector.n_samples) == (3, 600)
+
+
+def test_some_of_the_saved_columns_go_on_and_the_others_are_kept():
+    write("a.csv", time=minutes(range(100)), u=Y[:100], v=-Y[:100])
+    write("b.csv", time=minutes(range(100, 200)), u=Y[100:200])
+    write("c.csv", time=minutes(range(200, 300)), u=Y[200:], v=-Y[200:])
+    replay(f"a.csv --column all {BINNED} --alarms --save m.npz")
+    replay("b.csv --load m.npz --save m.npz")
+    out, _ = replay("c.csv --column all --load m.npz")
+    for name, y in {"u": Y, "v": np.r_[-Y[:100], [np.nan] * 100, -Y[200:]]}.items():
+        assert_array_equal(out.prediction[out.channel == name], binned().replay(y).point[200:])
+
+
+def test_a_keys_columns_are_watched_together():
+    u, v = np.random.default_rng(3).normal(size=(2, 3000)).round(3)
+    v[2500] = 60
+    write("a.csv", u=u, v=v)
+    out, summaries = replay(f"a.csv {BINNED} --column all --alarms")
+    watch = stream_mc.MarkovAnomalyDetector().replay({"u": u, "v": v})
+    assert_array_equal(out.score[out.channel == "u"], watch.score)
+    found = {s["channel"]: [episode["index"] for episode in s["episodes"]] for s in summaries}
+    assert found == {name: np.flatnonzero(watch.channel == name).tolist() for name in "uv"}
+    assert 2500 in found["v"]
 
 
 EXAMPLES = [

@@ -58,10 +58,11 @@ def test_intervals_hold_their_share_of_samples(coverage):
 def test_each_key_is_predicted_as_if_it_were_alone(make, ecg):
     y, x = interleaved(ecg)
     model = MarkovRegressor(make(), key="lead")
-    run = model.replay(y, pd.DataFrame(x, index=range(len(y), 0, -1)), quantiles=(0.1, 0.9))
+    asked = {"quantiles": (0.1, 0.9), "horizon": 2}
+    run = model.replay(y, pd.DataFrame(x, index=range(len(y), 0, -1)), **asked)
     for lead in (1, 2, 5):
         rows = x["lead"] == lead
-        alone = make().replay(y[rows], {"load": x["load"][rows]}, quantiles=(0.1, 0.9))
+        alone = make().replay(y[rows], {"load": x["load"][rows]}, **asked)
         for name, column in vars(alone).items():
             np.testing.assert_array_equal(getattr(run, name)[rows], column)
     assert (model.n_samples, model.forecaster.n_samples) == (len(y), 0)
@@ -76,6 +77,16 @@ def test_replay_evicts_the_keys_that_the_loop_does(keys, max_keys):
     assert list(replayed.models) == list(looped.models)
     assert replayed.models.evictions == looped.models.evictions
     assert len(looped.models) == min(len(set(keys)), max_keys)
+
+
+def test_a_saved_fleet_past_its_limit_goes_on_as_it_would_have(tmp_path):
+    y, x = np.sin(np.arange(60)), {"lead": list("abcde") * 12}
+    model = MarkovRegressor(binned(), "lead", max_keys=3)
+    model.replay(y[:5], {"lead": x["lead"][:5]})
+    model.save(tmp_path / "fleet.npz")
+    found = load(tmp_path / "fleet.npz").replay(y, x).point
+    np.testing.assert_array_equal(found, model.replay(y, x).point)
+    assert np.isfinite(found).sum() == 36
 
 
 def test_predicting_for_a_key_neither_adds_nor_refreshes_it():

@@ -4,6 +4,7 @@ import json
 import tracemalloc
 from collections import Counter, defaultdict, namedtuple
 from pathlib import Path
+from unittest.mock import Mock
 
 import msgspec
 import numpy as np
@@ -20,7 +21,8 @@ from stream_mc.kafka import state
 from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.placement import home
 from stream_mc.kafka.scores import score
-from stream_mc.kafka.state import MismatchError, Rules, Shelf
+from stream_mc.kafka.state import MismatchError, Rules, SnapshotStore
+from stream_mc.storage.migrations import CHAINS
 from stream_mc.stream.tally import Tally
 
 Record = namedtuple("Record", "offset key value")
@@ -32,6 +34,7 @@ MODELS = {
     "labels": {"model": {"kind": "classifier", "features": ["x"]}},
     "alarms": {"alarms.enabled": True},
     "stepped": {"time.step": 1, "model.period": 4},
+    "inferred": {"model.period": "4s", "forecast.horizon": 2},
 }
 
 
@@ -41,8 +44,8 @@ def records_of(messages):
     ]
 
 
-def blank(flags, number=0, count=1, shelf=None):
-    return Partition(read_config(flags=flags), number, count, 0, shelf or Shelf())
+def blank(flags, number=0, count=1, store=None):
+    return Partition(read_config(flags=flags), number, count, 0, store or SnapshotStore())
 
 
 def answer(partition, records):
@@ -53,11 +56,11 @@ def answer(partition, records):
 
 
 def take_over(flags, topic, records, committed):
-    shelf = Shelf()
+    store = SnapshotStore()
     for key, value in topic:
-        shelf.read(key, value)
-    partition = blank(flags, shelf=shelf)
-    list(partition.restore(shelf.take_manifest(partition.identity)))
+        store.read(key, value)
+    partition = blank(flags, store=store)
+    list(partition.restore(store.take_manifest(partition.identity)))
     partition.replay(records[partition.position : committed], committed)
     return partition
 
@@ -117,8 +120,9 @@ def test_the_scores_are_those_of_a_tally_for_each_key(model, records):
     for batch in (records[:5], records[5:]):
         outcome = partition.answer(batch, 0)
         totals.update(score(outcome, partition.models))
-        for key, values, made in outcome.runs:
-            tallies[key].add(values, made)
+        for keys, stops, results in outcome.rounds:
+            for key, rows in zip(keys, map(slice, [0, *stops], stops), strict=False):
+                tallies[key].add(results.batch.values[0, rows], results.predictions(0, rows))
     sums = [(t.scored, t.total_error, t.total_baseline_error) for t in [Tally(), *tallies.values()]]
     found = [totals[name] for name in ("scored_samples", "error", "baseline_error")]
     assert found == pytest.approx(np.sum(sums, axis=0))
@@ -159,13 +163,38 @@ def test_an_alarm_comes_with_its_evidence():
     assert [bool(evidence) for evidence in found["evidence"]] == found["alarm"]
 
 
-def test_a_period_without_a_step_refuses_times():
-    timed = ("a", {"value": 1, "time": 5})
-    with pytest.raises(ValueError, match="period needs the time between samples: set step"):
-        answer(blank({"model.period": 24}), records_of([timed]))
-    untimed, refused = answer(blank({"model.period": 24}), records_of([("a", 1), timed]))
-    assert untimed["samples_seen"] == 1
-    assert "set step" in refused
+def test_a_period_finds_its_step_in_the_times(ecg):
+    timed = [("a", {"value": y, "time": 60 * t}) for t, y in enumerate(ecg[:200]) if t != 90]
+    inferred, given = ({"model.period": "1h"} | step for step in ({}, {"time.step": 60}))
+    found, expected = (answer(blank(flags), records_of(timed)) for flags in (inferred, given))
+    assert found[5:] == expected[5:]
+
+
+def test_a_step_that_discards_samples_is_logged_once(monkeypatch):
+    monkeypatch.setattr(partitions, "log", log := Mock())
+    partition = blank({"time.step": 10})
+    for start in (0, 200):
+        times = list(range(start, start + 200))
+        answer(partition, records_of([("a", {"values": times, "time": times})]))
+    (line,) = log.warning.call_args_list
+    assert "closer than the step of 10s. Give a shorter step" in line.kwargs["advice"]
+
+
+def test_one_key_too_many_costs_one_key():
+    records = records_of([(f"k{i % 11}", i) for i in range(110)])
+    found = answer(blank(BINNED | {"kafka.max_keys": 10}), records)
+    assert Counter(message["samples_seen"] for message in found[-11:]) == {10: 10, 0: 1}
+
+
+def test_state_outlives_a_new_version_of_the_model(monkeypatch):
+    records = records_of([("a", i % 3) for i in range(9)])
+    partition = blank({})
+    answer(partition, records[:5])
+    topic = save_all(partition)
+    monkeypatch.setitem(CHAINS, "MarkovForecaster", (*CHAINS["MarkovForecaster"], lambda old: old))
+    assert (
+        answer(take_over({}, topic, records, 7), records[7:]) == answer(partition, records[5:])[2:]
+    )
 
 
 def test_more_inputs_than_the_model_takes_are_refused_and_change_nothing():
@@ -268,7 +297,7 @@ def test_answered_input_is_replayed_under_the_rules_that_it_was_answered_under()
     [
         ({b"model/a/0": None}, "the model of 'a'.*records are missing"),
         ({b"manifest/0": b"junk"}, "manifest is damaged"),
-        ({b"manifest/0": zstandard.compress(b'{"version": 2}')}, "format version is 2"),
+        ({b"manifest/0": zstandard.compress(b'{"version": 3}')}, "format version is 3"),
     ],
 )
 def test_damaged_or_newer_state_is_never_taken_for_empty(damage, cause):
@@ -287,9 +316,19 @@ def test_a_default_written_out_is_no_change():
 
 
 def test_state_as_released_is_taken_over():
-    """The state topic has snapshots after 60 records, and a manifest after 80."""
+    """The state topic has snapshots after 60 records, and a manifest after 80.
+
+    Answers are those of the release, bit for bit, unless the model's version has risen.
+    """
     records = records_of([("ab"[i % 2], {"value": i * i % 7, "time": i // 2}) for i in range(90)])
     stored = (Path(__file__).parents[1] / "fixtures" / "state-topic-1.msgpack").read_bytes()
     topic, expected = msgspec.msgpack.decode(stored)
     found = answer(take_over(MODELS["stepped"], topic, records, 85), records[85:])
-    assert [[message["prediction"], message["upper"]] for message in found] == expected
+    assert [message["samples_seen"] for message in found] == [43, 44, 44, 45, 45]
+    assert [message["forecast"]["time"] for message in found] == [[43], [44], [44], [45], [45]]
+    made = [[message["prediction"], message["upper"]] for message in found]
+    if not CHAINS["MarkovForecaster"]:
+        assert made == expected
+    values = [message["value"] for message in found]
+    ours, theirs = (abs(np.array(each)[:, 0] - values).mean() for each in (made, expected))
+    assert ours <= theirs + 0.1 * np.std(values)

@@ -197,7 +197,7 @@ function timeline({ detail, name, unit }, range, coverage, pixels) {
     ...eventTraces("alarm", alarms, "triangle-down", ({ evidence }) => plain(evidence), range, height),
     ...eventTraces("surprise", surprises, "diamond", ({ surprise }) => surpriseText(surprise, labels), range, height),
   ];
-  const title = { date: "time (UTC)", elapsed: "elapsed time", sample: "sample" }[axis];
+  const title = { date: "time", elapsed: "elapsed time", sample: "sample" }[axis];
   const marks = ticks(range, axis, Math.ceil(pixels / 110));
   const layout = frame({
     hovermode: "x",

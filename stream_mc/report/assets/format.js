@@ -1,4 +1,4 @@
-// Numbers and times as text. Times are seconds, and dates are shown in UTC.
+// Numbers and times as text. Times are seconds, and dates never move to the browser's zone.
 
 const MINUTE = 60, HOUR = 3600, DAY = 86400;
 

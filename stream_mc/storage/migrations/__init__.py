@@ -7,13 +7,15 @@ knows those two layouts and imports no kernel, so it stays true when the kernels
 from collections.abc import Callable
 from dataclasses import replace
 
-from stream_mc.storage.migrations import detector, forecaster, stream
+from stream_mc.storage.migrations import detector, forecaster, regressor, stream
 from stream_mc.storage.snapshot import Snapshot, expect
 
 CHAINS: dict[str, tuple[Callable[[Snapshot], Snapshot], ...]] = {
     "MarkovAnomalyDetector": detector.STEPS,
     "MarkovForecaster": forecaster.STEPS,
+    "MarkovRegressor": regressor.STEPS,
     "Stream": stream.STEPS,
+    "Streams": stream.FILE_STEPS,
 }
 """A kind that is not listed is at its first version."""
 

@@ -1,0 +1,1 @@
+"""Times to places on a grid. `docs/times.md` gives the rules."""

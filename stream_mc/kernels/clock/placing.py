@@ -1,0 +1,322 @@
+"""Each row's place on the grid, and the missing samples that each channel passes before it."""
+
+import numpy as np
+
+from stream_mc._common.arrays import Floats, Ints, Record, Records
+from stream_mc._common.durations import DAY, MONTH, WEEK
+from stream_mc.kernels.clock import calendar, inference
+from stream_mc.kernels.clock.inference import anchor
+from stream_mc.kernels.clock.layout import REMEMBERED
+from stream_mc.kernels.compiler import kernel, step
+
+LATE = -1
+"""In place of a gap, or of a place: the row is passed over."""
+
+NOTHING, JUMP, RETURN, SLIP, NEW_GRID = range(5)
+"""What the models must be told before a row. See `stream.clock.Event`."""
+
+JITTER = 0.75
+"""A sample this many steps from where the next one is due is still the next one."""
+PATIENCE = 3
+"""So many samples can refute a jump ahead, and so many behind in a row set the clock back."""
+SETTLED = 256
+"""The samples after which a new grid has lasted."""
+OUTAGE = 10_000
+"""After a gap of more steps, the grid starts again at the next sample."""
+_GAIN = 0.125  # of the loop that follows a jittered grid's phase
+_LONGEST_GAP = 2.0**40
+_LARGEST_TIME = 2.0**53
+
+
+@kernel
+def place(
+    clocks: Records,
+    cursors: Records,
+    times: Floats,
+    offsets: Floats,
+    values: Floats,
+    asks: Ints,
+    steps: Floats,
+    gaps: Ints,
+    places: Ints,
+    due: Floats,
+    start: int,
+    stop: int,
+    handled: int,
+) -> tuple[int, int, int]:
+    """Place rows until an event. Give the row reached, the event, and how many gaps are not 0.
+
+    `values` and `gaps` are (channels, rows). After each row `t` with `asks[t] >= 0`, the times
+    `steps` further on go to `due[asks[t]]`. `handled` is the event that the last call gave.
+    """
+    clock, breaks = clocks[0], 0
+    for t in range(start, stop):
+        has_value = _has_value(values, t)
+        if abs(times[t]) < _LARGEST_TIME:
+            if abs(offsets[t]) <= DAY and _change_offset(clock, times[t], offsets[t]):
+                return t, SLIP, breaks
+            wall = times[t] + clock.offset
+            mark = _fingerprint(values, t)
+            if not clock.has_begun:
+                _restart(clock, wall)
+            event = _check(clock, wall, has_value, mark)
+            if event != NOTHING:
+                return t, event, breaks
+            if _is_jump(clock, wall):
+                is_ready = t == start and handled == JUMP
+                if not (is_ready or _is_confirmed(clock, times, values, t, stop)):
+                    return t, JUMP, breaks
+                clock.probation = PATIENCE + has_value
+            at = _place_timed(clock, cursors, values, t, wall, has_value, mark)
+        elif has_value or not clock.has_begun:
+            at = clock.tick = clock.tick + 1
+        else:
+            at = LATE
+        clock.probation -= has_value and clock.probation > 0
+
+        is_late = True
+        for c in range(len(cursors)):
+            gaps[c, t] = _advance(cursors[c], at, np.isfinite(values[c, t]))
+            is_late &= gaps[c, t] == LATE
+            breaks += gaps[c, t] != 0
+        clock.late += is_late
+        places[t] = at
+        if asks[t] >= 0:
+            for k in range(len(steps)):
+                due[asks[t], k] = _time_of(clock, steps[k])
+    return stop, NOTHING, breaks
+
+
+@kernel
+def times_of(clocks: Records, steps: Floats, times: Floats) -> None:
+    for k in range(len(steps)):
+        times[k] = _time_of(clocks[0], steps[k])
+
+
+@step
+def _time_of(clock: Record, steps: float) -> float:
+    """The time so many steps after the furthest place, in UTC, or NaN if it cannot be told."""
+    length = clock.step if _has_grid(clock) else clock.pace
+    since = clock.tick - clock.latest_tick + steps
+    if not clock.has_begun or length == 0:
+        wall = np.nan
+    elif _has_grid(clock) and calendar.is_monthly(length):
+        months = int(min(max(since * length / MONTH, -(2.0**32)), 2.0**32))
+        earlier = clock.latest - clock.intervals[(clock.count - 1) % len(clock.intervals)]
+        wall = calendar.months_later(clock.latest, earlier, months)
+    elif _is_locked(clock):
+        wall = calendar.wall_time(clock, clock.origin + (clock.tick - clock.base + steps) * length)
+    elif clock.skips_weekends:
+        wall = calendar.wall_time(clock, calendar.coordinate(clock, clock.latest) + since * length)
+    else:
+        wall = clock.latest + since * length
+    return float(wall - clock.offset)
+
+
+@step
+def _has_grid(clock: Record) -> bool:
+    return bool(clock.is_given or clock.is_steady)
+
+
+@step
+def _is_locked(clock: Record) -> bool:
+    """Whether a place holds one sample only. Otherwise every sample is learned."""
+    has_period = clock.period > 0 or clock.cycle > 0
+    return bool(clock.is_given or (clock.is_exact and has_period))
+
+
+@step
+def _position(clock: Record, wall: float) -> float:
+    """In steps after the place that is due next."""
+    steps = (calendar.coordinate(clock, wall) - clock.origin) / clock.step
+    return float(min(max(steps - (clock.tick + 1 - clock.base), -_LONGEST_GAP), _LONGEST_GAP))
+
+
+@step
+def _restart(clock: Record, wall: float) -> None:
+    """Make this the time of the next place."""
+    clock.latest, clock.latest_tick, clock.reached = wall, clock.tick + 1, wall
+    clock.strays, clock.probation, clock.is_resumed = 0, 0, False
+    anchor(clock, wall, clock.tick + 1)
+
+
+@step
+def _change_offset(clock: Record, time: float, offset: float) -> bool:
+    """Follow the wall clock, and say whether a daily cycle has slipped against the samples.
+
+    Samples that keep to elapsed time take the grid with them. Those that keep to the wall clock,
+    as one each midnight does, leave it where it is.
+    """
+    change, clock.offset = offset - clock.offset, offset
+    was_known, clock.has_offset = clock.has_offset, True
+    if change == 0 or not clock.has_begun:
+        return False
+    is_seasonal = abs(change) <= 3600 and abs(time - clock.offset_since) > WEEK
+    clock.offset_since, clock.slip = time, 0
+    if was_known and _has_grid(clock):
+        on_wall = (time + offset - clock.reached) / clock.step
+        elapsed = on_wall - change / clock.step
+        is_nearer = abs(on_wall - np.rint(on_wall)) < abs(elapsed - np.rint(elapsed)) - 0.01
+        if clock.step >= DAY or is_nearer:
+            return False
+        clock.slip = np.rint(change / clock.step)
+    clock.origin += change
+    clock.latest += change
+    clock.reached += change
+    clock.left += change
+    clock.previous_sample += change
+    clock.previous_row += change
+    length = clock.cycle + clock.period * clock.step
+    return bool(is_seasonal and clock.slip != 0 and length % DAY == 0)
+
+
+@step
+def _check(clock: Record, wall: float, has_value: bool, mark: int) -> int:
+    """The event that this time is, if any. Asked again, it finds none."""
+    if clock.probation and _refutes(clock, wall - clock.offset):
+        return RETURN
+    if clock.needs_period and clock.cycle > 0:
+        clock.needs_period = False
+        return NEW_GRID
+    position = _position(clock, wall) if _has_grid(clock) else 0.0
+    if clock.is_set_back and wall > clock.left:
+        clock.is_set_back = False
+        if _has_grid(clock) and position > PATIENCE:  # the clock has been put right again
+            clock.latest = clock.reached = clock.left
+            clock.latest_tick, clock.slip = clock.left_tick, -clock.left_slip
+            anchor(clock, clock.left, clock.left_tick)
+            return SLIP
+
+    is_behind = position < -1 - PATIENCE if _is_locked(clock) else wall < clock.latest
+    has_strayed = has_value and is_behind and clock.strays >= PATIENCE
+    starts_over = clock.is_resumed and (wall <= clock.latest or position < -JITTER)
+    clock.is_resumed = False
+    if not (starts_over or (has_strayed and not _is_repeat(clock, position, mark))):
+        return NOTHING
+    if not clock.is_set_back:
+        clock.left, clock.left_tick, clock.left_slip = clock.latest, clock.latest_tick, 0
+    clock.is_set_back, clock.slip = not starts_over, np.rint(position)
+    clock.left_slip += clock.slip
+    clock.corrections += 1
+    _restart(clock, wall)
+    return SLIP
+
+
+@step
+def _is_jump(clock: Record, wall: float) -> bool:
+    if clock.probation or not _has_grid(clock) or _position(clock, wall) < PATIENCE - 0.5:
+        return False
+    clock.jumped_from, clock.jumped_to = clock.reached - clock.offset, wall - clock.offset
+    return True
+
+
+@step
+def _refutes(clock: Record, time: float) -> bool:
+    """Whether a time carries on from before the jump, rather than from after it."""
+    return bool(0 < time - clock.jumped_from < clock.jumped_to - time)
+
+
+@step
+def _is_confirmed(clock: Record, times: Floats, values: Floats, t: int, stop: int) -> bool:
+    """Whether the rows in hand see a jump through its probation, so that it needs no way back."""
+    samples = 0
+    for later in range(t + 1, stop):
+        if _refutes(clock, times[later]):
+            return False
+        samples += _has_value(values, later)
+        if samples == PATIENCE:
+            return True
+    return False
+
+
+@step
+def _place_timed(
+    clock: Record, cursors: Records, values: Floats, t: int, wall: float, has_value: bool, mark: int
+) -> int:
+    is_in_order = has_value and (wall >= clock.latest or not clock.has_sample)
+    if is_in_order:
+        inference.watch_weekends(clock, wall)
+    position = _position(clock, wall) if _has_grid(clock) else 0.0
+    is_next = abs(position) <= JITTER and wall != clock.reached
+    gap = 0 if is_next else int(np.rint(position))
+    if has_value and not _has_grid(clock):
+        clock.irregular += clock.count > 0 and not 0 < wall - clock.latest <= 2 * clock.pace
+    is_new = not _is_repeat(clock, position, mark)
+    if has_value and is_new:
+        is_behind = gap < -1 if _is_locked(clock) else wall < clock.latest
+        clock.strays = clock.strays + 1 if is_behind else 0
+    shares = gap == -1 and _has_room(cursors, values, t, clock.tick)
+    if gap < 0 and has_value and not (shares or _is_locked(clock)):
+        gap = 0
+        clock.irregular += 1
+    at = clock.tick + 1 + gap if gap >= -1 else LATE
+
+    if gap >= 0:
+        clock.tick, clock.reached = at, max(wall, clock.latest)
+        clock.missed += gap
+    if has_value and (gap >= 0 or shares):
+        clock.fingerprints[at % REMEMBERED] = mark
+        clock.age += 1
+        clock.needs_period |= clock.age == SETTLED
+        if is_in_order:
+            clock.latest, clock.latest_tick = wall, at
+        if is_in_order and (gap > OUTAGE or not _is_locked(clock)):
+            anchor(clock, wall, at)
+            if clock.is_steady and not clock.is_exact and gap <= OUTAGE:
+                clock.origin -= (1 - _GAIN) * max(position - gap, -JITTER) * clock.step
+    if has_value and is_new:
+        if clock.has_sample:
+            inference.observe(clock, wall)
+        clock.previous_sample, clock.has_sample = wall, True
+    clock.previous_row, clock.blanks = wall, 0 if has_value else clock.blanks + 1
+    clock.has_begun = True
+    return int(at)
+
+
+@step
+def _advance(cursor: Record, at: int, is_present: bool) -> int:
+    """A blank row takes its place like a sample, until one has been in a sample's way."""
+    gap = at - cursor.tick - 1
+    if at == LATE:
+        return LATE
+    if is_present and gap < 0 and cursor.is_blank:
+        gap, cursor.blanks_yield = 0, True
+    if gap < 0 or (cursor.blanks_yield and not is_present):
+        return LATE
+    cursor.tick, cursor.is_blank = at, not is_present
+    return int(gap)
+
+
+@step
+def _has_room(cursors: Records, values: Floats, t: int, at: int) -> bool:
+    """Whether none of the row's channels has a sample at this place yet."""
+    for c in range(len(cursors)):
+        if np.isfinite(values[c, t]) and cursors[c].tick == at and not cursors[c].is_blank:
+            return False
+    return True
+
+
+@step
+def _has_value(values: Floats, t: int) -> bool:
+    found = False
+    for c in range(len(values)):
+        found |= np.isfinite(values[c, t])
+    return found
+
+
+@step
+def _fingerprint(values: Floats, t: int) -> int:
+    """From 1 to 65,521, which is a prime."""
+    mark = 0
+    for c in range(len(values)):
+        if np.isfinite(values[c, t]):
+            mark = (31 * mark + int(np.float64(values[c, t]).view(np.int64)) % 65_521) % 65_521
+    return int(mark + 1)
+
+
+@step
+def _is_repeat(clock: Record, position: float, mark: int) -> bool:
+    """Whether the place holds these very values, so that they were only sent again."""
+    gap = int(np.rint(position))
+    slot = (clock.tick + 1 + gap) % REMEMBERED
+    return bool(_is_locked(clock) and -REMEMBERED <= gap < 0 and clock.fingerprints[slot] == mark)

@@ -1,0 +1,138 @@
+"""What goes into the engine and what comes out, as columns."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_mc._common.arrays import Flags, Floats, Ints
+from stream_mc.stream.clock import LATE
+from stream_mc.stream.kinds import Interval, Values, kind_of
+
+
+@dataclass(slots=True)
+class Batch:
+    """Rows in the order they came. They may be grouped into messages; otherwise each is one."""
+
+    values: Values
+    """Shape (channels, rows)."""
+    times: Floats | None = None
+    """In seconds, with NaN for a row that has none."""
+    offsets: Floats | None = None
+    """Of each time's wall clock from UTC, with NaN for a time without a zone."""
+    inputs: Mapping[str, Values] = field(default_factory=dict)
+    """What was known when each row was predicted."""
+    keys: Sequence[Hashable] | None = None
+    """One for each message."""
+    ends: Ints | None = None
+    """The row after each message's last. Every step up to the horizon is forecast there."""
+    channels: Sequence[str] = ("value",)
+    """The names that the detector knows the channels by."""
+    watched: Sequence[str] = ()
+    """The inputs that it watches with them."""
+
+    def __len__(self) -> int:
+        return int(self.values.shape[1])
+
+    def take(self, messages: Ints) -> tuple[Self, Ints]:
+        """These messages without their keys, and the rows that they had."""
+        rows, ends = messages, None
+        if self.ends is not None:
+            lengths = np.diff(self.ends, prepend=0)[messages]
+            ends = lengths.cumsum()
+            rows = np.arange(lengths.sum()) + (self.ends[messages] - ends).repeat(lengths)
+        times, offsets = (None if c is None else c[rows] for c in (self.times, self.offsets))
+        inputs = {name: column[rows] for name, column in self.inputs.items()}
+        columns: dict[str, Any] = {"times": times, "offsets": offsets, "inputs": inputs}
+        return replace(
+            self, values=self.values.take(rows, 1), keys=None, ends=ends, **columns
+        ), rows
+
+
+@dataclass(slots=True)
+class Predictions:
+    """One channel's rows, each predicted before it was seen. NaN marks what does not apply."""
+
+    point: Values
+    lower: Floats
+    upper: Floats
+    surprise: Floats
+    late: Flags
+    """The row had no place of its own on the grid, so it was not learned."""
+    score: Floats | None = None
+    alarm: Flags | None = None
+    evidence: NDArray[np.object_] | None = None
+    """What raised each alarm, and None elsewhere."""
+
+
+@dataclass(slots=True)
+class Forecast:
+    """Samples to come. Their times are NaN where those cannot be told."""
+
+    point: Values
+    lower: Floats
+    upper: Floats
+    times: Floats
+
+
+class Results:
+    """A batch with room for all that streams make of it. Rows that none takes stay blank."""
+
+    def __init__(self, batch: Batch, interval: Interval, horizon: int, alarms: bool) -> None:
+        self.batch, self.interval, self.horizon = batch, interval, horizon
+        self.kind, shape, n = kind_of(batch.values), batch.values.shape, len(batch)
+        self.ends: list[int] = [] if batch.ends is None else batch.ends.tolist()
+        self.row_horizon = horizon if batch.ends is None and horizon > 1 else None
+        """Without messages, only the horizon's last step is forecast, after every row."""
+        self.table = self._blank(7 if self.row_horizon else 4, *shape)
+        """The columns of `kinds.Numbers.replay`, each of shape (channels, rows)."""
+        self.coming = self._blank(3, shape[0], len(self.ends), horizon)
+        self.seen = np.zeros((shape[0], len(self.ends)), np.int64)
+        """The samples that each channel's model has learned, after each message."""
+        self.gaps = np.zeros(shape, np.int64)
+        """The missing samples that a channel passed before a row, or LATE."""
+        self.places = np.full(n, LATE)
+        """Each row's place on its key's grid, or LATE if it lay behind."""
+        self.has_alarms, watched = alarms, (shape[0], n if alarms else 0)
+        self.score, self.evidence = np.full(watched, np.nan), np.full(watched, None)
+
+        after = np.arange(n if self.row_horizon else 0) if batch.ends is None else batch.ends - 1
+        self.steps = np.arange(self.row_horizon or 1, horizon + 1.0)
+        self.due = np.full((len(after), len(self.steps)), np.nan)
+        """The times of the forecasts. The clock writes those after row `t` to `due[asks[t]]`."""
+        self.asks = np.full(n, -1)
+        self.asks[after] = np.arange(len(after))
+        self.times, self.offsets, self.codes = (
+            np.full(n, np.nan)
+            if column is None
+            else np.require(column, np.float64, ["C", "A", "W"])
+            for column in (batch.times, batch.offsets, self.kind.codes(batch.values))
+        )
+        if len(shape) != 2 or not self.times.shape == self.offsets.shape == (n,):
+            raise ValueError(f"a batch of {n:,} rows must have a time for each, or none")
+
+    def predictions(self, channel: int, rows: slice = slice(None)) -> Predictions:
+        point, *others = self.table[:4, channel, rows]
+        lower, upper, surprise = (np.asarray(column, np.float64) for column in others)
+        made = Predictions(point, lower, upper, surprise, self.gaps[channel, rows] == LATE)
+        if self.has_alarms:
+            made.score, made.evidence = self.score[channel, rows], self.evidence[channel, rows]
+            made.alarm = made.evidence.astype(bool)
+        return made
+
+    def ahead(self, channel: int, rows: slice = slice(None)) -> Forecast:
+        """With a `row_horizon`, the forecast that far on from each row."""
+        point, lower, upper = self.table[4:, channel, rows]
+        return Forecast(point, lower, upper, self.due[rows, 0])
+
+    def forecasts(self, channel: int) -> Forecast:
+        """The forecast after each message, of shape (messages, horizon)."""
+        point, lower, upper = self.coming[:, channel]
+        return Forecast(point, lower, upper, self.due)
+
+    def _blank(self, *shape: int) -> Values:
+        table: Values = np.full(shape, np.nan, self.kind.dtype)
+        table[0] = self.kind.blank
+        return table

@@ -1,0 +1,85 @@
+"""One signal's model, taking rows that a clock has placed."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from stream_mc._common.arrays import Floats
+from stream_mc.stream.batch import Results
+from stream_mc.stream.clock import LATE, SETTLED
+from stream_mc.stream.kinds import Values
+
+
+@dataclass
+class Channel:
+    model: Any
+    """A `StreamForecaster` or a `MarkovClassifier`."""
+    name: str = ""
+    unit: str | None = None
+    recent: Floats = field(default_factory=lambda: np.empty(0))
+    """If the period is a duration, the last samples, for a model with another period to learn."""
+
+    def learn(
+        self, work: Results, c: int, rows: range, inputs: Mapping[str, Values], has_breaks: bool
+    ) -> None:
+        """Predict and learn these rows of the batch's channel `c`, in as few calls as will do.
+
+        One step ahead and without inputs, the forecast after a message is the prediction of the
+        next row. Otherwise each message ends a call.
+        """
+        model, kind, ends = self.model, work.kind, work.ends
+        values, gaps, table = work.batch.values[c], work.gaps[c], work.table[:, c]
+        first, last = bisect_right(ends, rows.start), bisect_right(ends, rows.stop)
+        cuts = {rows.start, rows.stop}
+        if inputs or work.horizon > 1:
+            cuts.update(ends[first:last])
+        if has_breaks:
+            own = gaps[rows.start : rows.stop]
+            breaks = (own > 0) | np.diff(own == LATE, prepend=False)
+            cuts.update((rows.start + np.flatnonzero(breaks)).tolist())
+
+        for start, stop in pairwise(sorted(cuts)):
+            gap = int(gaps[start])
+            if gap == LATE:
+                columns = kind.forecast(model, 1, work.interval)
+            else:
+                if gap:
+                    model.skip(gap)
+                x = {name: column[start:stop] for name, column in inputs.items()} or None
+                columns = kind.replay(model, values[start:stop], x, work.interval, work.row_horizon)
+            for target, column in zip(table, columns, strict=False):
+                target[start:stop] = column
+
+            within = bisect_left(ends, stop, first, last)
+            if first < within:
+                following = np.array(ends[first:within])
+                work.coming[:, c, first:within, 0] = table[:3, following]
+                learned = (kind.is_present(values[start:stop]) & (gap != LATE)).cumsum()
+                since = learned[-1] - learned[following - start - 1]
+                work.seen[c, first:within] = model.n_samples - since
+            first = within
+            if first < last and ends[first] == stop:
+                for i, column in enumerate(kind.forecast(model, work.horizon, work.interval)):
+                    work.coming[i, c, first] = column
+                work.seen[c, first] = model.n_samples
+                first += 1
+
+    def remember(self, values: Floats) -> None:
+        self.recent = np.concatenate([self.recent, values[-SETTLED:]])[-SETTLED:]
+
+    def set_period(self, period: int | None, has_lasted: bool) -> None:
+        """Start again from the recent samples, if there were no more or the grid has lasted."""
+        if getattr(self.model, "period", period) != period and (
+            has_lasted or self.model.n_samples <= SETTLED
+        ):
+            self.model = self.model.clone({"period": period})
+            self.model.replay(self.recent)
+
+    def slip(self, places: int) -> None:
+        """Move the model's cycle on, or back, by passing missing samples."""
+        if period := getattr(self.model, "period", None):
+            self.model.skip(places % period)
