@@ -26,8 +26,6 @@ from stream_mc.kernels.detector import model as kernels
 from stream_mc.kernels.detector.evidence import NOTHING
 from stream_mc.storage import Snapshot, expect
 
-CAPACITY = 8192
-"""Of a channel's memory, once it is grown."""
 FIRST_SEARCH, RAREST_SEARCH = 512, 32_768
 """A cycle is sought whenever a channel has grown older by half, within these many samples."""
 SHORTEST_PERIOD = 2 * measures.WINDOW
@@ -96,22 +94,16 @@ class Machine:
 
     def learn(self, rows: Floats, scores: Floats) -> list[Episode]:
         """Fill `scores`, and give a record for each episode that starts and each that ends."""
-        records, t = [], 0
-        while t < len(rows):
-            stop = t + self._grow_memories(1)
-            taken = _take()(*self._arrays, rows[t:stop], scores[t:], True)
-            t += taken
-            if not taken:
-                ended = self._end_episodes()
-                records += ended
-                if not ended:
-                    self.table.make_room(measures.TABLES * len(self.names), self._usefulness)
-                continue
-            if self.state["raised"][0]:
-                records.append(self._describe(self.state["newest"][0], has_ended=False))
-            for c in (self.watches["samples"] >= self.watches["next_search"]).nonzero()[0]:
-                self._seek_cycle(int(c))
-        return records
+        records = []
+        while True:
+            taken, needs_care = _take()(*self._arrays, rows, scores, True)
+            if needs_care:
+                records += self._after_row()
+            elif taken < len(rows):
+                records += self._before_row()
+            if taken == len(rows):
+                return records
+            rows, scores = rows[taken:], scores[taken:]
 
     def skip(self, n: int) -> None:
         self._grow_memories(n)
@@ -158,7 +150,7 @@ class Machine:
         self.pasts = snapshot.array("pasts", np.float64, n, *_PAST)
         self.ranges = snapshot.array("ranges", ranges.RANGE, n, measures.MEASURES)
         self.memories = snapshot.array("memories", np.float64, n, None)
-        memory.checked(np.empty(self.memories.shape[1]), CAPACITY)
+        memory.checked(np.empty(self.memories.shape[1]), kernels.CAPACITY)
         self.products = snapshot.array("products", np.float64, n, n)
         self.table.restore(snapshot)
         for what, values, low, stop in [
@@ -187,14 +179,29 @@ class Machine:
     def _capacity(self) -> int:
         return memory.capacity(self.memories.T)
 
-    def _grow_memories(self, needed: int) -> int:
-        """Make room for `needed` more rows, and return for how many there is room."""
-        now = max(self.watches["clock"].tolist(), default=None)
-        if now is None:
-            return kernels.MAX_COUNT
-        while (room := memory.room(self.memories[0], now, CAPACITY)) < needed:
+    def _before_row(self) -> list[Episode]:
+        """Make room for a row, and end the episodes that are over by then."""
+        self._grow_memories(1)
+        if len(self.table.rows) - len(self.table) < (needed := measures.TABLES * len(self.names)):
+            self.table.make_room(needed, self._usefulness)
+        ended = []
+        for leader in self._leaders():
+            if self.watches[leader]["episode"]["until"] <= self.position:
+                ended.append(self._describe(leader, has_ended=True))
+                for leaders in self.watches["leader"], self.state["newest"]:
+                    leaders[leaders == leader] = NOTHING
+        return ended
+
+    def _after_row(self) -> list[Episode]:
+        """Seek the cycles that are due, and give the episode that the row started."""
+        for c in np.flatnonzero(self.watches["samples"] >= self.watches["next_search"]).tolist():
+            self._seek_cycle(c)
+        return self.open_episodes()[-1:] if self.state["raised"][0] else []
+
+    def _grow_memories(self, needed: int) -> None:
+        now = max(self.watches["clock"].tolist(), default=0)
+        while self.names and memory.room(self.memories[0], now, kernels.CAPACITY) < needed:
             self.memories = np.array([memory.grown(kept) for kept in self.memories])
-        return room
 
     def _seek_cycle(self, c: int) -> None:
         """Follow the longest cycle that the channel's memory shows. A new one needs a new chart."""
@@ -216,15 +223,6 @@ class Machine:
     def _describe(self, leader: int, has_ended: bool) -> Episode:
         return episodes.describe(self.watches, self.names, leader, has_ended)
 
-    def _end_episodes(self) -> list[Episode]:
-        ended = []
-        for leader in self._leaders():
-            if self.watches[leader]["episode"]["until"] <= self.position:
-                ended.append(self._describe(leader, has_ended=True))
-                for leaders in self.watches["leader"], self.state["newest"]:
-                    leaders[leaders == leader] = NOTHING
-        return ended
-
     def _usefulness(self) -> Floats:
         rows, owners = self.table.used, self.table.keys >> rarity.CHANNEL_SHIFT
         age = self.watches["learned"][owners] - rows["visited"]
@@ -239,5 +237,5 @@ def _grown(kept: Floats, capacity: int) -> Floats:
 
 
 @cache
-def _take() -> Callable[..., int]:
+def _take() -> Callable[..., tuple[int, bool]]:
     return pinned(kernels.take, *Machine(2**20)._arrays, np.empty((2, 2)), np.empty(2), True)

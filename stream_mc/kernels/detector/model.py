@@ -12,13 +12,15 @@ from stream_mc.kernels.detector.episodes import QUIET
 from stream_mc.kernels.detector.evidence import NOTHING
 from stream_mc.kernels.detector.measures import TABLES, TAME
 from stream_mc.kernels.index import room
-from stream_mc.kernels.memory import pass_over, remember
+from stream_mc.kernels.memory import capacity, pass_over, remember
 from stream_mc.kernels.scale import clip, octaves
 from stream_mc.kernels.stack import scratch
 
 LARGEST = 1e300
 """Samples are clipped to this, so that their sums cannot overflow."""
 MAX_COUNT = 2**62
+CAPACITY = 8192
+"""Of a channel's memory, once it is grown."""
 CAUTION, MOST_CAUTION = 0.75, 4.0
 
 MACHINE = np.dtype(
@@ -71,6 +73,16 @@ def _relate(machine: Record, watches: Records, products: Floats, sound: Floats) 
         machine.window, machine.gathered = min(2 * machine.window, relations.LAST_WINDOW), 0
 
 
+@step
+def _is_ready(watches: Records, memories: Floats, index: Ints, position: int) -> bool:
+    is_ready = room(index) >= TABLES * len(watches)
+    for c in range(len(watches)):
+        is_full = watches[c].clock >= capacity(memories[c]) * 3 // 4
+        is_ready &= not (is_full and capacity(memories[c]) < CAPACITY)
+        is_ready &= not episodes.is_over(watches[c], position)
+    return is_ready
+
+
 @kernel
 def take(
     state: Records,
@@ -84,22 +96,18 @@ def take(
     y: Floats,
     scores: Floats,
     learning: bool,
-) -> int:
-    """Score rows, and return how many. Without `learning`, nothing changes.
+) -> tuple[int, bool]:
+    """Score rows and, if `learning`, learn them. Returns how many, and whether the last needs care.
 
-    It stops after a row that starts an episode, and before one by which an episode is over or for
-    which the table lacks room.
+    A row does if it starts an episode or makes a search for cycles due. The kernel stops after
+    such a row, and before one by which an episode is over or for which it lacks room.
     """
     machine, sample, sound = state[0], scratch(SAMPLE), scratch(relations.ROW).values
     caution = _caution(len(watches))
     for t in range(len(y)):
         position = machine.samples + machine.missing
-        if learning:
-            if room(index) < TABLES * len(watches):
-                return t
-            for watch in watches:
-                if episodes.is_over(watch, position):
-                    return t
+        if learning and not _is_ready(watches, memories, index, position):
+            return t, False
         if len(watches) > 1:
             _sound_values(watches, pasts, ranges, y[t], sound)
         excess, rareness, present, is_due = 0.0, 0.0, 0, False
@@ -137,8 +145,8 @@ def take(
             machine.raised = newest != NOTHING and watches[newest].episode.start == position
             machine.alarms += machine.raised
             if machine.raised or is_due:
-                return t + 1
-    return len(y)
+                return t + 1, True
+    return len(y), False
 
 
 @kernel
