@@ -226,3 +226,64 @@ def test_new_units_are_accepted(gain):
     assert min(found) < 64
     assert found[15_000 - AT] == "extreme"
     assert len(found) <= 3
+
+
+@pytest.mark.parametrize("fault", ["spike", "rhythm", "shift"])
+@pytest.mark.parametrize("at", range(AT + 5, AT + 500, 100))
+def test_a_logger_that_skips_one_sample_in_twenty_blinds_nothing(fault, at):
+    y = wave(np.where(at > T, T, at + (0.7 if fault == "rhythm" else 1) * (T - at)) / PERIOD)
+    y[at] -= (fault == "spike") * 0.6 * np.sign(y[at])
+    y[at:] += (fault == "shift") * 0.5
+    y[::20] = np.nan
+    (delay,) = alarms(y, AT, at + 500)
+    assert 0 <= AT + delay - at < (1 if fault == "spike" else 2 * PERIOD)
+
+
+def office(seed, days=20):
+    busy = np.maximum(np.sin(2 * np.pi * (np.arange(288 * days) / 288 - 0.25)), 0) ** 2
+    return 30 * busy, 10 + noise(len(busy), seed)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_day_at_night_level_is_one_incident_and_the_next_day_is_none(seed):
+    busy, rest = office(seed)
+    busy[288 * 17 : 288 * 18] = 0
+    ((delay, evidence),) = alarms(busy + rest, 288 * 17).items()
+    assert (evidence, 72 < delay < 120) == ("cycle", True)
+
+
+def test_a_new_timetable_is_unusual_for_one_day():
+    busy, rest = office(0, 24)
+    busy[288 * 17 :] = np.roll(busy, 36)[288 * 17 :]
+    assert list(alarms(busy + rest, 288 * 17).values()) == ["cycle"]
+
+
+def solar(n=30_000):
+    return np.maximum(np.sin(2 * np.pi * np.arange(n) / 1440), 0) * (100 + noise(n))
+
+
+def test_a_solar_panels_night_is_no_stuck_sensor_but_its_dark_day_is_an_incident():
+    y = solar()
+    y[1440 * 18 : 1440 * 19] = 0
+    found = alarms(y, 1440 * 4)
+    assert list(found.values()) == ["cycle"]
+    assert 0 < min(found) - 1440 * 14 < 200
+
+
+def test_a_sensor_that_often_rests_at_zero_can_still_stick_elsewhere():
+    y = solar()
+    y[1440 * 18 + 350 :] = y[1440 * 18 + 350]
+    assert alarms(y, 1440 * 18 + 350) == {32: "stuck"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_quiet_on_signals_that_roam(seed):
+    t, rng = np.arange(150_000), np.random.default_rng(seed)
+    rounded = (5 * np.sin(2 * np.pi * t / 50_000) + rng.normal(0, 0.02, len(t))).round(1)
+    for y in rng.normal(size=len(t)).cumsum(), rounded, rng.poisson(5, len(t)).cumsum():
+        assert len(alarms(y)) <= 8
+
+
+def test_the_first_step_of_a_constant_signal_is_an_alarm_only_if_it_is_large():
+    assert alarms(np.where(T < AT, 20.0, 20.1)) == {}
+    assert alarms(np.where(T < AT, 20.0, 35.0)) == {AT: "extreme"}

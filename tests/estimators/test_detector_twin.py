@@ -14,7 +14,7 @@ def pipes(n=3000):
     rows = np.c_[a, b, a + b + 0.1 * noise(n, 3), noise(n, 4)]
     rows[1200:1300, 2] -= 1.5
     rows[1500:1700:20], rows[1900, 0], rows[2000:, 3] = np.nan, 1e6, np.nan
-    rows[2400:, 1] += 30
+    rows[2100:, 1] += 30
     return rows
 
 
@@ -34,7 +34,7 @@ def machine_that_rests(n=3000):
     [
         (eventful(), 1, "stuck"),
         (eventful()[:3000], 3, "missing"),
-        (example_ecg()[:17_000] + 1e-4 * noise(17_000), 1, "extreme"),
+        (example_ecg()[:9000] + 1e-4 * noise(9000), 1, "extreme"),
         (np.r_[1000 * noise(300), noise(1500) + 5000], 1, "extreme"),
         (pipes(), 1, "relation"),
         (office(), 1, "cycle"),

@@ -66,7 +66,7 @@ class Chart:
         mean = self.mean + self.smoothing * (self.bounded(y) - self.mean)
         return abs(mean - self.baseline) / self.tolerance / (0.75 if self.shifted else 1)
 
-    def learn(self, y, is_away, span, quantum, widest):
+    def learn(self, y, is_away, span, quantum, widest, lasting=512):
         if not self.count:
             self.last = self.mean = self.baseline = y
             self.spread = self.noise = 0.0
@@ -85,7 +85,7 @@ class Chart:
             least = max(1.25 * quantum - 8 * self.noise, 1e-300)
             self.tolerance = max(self.limit * self.spread * (3 + wander) / 4, least)
         self.held = max(self.held + (1 if is_away else -1), 0)
-        if self.held == 512 or self.spread > widest:
+        if self.held >= lasting or self.spread > widest:
             self.restart()
 
 
@@ -165,7 +165,7 @@ class Channel:
         widening = 1 + YOUTH[name] / (self.age - 128)
         if widening > 3 or low <= value <= high:
             return 0.0
-        if name not in ("kink", "jump", "noise", "shape"):
+        if name not in ("kink", "noise", "shape"):
             wander = self.ranges["mean 64"].width / (self.ranges["jump"].width + 1e-300)
             widening *= median([1, wander, 4])
         if name in ("shape", "state"):
@@ -182,13 +182,15 @@ class Channel:
 
     def is_frozen(self, repeats):
         usual = self.ranges["repeats"].high
-        return repeats < self.samples and self.run_excess(usual, repeats, 32) >= 1
+        return len(self.steps) >= 8 and self.run_excess(usual, repeats, 32) >= 1
+
+    def rests_at(self, value):
+        rests = list(itertools.takewhile(lambda rest: rest[0] == value, self.rests[::-1]))
+        return [length for _, length in rests] if len(rests) >= 2 else []
 
     def stuck(self, now):
-        rests = list(itertools.takewhile(lambda rest: rest[0] == now["value"], self.rests[::-1]))
-        lengths = [length for _, length in rests] if len(rests) >= 2 else []
-        usual = max([self.ranges["repeats"].high, *lengths])
-        return self.run_excess(usual, now["repeats"], 32) if now["repeats"] < self.samples else 0.0
+        usual = max([self.ranges["repeats"].high, *self.rests_at(now["value"])])
+        return self.run_excess(usual, now["repeats"], 32) if len(self.steps) >= 8 else 0.0
 
     def judge(self, now):
         excesses = {}
@@ -210,7 +212,8 @@ class Channel:
         return max(*excesses.values(), stuck, missing), evidence
 
     def lingers(self, now):
-        if not self.episode or self.age >= self.settled or self.is_frozen(now["repeats"]):
+        is_lasting = self.episode and self.episode["last"] - self.episode["start"] >= 64
+        if not is_lasting or self.is_frozen(now["repeats"]):
             return False
         cores = {name: (r.floor, r.floor + r.width) for name, r in self.ranges.items()}
         return any(self.excess(name, now, *cores[name]) >= 0.25 for name in YOUTH)
@@ -243,10 +246,14 @@ class Channel:
         bounds = quantum, values.width + abs(y - values.floor) + quantum
         self.level.learn(y, shifts["level"] >= 1, 4096, *bounds)
         if not math.isnan(now["unrelated"]):
+            if self.unrelated.held == 511 and shifts["relation"] >= 1:
+                self.slopes = {}
             self.unrelated.learn(now["unrelated"], shifts["relation"] >= 1, 4096, *bounds)
         if not math.isnan(now["untimely"]) and (now["untimely"] or self.untimely.shifted):
             span = max(4096, 2 * self.period)
-            self.untimely.learn(now["untimely"], shifts["cycle"] >= 1, span, *bounds)
+            self.untimely.learn(
+                now["untimely"], shifts["cycle"] >= 1, span, *bounds, max(512, self.period / 2)
+            )
 
     def widen(self, now):
         blocks = self.ranges["gap"].blocks
@@ -258,7 +265,8 @@ class Channel:
                 usual.open_block(merging)
         for name in list(YOUTH)[: None if self.age >= 128 else 5]:
             self.ranges[name].blocks[-1].append(self.moments[-64][name])
-        self.ranges["repeats"].blocks[-1].append(0 if now["repeats"] else self.repeats)
+        is_rest = self.rests_at(self.moments[-1]["value"])
+        self.ranges["repeats"].blocks[-1].append(0 if now["repeats"] or is_rest else self.repeats)
         self.ranges["gap"].blocks[-1].append(self.gap)
         if self.age >= 128 and self.age % 32 == 0:
             for usual in self.ranges.values():
@@ -269,7 +277,8 @@ class Channel:
         if self.age >= 192:
             levels, jumps = self.ranges["mean 4"], self.ranges["jump"]
             level, centre = (median([levels.low, v, levels.high]) for v in (level, self.centre))
-            deviation, scale = (min(v, jumps.high - jumps.low) for v in (deviation, self.scale))
+            widest = max(jumps.high, 0) - min(jumps.low, 0)
+            deviation, scale = (min(v, widest) for v in (deviation, self.scale))
             if abs(centre - self.centre) > scale or scale < self.scale / 2:
                 self.rebinned = self.age + 1024
             self.centre, self.scale = centre, scale
@@ -342,8 +351,6 @@ class Detector:
 
     def __init__(self, n, sensitivity=1.0):
         self.channels = [Channel(sensitivity) for _ in range(n)]
-        for channel in self.channels:
-            channel.caution = min(1 + 0.75 * octaves(n), 4)
         self.position, self.episodes = 0, []
         self.rows, self.latest, self.window = [], [0.0] * n, 256
 
@@ -386,6 +393,7 @@ class Detector:
         pairs = list(zip(self.channels, row, strict=True))
         sound = [math.nan if channel.is_glitch(y) else y for channel, y in pairs]
         for channel in self.channels:
+            channel.caution = min((sum(other.age >= 192 for other in self.channels) + 1) / 2, 4)
             if channel.episode and self.position >= channel.episode["until"]:
                 channel.episode = None
         excesses, rarenesses = [], []
@@ -393,14 +401,16 @@ class Detector:
             terms = [slope * sound[partner] for partner, slope in channel.slopes.items()]
             age, length = channel.age, channel.length
             excess, evidence, rareness, lingers = channel.take(y, sum(terms or [math.nan]))
+            if terms and not channel.slopes:
+                self.rows, self.window = [], 256
             if excess >= 1:
                 self.note(c, excess, evidence)
                 channel.settled = age + 4 * min(self.position - channel.episode["start"], length)
             elif lingers:
                 channel.episode["until"] = self.position + 65
             excesses.append(excess)
-            rarenesses += [] if math.isnan(y) else [rareness]
-        if rarenesses and len(row) > 1:
+            rarenesses += [] if math.isnan(y) or age < 192 else [rareness]
+        if not all(map(math.isnan, row)) and len(row) > 1:
             self.relate(sound)
         self.position += 1
         excess = max(excesses)

@@ -17,6 +17,7 @@ from stream_mc.kernels.detector.evidence import (
     SETTLED,
     SHIFT,
     SMALLEST,
+    USUAL_RESTS,
 )
 from stream_mc.kernels.detector.measures import (
     GAP,
@@ -158,12 +159,14 @@ def _widen(watch: Record, past: Floats, ranges: Records, now: Floats) -> None:
     """Learn the moment that leaves the ring, so that no change is judged by its own beginning.
 
     A run is learned once, when it ends, so that a long one does not become usual by lasting.
+    A repeated rest is not learned, so that the sensor can still be found stuck at other values.
     """
     advance(watch, ranges, watch.learned)
     is_settled = watch.learned >= SETTLED
     for which in range(REPEATS if is_settled else MEAN_16):
         include(ranges[which], watch.block, measures.ago(watch, past, WINDOW, which))
-    include(ranges[REPEATS], watch.block, watch.repeats if now[REPEATS] == 0 else 0)
+    is_rest = watch.rests >= USUAL_RESTS and measures.ago(watch, past, 1, VALUE) == watch.rest
+    include(ranges[REPEATS], watch.block, 0 if now[REPEATS] or is_rest else watch.repeats)
     include(ranges[GAP], watch.block, watch.gap)
     if is_settled and watch.learned % REFRESH == 0:
         for usual in ranges:
@@ -176,7 +179,7 @@ def _follow(watch: Record, ranges: Records, now: Floats) -> None:
     level, deviation = now[TAME], abs(now[TAME] - now[MEAN_64])
     if watch.learned >= FIRST_JUDGED:
         low, high = ranges[MEAN_4].low, ranges[MEAN_4].high
-        widest = ranges[JUMP].high - ranges[JUMP].low
+        widest = max(ranges[JUMP].high, 0.0) - min(ranges[JUMP].low, 0.0)
         level, deviation = min(max(level, low), high), min(deviation, widest)
         centre, scale = min(max(watch.centre, low), high), min(watch.scale, widest)
         if abs(centre - watch.centre) > scale or scale < 0.5 * watch.scale:

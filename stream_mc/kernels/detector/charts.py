@@ -6,6 +6,7 @@ from stream_mc._common.arrays import Floats, Record, Records
 from stream_mc.kernels import cycles
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.detector import evidence, levels
+from stream_mc.kernels.detector.levels import LASTING
 from stream_mc.kernels.detector.measures import MEAN_16, TAME, VALUE
 
 SMOOTHING, CYCLE_SMOOTHING = 1 / 8, 1 / 32
@@ -52,11 +53,16 @@ def learn(watch: Record, ranges: Records, sample: Record) -> None:
     quantum = evidence.quantum(watch, ranges, y)
     widest = ranges[VALUE].width + abs(y - ranges[VALUE].floor) + quantum
     levels.follow(watch.level, y, sample.shifts[0] >= 1, SMOOTHING, SPAN)
-    levels.tolerate(watch.level, SMOOTHING, limit, quantum, widest)
+    levels.tolerate(watch.level, SMOOTHING, limit, quantum)
+    levels.accept(watch.level, LASTING, widest)
     if math.isfinite(y - sample.related):
         levels.follow(watch.unrelated, y - sample.related, sample.shifts[1] >= 1, SMOOTHING, SPAN)
-        levels.tolerate(watch.unrelated, SMOOTHING, 2 * limit, quantum, widest)
+        levels.tolerate(watch.unrelated, SMOOTHING, 2 * limit, quantum)
+        if watch.unrelated.held >= LASTING:
+            watch.relation.size = 0
+        levels.accept(watch.unrelated, LASTING, widest)
     if math.isfinite(y - sample.timely) and (y != sample.timely or cycle.shifted):
         span = max(SPAN, 2 * watch.period)
         levels.follow(cycle, y - sample.timely, sample.shifts[2] >= 1, CYCLE_SMOOTHING, span)
-        levels.tolerate(cycle, CYCLE_SMOOTHING, 2 * limit, quantum, widest)
+        levels.tolerate(cycle, CYCLE_SMOOTHING, 2 * limit, quantum)
+        levels.accept(cycle, max(LASTING, watch.period / 2), widest)

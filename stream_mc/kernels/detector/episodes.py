@@ -45,6 +45,16 @@ def is_over(watch: Record, position: int) -> bool:
 
 
 @step
+def is_lasting(watches: Records, watch: Record) -> bool:
+    """Whether a channel is in an episode whose evidence has outlasted the measures' window."""
+    if watch.leader == NOTHING:
+        return False
+    episode = watches[watch.leader].episode
+    is_lasting: bool = episode.last - episode.start >= WINDOW
+    return is_lasting
+
+
+@step
 def prolong(watches: Records, watch: Record, position: int) -> None:
     watches[watch.leader].episode.until = position + 1 + QUIET
 

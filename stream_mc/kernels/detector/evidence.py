@@ -38,11 +38,11 @@ MUTE = 2 * WINDOW
 MARGIN = 0.15
 """As a share of the range's width."""
 LINGERING = 0.25
-"""This share of a margin keeps an episode open."""
+"""This share of a margin keeps a lasting episode open."""
 DIGITS = 1.25
 """No margin is less than this many of the sensor's smallest steps."""
 SURE_STEPS, COARSEST = 8, 1 / 16
-"""Until a sensor has made this many steps, its last digit is at most this share of its value."""
+"""Until this many steps a sensor cannot stick, and its last digit is at most this share of it."""
 LEAST_BITS = 0.4
 """Added to the margin of a rarity, whose range on a clean signal has next to no width."""
 SHORTEST_STUCK, SHORTEST_GAP = 32.0, 128.0
@@ -73,7 +73,7 @@ NAMES, _YOUTH = zip(
 )
 MOST_WIDENING = 3.0
 """A measure whose margin would be widened more than this is too young to judge."""
-_OF_LEVEL, MOST_WANDER = (VALUE, MEDIAN, MEAN_4, MEAN_16, MEAN_64, STATE), 4.0
+_OF_LEVEL, MOST_WANDER = (VALUE, MEDIAN, JUMP, MEAN_4, MEAN_16, MEAN_64, STATE), 4.0
 """Their margins grow with the width of the slow level's range over that of the jumps around it,
 since a signal that roams keeps reaching new levels."""
 
@@ -123,9 +123,9 @@ def _run_excess(watch: Record, usual: float, length: float, shortest: float) -> 
 
 @step
 def is_frozen(watch: Record, ranges: Records, repeats: float) -> bool:
-    """Whether a run of equal samples is too long for a live signal. One that never moved is not."""
+    """Whether a run of equal samples is too long for a signal that is known to move."""
     is_long = _run_excess(watch, ranges[REPEATS].high, repeats, SHORTEST_STUCK) >= 1
-    return is_long and repeats < watch.samples
+    return is_long and watch.steps >= SURE_STEPS
 
 
 @step
@@ -170,7 +170,7 @@ def strongest(watch: Record, ranges: Records, now: Floats, sensitivity: float) -
         if candidate > excess:
             excess, blamed = candidate, which
     stuck, missing = 0.0, gap_excess(watch, ranges, now[GAP])
-    if now[REPEATS] < watch.samples:
+    if watch.steps >= SURE_STEPS:
         usual_run = usual_repeats(watch, ranges, now[VALUE])
         stuck = _run_excess(watch, usual_run, now[REPEATS], SHORTEST_STUCK)
     if missing >= 1:
@@ -184,12 +184,9 @@ def strongest(watch: Record, ranges: Records, now: Floats, sensitivity: float) -
 
 @step
 def lingers(watch: Record, ranges: Records, now: Floats, sensitivity: float) -> bool:
-    """Whether a settling change is still well beyond what three blocks have reached."""
-    is_settling = watch.leader != NOTHING and watch.learned < watch.settled
-    if not is_settling or is_frozen(watch, ranges, now[REPEATS]):
-        return False
+    """Whether a measure is still well beyond what three blocks have reached."""
     excess = 0.0
-    for which in range(REPEATS):
+    for which in range(0 if is_frozen(watch, ranges, now[REPEATS]) else REPEATS):
         low = ranges[which].floor
         excess = max(excess, _excess(watch, ranges, which, now, low, low + ranges[which].width))
     return sensitivity * excess >= LINGERING

@@ -84,15 +84,17 @@ def follow(chart: Record, y: float, is_away: bool, smoothing: float, span: float
 
 
 @step
-def tolerate(chart: Record, smoothing: float, limit: float, quantum: float, widest: float) -> None:
-    """Set the tolerance, which stands still during a shift.
-
-    The chart begins again after a lasting shift, or if garbage has taken its spread past `widest`.
-    """
+def tolerate(chart: Record, smoothing: float, limit: float, quantum: float) -> None:
+    """Set the tolerance, which stands still during a shift."""
     if not chart.shifted:
         from_noise = chart.noise * math.sqrt(smoothing / (2 - smoothing) / 2)
         wander = min(max(chart.spread / (from_noise + SMALLEST), 1.0), MOST_WANDER)
         least = max(DIGITS * quantum - DITHER * chart.noise, SMALLEST)
         chart.tolerance = max(limit * chart.spread * (3 + wander) / 4, least)
-    if chart.held >= LASTING or not chart.spread <= widest:
+
+
+@step
+def accept(chart: Record, lasting: float, widest: float) -> None:
+    """Begin again after a lasting shift, or if garbage has taken the spread past `widest`."""
+    if chart.held >= lasting or not chart.spread <= widest:
         restart(chart)

@@ -9,11 +9,11 @@ from stream_mc.kernels.compiler import kernel, step
 from stream_mc.kernels.detector import channel, charts, episodes, evidence, measures, relations
 from stream_mc.kernels.detector.channel import SAMPLE
 from stream_mc.kernels.detector.episodes import QUIET
-from stream_mc.kernels.detector.evidence import NOTHING
+from stream_mc.kernels.detector.evidence import FIRST_JUDGED, NOTHING
 from stream_mc.kernels.detector.measures import TABLES, TAME
 from stream_mc.kernels.index import room
 from stream_mc.kernels.memory import capacity, pass_over, remember
-from stream_mc.kernels.scale import clip, octaves
+from stream_mc.kernels.scale import clip
 from stream_mc.kernels.stack import scratch
 
 LARGEST = 1e300
@@ -21,7 +21,7 @@ LARGEST = 1e300
 MAX_COUNT = 2**62
 CAPACITY = 8192
 """Of a channel's memory, once it is grown."""
-CAUTION, MOST_CAUTION = 0.75, 4.0
+MOST_CAUTION = 4.0
 
 MACHINE = np.dtype(
     [
@@ -53,9 +53,12 @@ def _sound_values(
 
 
 @step
-def _caution(channels: int) -> float:
-    """More channels set more records by chance, so their margins are wider by this factor."""
-    return min(1 + CAUTION * octaves(float(channels)), MOST_CAUTION)
+def _caution(watches: Records) -> float:
+    """Many channels set many records, so the margins of n are (n + 1) / 2 times as wide."""
+    n = 0
+    for watch in watches:
+        n += watch.learned >= FIRST_JUDGED
+    return min((n + 1) / 2, MOST_CAUTION)
 
 
 @step
@@ -103,14 +106,14 @@ def take(
     such a row, and before one by which an episode is over or for which it lacks room.
     """
     machine, sample, sound = state[0], scratch(SAMPLE), scratch(relations.ROW).values
-    caution = _caution(len(watches))
     for t in range(len(y)):
         position = machine.samples + machine.missing
         if learning and not _is_ready(watches, memories, index, position):
             return t, False
         if len(watches) > 1:
             _sound_values(watches, pasts, ranges, y[t], sound)
-        excess, rareness, present, is_due = 0.0, 0.0, 0, False
+        excess, rareness, present, judged, is_due = 0.0, 0.0, 0, 0, False
+        caution = _caution(watches)
         for c in range(len(watches)):
             watch, past, value = watches[c], pasts[c], _clipped(y[t, c])
             sensitivity, is_present = watch.sensitivity / caution, math.isfinite(value)
@@ -121,21 +124,28 @@ def take(
             channel.judge(watch, past, ranges[c], index, rows, value, sensitivity, sample)
             excess, rareness = max(excess, sample.excess), rareness + sample.rareness
             present += is_present
+            judged += is_present and watch.learned >= FIRST_JUDGED
             if not learning:
                 continue
             if sample.excess >= 1:
                 channel.describe(watch, ranges[c], sample)
                 episodes.note(machine, watches, watch, sample.finding, position)
-            elif is_present and evidence.lingers(watch, ranges[c], sample.moment, sensitivity):
+            elif (
+                is_present
+                and episodes.is_lasting(watches, watch)
+                and evidence.lingers(watch, ranges[c], sample.moment, sensitivity)
+            ):
                 episodes.prolong(watches, watch, position)
             if is_present:
                 channel.learn(watch, past, ranges[c], index, rows, sample)
+                if math.isfinite(sample.related) and not watch.relation.size:  # it broke for good
+                    machine.window, machine.gathered = relations.FIRST_WINDOW, 0
             else:
                 watch.gap += 1
             remember(memories[c], watch.clock, sample.moment[TAME] if is_present else math.nan)
             watch.clock += 1
             is_due |= watch.samples >= watch.next_search
-        scores[t] = _score(excess, rareness / max(present, 1))
+        scores[t] = _score(excess, rareness / max(judged, 1))
         if learning:
             if present and len(watches) > 1:
                 _relate(machine, watches, products, sound)

@@ -41,8 +41,11 @@ def _to_channels(old: Snapshot) -> Snapshot:
 
     steps = np.abs(np.diff(np.roll(past[:, _VALUE], -watch["learned"][0])))
     watch |= _zeros("number settled rests clock", "rest longest_rest period")
-    watch["resolution"] = np.array([steps[steps > 0].min(initial=np.inf)])
-    watch["steps"], watch["next_search"] = np.array([(steps > 0).sum()]), watch["samples"] + 512
+    watch["resolution"] = np.array(
+        [steps[steps > 0].min(initial=np.abs(past[:, _VALUE]).max() / 16)]
+    )
+    watch["steps"] = np.where(watch["repeats"] + 1 < watch["samples"], 8, 0)  # whether it moves
+    watch["next_search"] = watch["samples"] + 512
     for chart in "level", "unrelated", "untimely":
         watch[chart] = _zeros("count shifted held", "last mean baseline spread noise tolerance")
     watch["relation"] = _zeros("size", "latest mean")
