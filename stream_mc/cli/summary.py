@@ -148,7 +148,12 @@ def _figures(feed: Feed, run: Run, horizon: int) -> dict[str, Any]:
     if run.stream.detector:
         figures["alarms"] = run.alarms
         figures["episodes"] = [
-            vars(episode) | {"time": _time(episode.time, feed.recording.dated)}
+            {
+                "index": episode.start,
+                "time": _time(episode.start_time, feed.recording.dated),
+                "score": episode.peak_score,
+                "evidence": episode.evidence,
+            }
             for episode in run.episodes
         ]
     return figures
@@ -200,7 +205,8 @@ def _episodes(figures: dict[str, Any]) -> Iterator[str]:
         yield f"and {figures['alarms'] - len(episodes):,} more, which --output has"
 
 
-def _time(seconds: float, dated: bool) -> str | float:
+def _time(seconds: float | None, dated: bool) -> str | float:
+    seconds = math.nan if seconds is None else seconds
     is_date = dated and abs(seconds) < 1e10
     return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat() if is_date else seconds
 

@@ -33,6 +33,8 @@ class Alarms:
     """The channel most to blame for each alarm, and None elsewhere."""
     episodes: list[Episode]
     """A record for each start, as it was then and with no `end`, and one for each end, in order."""
+    episode_rows: list[int]
+    """For each of those records, the row that brought it."""
 
 
 class MarkovAnomalyDetector(Estimator, AnomalyDetector):
@@ -110,12 +112,11 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
                 if name in columns:
                     rows[:, c] = columns[name][start:stop]
             records += machine.learn(rows, score[start:stop])
-        run = Alarms(
-            score, np.zeros(n, np.bool_), np.empty(n, object), np.empty(n, object), records
-        )
-        for record in records:
+        run = Alarms(score, np.zeros(n, np.bool_), np.empty(n, object), np.empty(n, object), [], [])
+        for position, record in records:
+            run.episodes.append(record)
+            run.episode_rows.append(t := position - first)
             if record.end is None:
-                t = record.start - first
                 run.alarm[t], run.evidence[t] = True, record.evidence
                 run.channel[t] = record.channels[0]
         return run
@@ -138,6 +139,11 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
     def open_episodes(self) -> list[Episode]:
         """Oldest first. There are several if one channel fails while another is still failing."""
         return self._machine.open_episodes()
+
+    @property
+    def latest_evidence(self) -> dict[int, int]:
+        """By each open episode's `start`, the position that is its `end` unless more comes."""
+        return self._machine.latest_evidence()
 
     @property
     def names(self) -> list[Name]:

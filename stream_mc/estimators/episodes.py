@@ -40,12 +40,16 @@ _COUNTS = (*_RARITIES, measures.REPEATS, measures.GAP)
 
 @dataclass(frozen=True, slots=True)
 class Episode:
-    """One incident. Positions count from 0, missing and skipped samples included."""
+    """One incident.
+
+    From a detector, `start` and `end` are positions, which count from 0 with missing and skipped
+    samples included. From a stream whose rows are numbered, they are those numbers.
+    """
 
     start: int
-    """The position of the sample that raised the alarm. No two episodes share one."""
+    """The sample that raised the alarm. No two episodes of a detector share one."""
     end: int | None
-    """The position of the last sample that was evidence, or None while the episode is open."""
+    """The last sample that was evidence, or None while the episode is open."""
     peak_score: float
     channels: tuple[Name, ...]
     """Those that gave evidence, the most to blame first. The rest is about that one."""
@@ -54,6 +58,13 @@ class Episode:
     """At the channel's worst moment so far."""
     usual: tuple[float, float]
     sentence: str
+    start_time: float | None = None
+    """In seconds, from a stream whose rows have times."""
+    end_time: float | None = None
+
+    def most_to_blame(self, names: Sequence[Name]) -> int:
+        """The place in `names` of the first of `channels` that is among them, or else 0."""
+        return next((names.index(name) for name in self.channels if name in names), 0)
 
 
 def describe(watches: Records, names: Sequence[Name], leader: int, has_ended: bool) -> Episode:

@@ -92,15 +92,15 @@ class Machine:
         _take()(*self._arrays, row, score, False)
         return float(score[0])
 
-    def learn(self, rows: Floats, scores: Floats) -> list[Episode]:
-        """Fill `scores`, and give a record for each episode that starts and each that ends."""
+    def learn(self, rows: Floats, scores: Floats) -> list[tuple[int, Episode]]:
+        """Fill `scores`. Gives each start and end of an episode, with the position that told it."""
         records = []
         while True:
             taken, needs_care = _take()(*self._arrays, rows, scores, True)
             if needs_care:
-                records += self._after_row()
+                records += [(self.position - 1, record) for record in self._after_row()]
             elif taken < len(rows):
-                records += self._before_row()
+                records += [(self.position, record) for record in self._before_row()]
             if taken == len(rows):
                 return records
             rows, scores = rows[taken:], scores[taken:]
@@ -111,6 +111,9 @@ class Machine:
 
     def open_episodes(self) -> list[Episode]:
         return [self._describe(leader, has_ended=False) for leader in self._leaders()]
+
+    def latest_evidence(self) -> dict[int, int]:
+        return dict(self.watches["episode"][["start", "last"]][self._leaders()].tolist())
 
     def absorb(self, machines: Mapping[Name, "Machine"]) -> None:
         """Fill an empty machine with single channels, whose last rows are taken as one moment."""

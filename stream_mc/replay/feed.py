@@ -10,6 +10,7 @@ from stream_mc._common.arrays import Floats, Ints
 from stream_mc.config import Config
 from stream_mc.recordings.recording import Block, Recording
 from stream_mc.recordings.writers import Rows
+from stream_mc.replay.log import Log
 from stream_mc.replay.run import Run
 from stream_mc.replay.streams import Streams
 from stream_mc.stream import Batch, Engine, Predictions, Stream, Values
@@ -35,6 +36,7 @@ class Viewer(Protocol):
 class _KeyState:
     stream: Stream
     runs: list[Run]
+    log: Log
 
 
 def feeds_of(
@@ -76,6 +78,11 @@ class Feed:
         return [states[key].runs[c] for c in range(len(self.columns)) for key in sorted(states)]
 
     @property
+    def logs(self) -> dict[str, Log]:
+        """Each key's episodes. Without a key column, the one key is empty."""
+        return {key: self.engine.states[key].log for key in sorted(self.engine.states)}
+
+    @property
     def is_empty(self) -> bool:
         return self._next == len(self._held)
 
@@ -89,10 +96,11 @@ class Feed:
         block, values = blocks[self._chosen[0]], np.stack([blocks[i].values for i in self._chosen])
         keys: Any = block.keys
         names, watched = self._streams.watched(self.recording, self.columns)
+        numbers = self.rows + np.arange(len(block))
         self._held = Batch(
-            values, block.times, block.offsets, block.inputs, keys, None, names, watched
+            values, block.times, block.offsets, block.inputs, keys, None, names, watched, numbers
         )
-        counted = (self.rows + np.arange(len(block))) * (self.interval or 0.0)
+        counted = numbers * (self.interval or 0.0)
         times = counted if block.times is None else block.times
         if np.isnan(self._first):
             self._first = times[np.isfinite(times).argmax()]
@@ -117,13 +125,16 @@ class Feed:
         """Each channel's output, in the order of the recording."""
         results, index = done.results, self.rows + done.rows
         order: Ints | slice = done.rows.argsort() if done.groups[1:] else slice(None)
+        for group in done.groups if results.changes else ():
+            if group.state:
+                group.state.log.add(results.changes_in(group.rows))
         for c, values in enumerate(results.batch.values):
             names = np.empty(len(index), object)
             for group in done.groups:
                 rows = group.rows
                 names[rows] = name = self._prefix + self._name(c, group.key)
                 if group.state:
-                    made = group.state.runs[c].count(results, rows, index[rows])
+                    made = group.state.runs[c].count(results, rows)
                     times = None if results.batch.times is None else results.times[rows]
                     for viewer in self._viewers:
                         viewer.add(name, values[rows], made, times)
@@ -147,9 +158,11 @@ class Feed:
     def _start(self, key: str) -> _KeyState:
         names = [self._name(c, key) for c in range(len(self.columns))]
         stream = self._streams.start(self._prefix, names, self.recording, self.columns, self.step)
-        runs = [Run(stream, c, column, self._horizon) for c, column in enumerate(self.columns)]
+        watched, _ = self._streams.watched(self.recording, self.columns)
+        log = Log(stream, watched, None if self.recording.has_times else self.columns[0].rate)
+        runs = [Run(stream, c, column, self._horizon, log) for c, column in enumerate(self.columns)]
         for viewer in self._viewers:
             for run in runs:
                 unit, rate = run.column.unit, run.column.rate
                 viewer.describe(run.name, unit=unit, rate=rate, dated=self.recording.dated)
-        return _KeyState(stream, runs)
+        return _KeyState(stream, runs, log)

@@ -164,6 +164,8 @@ class Streams:
             raise ValueError("alarms need a numeric signal, and the model is a classifier")
         if stream.detector and self._config.alarms.sensitivity is not UNSET:
             stream.detector.sensitivity = self._config.alarms.sensitivity
+        if stream.detector:
+            stream.marks.restart(stream.detector)
 
     def _check_inputs(self, stream: Stream, recording: Recording) -> None:
         if self._saved and recording.implied_inputs:
@@ -200,7 +202,8 @@ def _assembled(found: Sequence[tuple[Stream, int]]) -> Stream:
         clock.cursors[i] = stream.clock.cursors[c]
         clock.cursors["tick"][i] += clock.places_ahead_of(stream.clock)
     channels = [deepcopy(stream.channels[c]) for stream, c in found]
-    return Stream(channels, clock, deepcopy(lead.detector), lead.rate, lead.known_ahead)
+    detector, marks = deepcopy((lead.detector, lead.marks))
+    return Stream(channels, clock, detector, lead.rate, lead.known_ahead, marks=marks)
 
 
 def _spelling(unit: str) -> str:

@@ -1,5 +1,6 @@
 """What goes into the engine and what comes out, as columns."""
 
+from bisect import bisect_left
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Flags, Floats, Ints
 from stream_mc.stream.clock import LATE
+from stream_mc.stream.episodes import Change
 from stream_mc.stream.kinds import Interval, Values, kind_of
 
 
@@ -32,6 +34,8 @@ class Batch:
     """The names that the detector knows the channels by."""
     watched: Sequence[str] = ()
     """The inputs that it watches with them."""
+    numbers: Ints | None = None
+    """What episodes call each row. By default, its position among its key's samples."""
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
@@ -43,9 +47,12 @@ class Batch:
             lengths = np.diff(self.ends, prepend=0)[messages]
             ends = lengths.cumsum()
             rows = np.arange(lengths.sum()) + (self.ends[messages] - ends).repeat(lengths)
-        times, offsets = (None if c is None else c[rows] for c in (self.times, self.offsets))
-        inputs = {name: column[rows] for name, column in self.inputs.items()}
-        columns: dict[str, Any] = {"times": times, "offsets": offsets, "inputs": inputs}
+        columns: dict[str, Any] = {
+            name: column[rows]
+            for name in ("times", "offsets", "numbers")
+            if (column := getattr(self, name)) is not None
+        }
+        columns["inputs"] = {name: column[rows] for name, column in self.inputs.items()}
         return replace(
             self, values=self.values.take(rows, 1), keys=None, ends=ends, **columns
         ), rows
@@ -65,6 +72,8 @@ class Predictions:
     alarm: Flags | None = None
     evidence: NDArray[np.object_] | None = None
     """What raised each alarm, and None elsewhere."""
+    changes: Sequence[Change] = ()
+    """The starts and ends of episodes that blame this channel, with `row` among these rows."""
 
 
 @dataclass(slots=True)
@@ -97,6 +106,8 @@ class Results:
         """Each row's place on its key's grid, or LATE if it lay behind."""
         self.has_alarms, watched = alarms, (shape[0], n if alarms else 0)
         self.score, self.evidence = np.full(watched, np.nan), np.full(watched, None)
+        self.changes: list[Change] = []
+        """The episodes that started or ended, in the order of their rows. See `changes_in`."""
 
         after = np.arange(n if self.row_horizon else 0) if batch.ends is None else batch.ends - 1
         self.steps = np.arange(self.row_horizon or 1, horizon + 1.0)
@@ -120,7 +131,18 @@ class Results:
         if self.has_alarms:
             made.score, made.evidence = self.score[channel, rows], self.evidence[channel, rows]
             made.alarm = made.evidence.astype(bool)
+            made.changes = [
+                change._replace(row=change.row - (rows.start or 0))
+                for change in self.changes_in(rows)
+                if change.channel == channel
+            ]
         return made
+
+    def changes_in(self, rows: slice) -> list[Change]:
+        """The starts and ends that these rows brought, such as a key's or a message's."""
+        start, stop, _ = rows.indices(len(self.places))
+        first, last = (bisect_left(self.changes, row, key=lambda c: c.row) for row in (start, stop))
+        return self.changes[first:last]
 
     def ahead(self, channel: int, rows: slice = slice(None)) -> Forecast:
         """With a `row_horizon`, the forecast that far on from each row."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -16,11 +16,13 @@ from stream_mc._common.arrays import Floats
 from stream_mc.config import Config
 from stream_mc.config.stream import ForecasterSettings
 from stream_mc.estimators.base import StreamForecaster
+from stream_mc.estimators.episodes import Episode
 from stream_mc.storage import Saveable, Snapshot, expect
 from stream_mc.storage.kinds import restore
 from stream_mc.stream.batch import Batch, Forecast, Predictions, Results
 from stream_mc.stream.channel import Channel
 from stream_mc.stream.clock import LATE, SETTLED, Clock, Event
+from stream_mc.stream.episodes import Change, Marks, Moment
 from stream_mc.stream.kinds import LABELS, Interval, Values, kind_for
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ class Stream(Saveable):
     """That recording's inputs that were not lagged."""
     before_jump: Stream | None = None
     """The stream as it was before a jump ahead in time that may yet prove wrong."""
+    marks: Marks = field(default_factory=Marks)
 
     @classmethod
     def from_config(cls, config: Config, channels: int = 1) -> Self:
@@ -76,6 +79,11 @@ class Stream(Saveable):
     def nbytes(self) -> int:
         parts = [*(channel.model for channel in self.channels), self.detector, self.before_jump]
         return sum(part.nbytes for part in parts if part)
+
+    @property
+    def open_episodes(self) -> list[Episode]:
+        """As they stand now, oldest first, with the row number and time of each one's start."""
+        return list(map(self.marks.stamp, self.detector.open_episodes)) if self.detector else []
 
     def process(
         self,
@@ -108,7 +116,7 @@ class Stream(Saveable):
             if start < reached:
                 self._learn(work, range(start, reached), breaks > 0, spread)
             if event:
-                self._handle(event)
+                self._handle(event, work, reached)
             start = reached
         if self.before_jump and not self.clock.state["probation"]:
             self.before_jump = None
@@ -121,6 +129,7 @@ class Stream(Saveable):
                 "channels": [(channel.name, channel.unit) for channel in self.channels],
                 "rate": self.rate,
                 "known_ahead": self.known_ahead,
+                "marks": list(self.marks.moments.items()),
             },
             arrays={f"recent {c}": channel.recent for c, channel in enumerate(self.channels)},
             parts={name: part.snapshot() for name, part in parts.items() if part},
@@ -143,6 +152,7 @@ class Stream(Saveable):
             msgspec.convert(fields["rate"], float | None),
             msgspec.convert(fields["known_ahead"], list[str] | None),
             cls.restore(parts["before_jump"]) if "before_jump" in parts else None,
+            Marks(dict(msgspec.convert(fields["marks"], list[tuple[int, tuple[Moment, Moment]]]))),
         )
         wanted = stream_mc.MarkovClassifier if stream.is_categorical else StreamForecaster
         expect(all(isinstance(c.model, wanted) for c in channels), "it has no predictor")
@@ -151,13 +161,16 @@ class Stream(Saveable):
             expect(fits and not stream.is_categorical, "its detector does not fit")
         return stream
 
-    def _handle(self, event: int) -> None:
+    def _handle(self, event: int, work: Results, row: int) -> None:
         clock = self.clock
         if event == Event.JUMP:
             self.before_jump = deepcopy(replace(self, before_jump=None))
         elif event == Event.RETURN:
             if before := self.before_jump:
-                self.channels, self.clock = before.channels, before.clock
+                for record in self.detector.open_episodes if self.detector else ():
+                    if record.start not in before.marks.moments:  # the jump alone raised it
+                        _tell(work, row, self.marks.close(record))
+                self.channels, self.clock, self.marks = before.channels, before.clock, before.marks
                 self.detector, self.before_jump = before.detector, None
             self.clock.state["probation"] = 0
             self.clock.state["corrections"] += 1
@@ -188,8 +201,7 @@ class Stream(Saveable):
     def _watch(self, work: Results, at: slice, has_breaks: bool) -> None:
         """Show the detector each row that some channel took.
 
-        Every channel gets the score. An alarm goes to the channel most to blame or, if that is
-        an input, to the first.
+        Every channel gets the score, and an alarm goes to the one most to blame.
         """
         assert self.detector is not None
         batch, rows, values = work.batch, np.arange(at.start, at.stop), work.batch.values[:, at]
@@ -207,7 +219,16 @@ class Stream(Saveable):
             if start in skips:
                 self.detector.skip(skips[start])
             run = self.detector.replay({name: x[start:stop] for name, x in columns.items()})
-            work.score[:, rows[start:stop]] = run.score
-            for i in np.flatnonzero(run.alarm):
-                c = batch.channels.index(run.channel[i]) if run.channel[i] in batch.channels else 0
-                work.evidence[c, rows[start + i]] = run.evidence[i]
+            own = rows[start:stop]
+            work.score[:, own] = run.score
+            numbers = None if batch.numbers is None else batch.numbers[own]
+            records = self.marks.follow(self.detector, run, numbers, work.times[own])
+            for row, record in zip(own[run.episode_rows].tolist(), records, strict=True):
+                _tell(work, row, record)
+
+
+def _tell(work: Results, row: int, record: Episode) -> None:
+    c = record.most_to_blame(work.batch.channels)
+    work.changes.append(Change(row, c, record))
+    if record.end is None:
+        work.evidence[c, row] = record.evidence

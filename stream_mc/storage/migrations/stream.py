@@ -30,6 +30,7 @@ def _to_channels(old: Snapshot) -> Snapshot:
     fields = {
         "channels": [(old.fields.get("name", ""), old.fields["unit"])],
         "clock": clock,
+        "marks": [],
         **{name: old.fields[name] for name in ("rate", "known_ahead")},
     }
     arrays = {"cursors": cursors, "recent 0": np.empty(0)}
