@@ -53,9 +53,7 @@ brokers_option = setting(
 @setting("--labels", "model.kind", None, "Predict labels, not numbers.", flag_value="classifier")
 @setting("--period", "model.period", "LENGTH", "The length of a cycle: samples, or such as 1d.")
 @setting("--step", "time.step", "LENGTH", "The time between samples, such as 5min or 360Hz.")
-@setting(
-    "--horizon", "forecast.horizon", "N", "Forecast N samples.", type=click.IntRange(1, 10_000)
-)
+@setting("--horizon", "forecast.horizon", "LENGTH", "Samples ahead or, with --step, such as 1h.")
 @setting("--alarms", "alarms.enabled", None, "Score anomalies and raise alarms.", is_flag=True)
 @setting(
     "--on-change",

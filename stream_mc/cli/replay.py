@@ -28,13 +28,7 @@ _STANDARD = Path("-")
 @setting("--labels", "model.kind", None, "Predict labels, not numbers.", flag_value="classifier")
 @setting("--period", "model.period", "LENGTH", "The length of a cycle: samples, or such as 1d.")
 @setting("--step", "time.step", "LENGTH", "The time between samples, such as 5min or 360Hz.")
-@setting(
-    "--horizon",
-    "forecast.horizon",
-    "N",
-    "Also forecast N samples ahead.",
-    type=click.IntRange(1, 10_000),
-)
+@setting("--horizon", "forecast.horizon", "LENGTH", "Also forecast ahead: samples, or such as 1d.")
 @setting("--alarms", "alarms.enabled", None, "Score anomalies and raise alarms.", is_flag=True)
 @click.option(
     "--output", type=FILE_OR_STANDARD, help="Write predictions: .csv, .jsonl, .parquet or -."

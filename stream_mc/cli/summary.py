@@ -49,7 +49,7 @@ def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: boo
         _say(note)
     if interrupted:
         _say("Stopped early. All that was predicted has been kept.")
-    channels = [_figures(feed, run, replay.config.forecast.horizon) for feed, run in replay.runs]
+    channels = [_figures(feed, run, feed.horizon) for feed, run in replay.runs]
     speed = replay.samples / replay.seconds if replay.seconds else math.nan
     if as_json:
         summary = {

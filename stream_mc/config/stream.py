@@ -3,13 +3,14 @@
 A setting left out takes the default of the class that it builds.
 """
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 import stream_mc
 from stream_mc._common.durations import MONTH, seconds, spoken
+from stream_mc.config.horizon import horizon_steps, parsed
 from stream_mc.config.section import Section
 
 
@@ -92,9 +93,23 @@ class TimeSettings(Section, frozen=True):
 
 
 class ForecastSettings(Section, frozen=True):
-    horizon: Annotated[int, Meta(ge=1, le=10_000)] = 1
+    horizon: int | str = 1
+    """A number of samples, or a duration such as "1d"."""
     coverage: Annotated[float, Meta(gt=0, lt=1)] = 0.9
     """The share of samples that should fall between `lower` and `upper`."""
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "horizon", parsed(self.horizon))
+
+    def at(self, step: float | None, skips_weekends: bool = False) -> Self:
+        """These settings with the horizon in samples, which are `step` seconds apart."""
+        steps = horizon_steps(self.horizon, step, skips_weekends)
+        return msgspec.structs.replace(self, horizon=steps)
+
+    @property
+    def steps(self) -> int:
+        """The horizon, once it is in samples."""
+        return horizon_steps(self.horizon, None)
 
     @property
     def quantiles(self) -> tuple[float, float]:
@@ -102,7 +117,7 @@ class ForecastSettings(Section, frozen=True):
         return tail, round(1 - tail, 15)
 
     def check_horizon(self, *, labels: bool) -> None:
-        if labels and self.horizon > 1:
+        if labels and self.horizon != 1:
             raise ValueError("a classifier predicts one label ahead, so it takes no horizon")
 
 

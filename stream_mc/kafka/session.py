@@ -61,7 +61,7 @@ class Session:
                 settings,
                 group_id=settings.group_id,
                 partition_assignment_strategy=[StickyPartitionAssignor],
-                max_poll_records=min(20_000, 50_000 // self._config.forecast.horizon),
+                max_poll_records=min(20_000, 50_000 // self._config.forecast.steps),
                 max_poll_interval_ms=LONGEST_BATCH_SECONDS * 1000,
                 session_timeout_ms=max(timeout_ms, SHORTEST_SESSION_MS),
                 heartbeat_interval_ms=min(timeout_ms // 6, 1000),
@@ -133,7 +133,7 @@ class Session:
 
     def _answer(self, partition: Partition, records: Sequence[Record], end: int | None) -> None:
         """`end` may lie past the last record, behind the markers of transactions."""
-        forecast = self._config.forecast.horizon * BYTES_A_STEP
+        forecast = self._config.forecast.steps * BYTES_A_STEP
         start = 0
         for stop, record in enumerate(records, 1):
             self._weight += len(record.value or b"") + forecast

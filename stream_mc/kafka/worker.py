@@ -9,8 +9,10 @@ from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 from kafka import errors
+from msgspec.structs import replace
 
 from stream_mc.config import Config
+from stream_mc.config.horizon import TooFarError
 from stream_mc.kafka import connection
 from stream_mc.kafka.codecs.registry import RegistryDownError
 from stream_mc.kafka.logs import client_warnings, log
@@ -28,6 +30,10 @@ REMIND_SECONDS = 60
 def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | None = None) -> None:
     """`echo` gets output messages, one a line, once they are committed."""
     config.forecast.check_horizon(labels=Stream.from_config(config).is_categorical)
+    try:
+        config = replace(config, forecast=config.forecast.at(config.time.step_seconds))
+    except TooFarError as error:
+        raise ValueError(error.rule) from None  # a worker does not resample
     try:
         with connection.explained():
             _run(config, stop, echo)
@@ -103,4 +109,4 @@ def load_kernels(config: Config) -> None:
     stream = Stream.from_config(config)
     noise = np.random.default_rng(0).integers(10, size=2000).astype(float)  # so that tables grow
     stream.process(noise, quantiles=config.forecast.quantiles)
-    stream.forecast(config.forecast.horizon, config.forecast.quantiles)
+    stream.forecast(config.forecast.steps, config.forecast.quantiles)

@@ -124,6 +124,15 @@ class Recording:
             self.usual_step = 1 / (self.channels[0].rate or 1)
 
     @property
+    def first_times(self) -> Floats:
+        """Those of the first key among the first rows, in order."""
+        if not (self._times and self._source.head):
+            return np.empty(0)
+        keys = _keys(self._source.head[self._key[0]]) if self._key else None
+        times = self._times.first if keys is None else self._times.first[keys == keys[0]]
+        return np.sort(times[np.isfinite(times)])
+
+    @property
     def progress(self) -> float:
         """The share read so far."""
         return self._source.progress

@@ -61,12 +61,14 @@ class Feed:
     ) -> None:
         self.recording, self.columns = recording, [recording.channels[i] for i in chosen]
         self.step = streams.step(recording, self.columns[0])
+        forecast = config.forecast.at(*streams.grid(recording, self.columns[0]))
+        self.horizon = forecast.steps
         self.engine: Engine[str, _KeyState] = Engine(
-            self._start, config.forecast, max_keys=config.recording.max_keys, alarms=streams.alarms
+            self._start, forecast, max_keys=config.recording.max_keys, alarms=streams.alarms
         )
         self.rows = 0
         self._chosen, self._prefix, self._streams = chosen, prefix, streams
-        self._horizon, self._viewers = config.forecast.horizon, viewers
+        self._viewers = viewers
         self._held, self._due, self._next = Batch(np.empty((0, 0))), np.empty(0), 0
         self._first, self._latest = np.nan, 0.0
         if config.recording.key is None:
@@ -145,6 +147,7 @@ class Feed:
                 for name in ("lower", "upper", "surprise", "late", "score", "alarm", "evidence")
                 if (column := getattr(made, name)) is not None
             }
+            columns |= dict.fromkeys(FORECAST_COLUMNS, np.full(len(index), np.nan))
             if results.row_horizon:
                 far = results.ahead(c)
                 ahead = far.times, far.point, far.lower, far.upper
@@ -160,7 +163,7 @@ class Feed:
         stream = self._streams.start(self._prefix, names, self.recording, self.columns, self.step)
         watched, _ = self._streams.watched(self.recording, self.columns)
         log = Log(stream, watched, None if self.recording.has_times else self.columns[0].rate)
-        runs = [Run(stream, c, column, self._horizon, log) for c, column in enumerate(self.columns)]
+        runs = [Run(stream, c, column, self.horizon, log) for c, column in enumerate(self.columns)]
         for viewer in self._viewers:
             for run in runs:
                 unit, rate = run.column.unit, run.column.rate

@@ -19,6 +19,7 @@ from stream_mc.recordings.writers import Rows
 from stream_mc.replay.feed import FORECAST_COLUMNS, Feed, Viewer, feeds_of
 from stream_mc.replay.run import Run
 from stream_mc.replay.streams import Streams
+from stream_mc.stream.backtest import Backtest
 from stream_mc.stream.loading import save_streams
 
 FILES_AT_ONCE = 8
@@ -38,9 +39,13 @@ class Replay:
         load: Path | None = None,
         speed: float | None = None,
         viewers: Sequence[Viewer] = (),
+        backtest: Backtest | None = None,
     ) -> None:
-        """Open everything, so that what can be refused is refused before any work."""
-        self.config, self.streams, self._speed = config, Streams(config, load), speed
+        """Open everything, so that what can be refused is refused before any work.
+
+        The first channels each get a copy of `backtest`, as their `Run.backtest`.
+        """
+        self.config, self.streams, self._speed = config, Streams(config, load, backtest), speed
         config.forecast.check_horizon(labels=self.streams.labels)
         if len({path.absolute() for path in paths}) < len(paths):
             raise ValueError("a file is named twice")
@@ -98,14 +103,14 @@ class Replay:
             types["late"] = bool
         if self.streams.alarms:
             types |= {"score": float, "alarm": bool, "evidence": object}
-        if self.config.forecast.horizon > 1:
+        if any(feed.horizon > 1 for feed in self.feeds):
             types |= dict.fromkeys(FORECAST_COLUMNS[not has_times :], float)
         return {name: np.empty(0, kind) for name, kind in types.items()}
 
     def run(self, write: Callable[[Rows], None]) -> None:
         """Predict everything, or until `stop`. All that was learned has then been written."""
         started = time.monotonic()
-        horizon = self.config.forecast.horizon
+        horizon = max(feed.horizon for feed in self.feeds)
         most = BLOCK_SAMPLES if horizon == 1 else math.ceil(FORECAST_STEPS / horizon)
         unread = {recording: recording.blocks() for recording in self.recordings}
         with (

@@ -3,6 +3,7 @@
 from stream_mc.recordings.source import Channel
 from stream_mc.replay.log import Log
 from stream_mc.stream import Episode, Predictions, Results, Stream
+from stream_mc.stream.backtest import Backtest
 from stream_mc.stream.tally import HorizonTally, Tally
 
 
@@ -30,6 +31,10 @@ class Run:
     def alarms(self) -> int:
         """How many those are, with any that were too many to keep."""
         return len(self.episodes) + self.log.unlisted[self.c]
+
+    @property
+    def backtest(self) -> Backtest | None:
+        return self.stream.channels[self.c].backtest
 
     def count(self, results: Results, rows: slice) -> Predictions:
         made, values = results.predictions(self.c, rows), results.batch.values[self.c, rows]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from copy import deepcopy
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +15,26 @@ from stream_mc._common.durations import spoken
 from stream_mc.config import Config
 from stream_mc.config.stream import ClassifierSettings, TimeSettings
 from stream_mc.estimators.base import StreamForecaster
+from stream_mc.estimators.grid import Grid
 from stream_mc.recordings.recording import Recording
 from stream_mc.recordings.source import Channel as Column
 from stream_mc.stream import Stream
+from stream_mc.stream.backtest import Backtest
 from stream_mc.stream.loading import load_contents
 
 STATED_TOLERANCE, MEASURED_TOLERANCE = 0.01, 0.1
 """How far a rate may be from the one learned, if the file states it and if its times imply it."""
+BACKTESTED = 32
+"""The channels that get a backtest, which costs many times more than learning a short one."""
 
 
 class Streams:
     """Makes streams as the configuration says or, given a model file, takes them from it."""
 
-    def __init__(self, config: Config, load: Path | None) -> None:
+    def __init__(self, config: Config, load: Path | None, backtest: Backtest | None = None) -> None:
         self.notes: list[str] = []
         self._config, self._load = config, load
+        self._backtests = repeat(backtest, BACKTESTED)
         saved: Any = load_contents(load) if load else []
         if isinstance(saved, StreamForecaster | stream_mc.MarkovClassifier):
             saved = [Stream.around([saved], config)]
@@ -64,6 +70,16 @@ class Streams:
                 f"{recording.name} has no times or rate; pass --step"
             )
         return 1 / column.rate
+
+    def grid(self, recording: Recording, column: Column) -> tuple[float | None, bool]:
+        """As `Stream.grid`, before any row is learned: by the first rows, or as it was saved."""
+        step = self._config.time.step_seconds or (1 / column.rate if column.rate else None)
+        if isinstance(self._config.forecast.horizon, str):
+            grid = Grid(recording.first_times, step=step)
+            if grid.step:
+                return grid.step, grid.skips_weekends
+        step = step or recording.usual_step
+        return self._streams[0].grid if self._streams and not step else (step, False)
 
     def watched(
         self, recording: Recording, columns: Sequence[Column]
@@ -114,6 +130,7 @@ class Streams:
             if column.unit and channel.unit and _spelling(column.unit) != _spelling(channel.unit):
                 raise self._mismatch(prefix + name, column.unit, channel.unit)
             channel.name, channel.unit = prefix + name, channel.unit or column.unit
+            channel.backtest = None if self.labels else deepcopy(next(self._backtests, None))
         return stream
 
     def _find(self, prefix: str, name: str) -> tuple[Stream, int]:

@@ -1,7 +1,7 @@
 """One signal's model, taking rows that a clock has placed."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stream_mc._common.arrays import Floats
+from stream_mc.stream.backtest import Backtest, coming_inputs
 from stream_mc.stream.batch import Results
 from stream_mc.stream.clock import LATE, SETTLED
 from stream_mc.stream.kinds import Values
@@ -22,9 +23,17 @@ class Channel:
     unit: str | None = None
     recent: Floats = field(default_factory=lambda: np.empty(0))
     """If the period is a duration, the last samples, for a model with another period to learn."""
+    backtest: Backtest | None = None
+    """It is not saved."""
 
     def learn(
-        self, work: Results, c: int, rows: range, inputs: Mapping[str, Values], has_breaks: bool
+        self,
+        work: Results,
+        c: int,
+        rows: range,
+        inputs: Mapping[str, Values],
+        has_breaks: bool,
+        known_ahead: Collection[str] = (),
     ) -> None:
         """Predict and learn these rows of the batch's channel `c`, in as few calls as will do.
 
@@ -41,6 +50,9 @@ class Channel:
             own = gaps[rows.start : rows.stop]
             breaks = (own > 0) | np.diff(own == LATE, prepend=False)
             cuts.update((rows.start + np.flatnonzero(breaks)).tolist())
+        backtest, at = self.backtest, slice(rows.start, rows.stop)
+        origins = backtest.take(values[at], gaps[at]) if backtest else {}
+        cuts.update(rows.start + row for row in origins)
 
         for start, stop in pairwise(sorted(cuts)):
             gap = int(gaps[start])
@@ -53,6 +65,13 @@ class Channel:
                 columns = kind.replay(model, values[start:stop], x, work.interval, work.row_horizon)
             for target, column in zip(table, columns, strict=False):
                 target[start:stop] = column
+            if backtest and stop - rows.start in origins:
+                origin, horizon = origins[stop - rows.start]
+                later = slice(stop, min(stop + horizon, rows.stop))
+                given = {name: column[later] for name, column in inputs.items()}
+                steps = work.places[later] - work.places[stop - 1]
+                xs = coming_inputs(given, known_ahead, steps, horizon) if inputs else None
+                backtest.forecast(origin, model, work.interval, xs)
 
             within = bisect_left(ends, stop, first, last)
             if first < within:

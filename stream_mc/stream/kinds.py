@@ -45,11 +45,13 @@ class Numbers:
         near = run.point, *run.quantiles.T, run.surprise
         return (*near, run.ahead, *run.ahead_quantiles.T) if horizon else near
 
-    def forecast(self, model: Any, horizon: int, interval: Interval) -> Sequence[Any]:
+    def forecast(
+        self, model: Any, horizon: int, interval: Interval, xs: Any = None
+    ) -> Sequence[Any]:
         """Point, lower and upper, which are blank before the model's first sample."""
         if not model.n_samples:
             return (math.nan,) * 3
-        point, bounds = model.forecast_with_quantiles(horizon, interval)
+        point, bounds = model.forecast_with_quantiles(horizon, interval, xs)
         return point, *bounds.T
 
 
@@ -75,7 +77,9 @@ class Labels(Numbers):
         run = model.replay(values, inputs)
         return run.point, math.nan, math.nan, run.surprise
 
-    def forecast(self, model: Any, horizon: int, interval: Interval) -> Sequence[Any]:
+    def forecast(
+        self, model: Any, horizon: int, interval: Interval, xs: Any = None
+    ) -> Sequence[Any]:
         return np.fromiter([model.predict_one({})], object), math.nan, math.nan
 
 

@@ -76,6 +76,13 @@ class Stream(Saveable):
         return kind_for(self.model) is LABELS
 
     @property
+    def grid(self) -> tuple[float | None, bool]:
+        """The usual seconds between samples, if any are known, and whether weekends are skipped."""
+        state = self.clock.state
+        step = self.clock.step or float(state["pace"]) or (1 / self.rate if self.rate else None)
+        return step, bool(state["skips_weekends"])
+
+    @property
     def nbytes(self) -> int:
         parts = [*(channel.model for channel in self.channels), self.detector, self.before_jump]
         return sum(part.nbytes for part in parts if part)
@@ -100,9 +107,11 @@ class Stream(Saveable):
         self.advance(work, 0, len(column))
         return work.predictions(0)
 
-    def forecast(self, horizon: int, quantiles: Interval, channel: int = 0) -> Forecast:
+    def forecast(
+        self, horizon: int, quantiles: Interval, channel: int = 0, xs: Any = None
+    ) -> Forecast:
         model = self.channels[channel].model
-        columns = kind_for(model).forecast(model, horizon, quantiles)
+        columns = kind_for(model).forecast(model, horizon, quantiles, xs)
         point, lower, upper = (np.resize(column, horizon) for column in columns)
         return Forecast(point, lower, upper, self.clock.upcoming(horizon))
 
@@ -190,7 +199,9 @@ class Stream(Saveable):
             if c == len(self.channels):
                 self._watch(work, at, has_breaks)
                 return
-            self.channels[c].learn(work, c, rows, inputs, has_breaks)
+            if backtest := self.channels[c].backtest:
+                backtest.follow(*self.grid)
+            self.channels[c].learn(work, c, rows, inputs, has_breaks, self.known_ahead or ())
             if self.clock.state["cycle"]:
                 self.channels[c].remember(work.batch.values[c, at][work.gaps[c, at] != LATE])
 
