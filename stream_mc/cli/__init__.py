@@ -1,5 +1,6 @@
 """The `stream-mc` command. Each subcommand is the `command` of the module with its name."""
 
+import io
 import logging
 import sys
 from importlib import import_module
@@ -52,6 +53,10 @@ class _SayOnce(logging.Handler):
 @click.version_option(package_name="stream_mc")
 def main() -> None:
     """Predict a live sensor or ECG feed, with nothing to tune."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a Windows code page lacks most scripts
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     compiling = logging.getLogger("stream_mc.kernels.compiler")
     compiling.setLevel(logging.INFO)
     compiling.handlers = [_SayOnce()]

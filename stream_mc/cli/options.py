@@ -81,6 +81,9 @@ _RECORDING = [
     setting("--separator", "recording.separator", "CHAR", "What separates the cells of a row."),
     setting("--decimal", "recording.decimal", None, "The decimal mark.", type=click.Choice(".,")),
     setting("--encoding", "recording.encoding", "NAME", "The text's encoding, if not UTF-8."),
+    setting(
+        "--sheet", "recording.sheet", "NAME", "A workbook's sheet, or a JSON document's array."
+    ),
 ]
 
 

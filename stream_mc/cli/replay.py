@@ -60,7 +60,7 @@ def command(
 ) -> None:
     """Predict each sample of FILES, then learn it. - is live standard input.
 
-    Reads delimited text and JSON Lines (also gzipped), Parquet, .npy, WFDB and EDF.
+    Reads delimited text and JSON (also gzipped), workbooks, Parquet, .npy, WFDB, EDF and BDF.
     """
     if speed is not None and not 0 < speed < float("inf"):
         raise click.UsageError(f"--speed must be above 0, not {speed:g}")
@@ -119,6 +119,7 @@ def _run(replay: Replay, output: Path | None, form: str, watch: Any) -> list[Exc
     A file that cannot be read is no such fault: it can be mended and run again, and a model of
     its first half must not replace a whole one. Live input does not come twice.
     """
+    from stream_mc.cli import summary
     from stream_mc.recordings.writers import open_output
 
     faults: list[Exception] = []
@@ -134,10 +135,10 @@ def _run(replay: Replay, output: Path | None, form: str, watch: Any) -> list[Exc
         kept = (OSError, ValueError) if replay.is_live else ()
         with _noting(faults, *kept), watch or nullcontext(), _progress(replay, is_quiet) as show:
             replay.run(emit)
-        if faults and not replay.samples:
-            raise faults.pop()
+        if not replay.learned and not replay.is_stopping:
+            raise faults.pop() if faults else summary.nothing_learned(replay)
     is_closed = any(isinstance(fault, BrokenPipeError) for fault in faults)
-    if faults and not (is_closed or (replay.samples and (replay.is_live or replay.is_done))):
+    if faults and not (is_closed or (replay.learned and (replay.is_live or replay.is_done))):
         raise faults[0]
     return faults
 

@@ -75,6 +75,15 @@ def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: boo
     click.echo("\n".join(lines), err=to_stderr)
 
 
+def nothing_learned(replay: Replay) -> ValueError:
+    """The fault of a run without one usable sample, after whatever may explain it."""
+    for note in _notes(replay):
+        _say(note)
+    names = ", ".join(recording.name for recording in replay.recordings)
+    cause = f"all {replay.samples:,} samples were missing or late" if replay.samples else "no rows"
+    return ValueError(f"nothing was learned from {names}: {cause}")
+
+
 def _notes(replay: Replay) -> Iterator[str]:
     for recording in replay.recordings:
         if recording.skipped:

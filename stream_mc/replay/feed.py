@@ -66,7 +66,7 @@ class Feed:
         self.engine: Engine[str, _KeyState] = Engine(
             self._start, forecast, max_keys=config.recording.max_keys, alarms=streams.alarms
         )
-        self.rows = 0
+        self.rows = self.learned = 0
         self._chosen, self._prefix, self._streams = chosen, prefix, streams
         self._viewers = viewers
         self._held, self._due, self._next = Batch(np.empty((0, 0))), np.empty(0), 0
@@ -141,6 +141,7 @@ class Feed:
                     for viewer in self._viewers:
                         viewer.add(name, values[rows], made, times)
             made = results.predictions(c)
+            self.learned += int((results.kind.is_present(values) & ~made.late).sum())
             columns = {"index": index, "time": results.times, "value": values, "channel": names}
             columns |= {"prediction": made.point} | {
                 name: column

@@ -67,7 +67,7 @@ class Replay:
                 )
         self.dated = all(r.dated for r in self.recordings if r.has_times)
         self.seconds = 0.0
-        self.is_done = self._is_stopping = self._is_waiting = False
+        self.is_done = self.is_stopping = self._is_waiting = False
 
     @property
     def runs(self) -> list[tuple[Feed, Run]]:
@@ -76,6 +76,10 @@ class Replay:
     @property
     def samples(self) -> int:
         return sum(feed.rows * len(feed.columns) for feed in self.feeds)
+
+    @property
+    def learned(self) -> int:
+        return sum(feed.learned for feed in self.feeds)
 
     @property
     def progress(self) -> float:
@@ -121,7 +125,7 @@ class Replay:
             def together(jobs: list[Callable[[], Any]]) -> list[Any]:
                 return [jobs[0]()] if len(jobs) == 1 else list(pool.map(lambda job: job(), jobs))
 
-            while unread and not self._is_stopping:
+            while unread and not self.is_stopping:
                 active = list(unread)[: None if self._speed else FILES_AT_ONCE]
                 drained = [r for r in active if all(feed.is_empty for feed in self._feeds[r])]
                 read = together([partial(self._next, unread[r]) for r in drained])
@@ -148,7 +152,7 @@ class Replay:
 
     def stop(self) -> None:
         """For a signal handler: end after the samples in hand, or now if waiting for more."""
-        self._is_stopping = True
+        self.is_stopping = True
         if self._is_waiting:
             raise KeyboardInterrupt
 
@@ -160,11 +164,11 @@ class Replay:
     def _next(self, blocks: Iterator[list[Block]]) -> list[Block]:
         try:
             self._is_waiting = self.is_live
-            read = [] if self._is_stopping else next(blocks, [])
+            read = [] if self.is_stopping else next(blocks, [])
             self._is_waiting = False
         except KeyboardInterrupt:
             self._is_waiting = False
-            if not self._is_stopping:
+            if not self.is_stopping:
                 raise
             return []
         return read

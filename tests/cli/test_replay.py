@@ -344,6 +344,42 @@ def test_a_failed_run_leaves_every_file_as_it_was(monkeypatch):
     assert "damaged" in refusal(f"a.csv.gz {BINNED} --output out.csv --save m.npz --report r.html")
 
 
+@pytest.mark.parametrize(
+    ("text", "flags", "cause"),
+    [
+        ("y\n-200\n-200\n-200\n", "--missing -200", "all 3 samples were missing"),
+        ("y,pump\n0.5,\n1.5,\n", "--key pump", "no rows"),
+        ('{"y": null}\n{"y": null}\n', "--column y", ""),
+        ("y\n", "", ""),
+    ],
+)
+@pytest.mark.parametrize("source", ["b.csv", "-"])
+def test_a_run_that_learns_nothing_fails_and_replaces_no_file(text, flags, cause, source):
+    Path("b.csv").write_text(text)
+    Path("out.csv").write_text("older")
+    assert cause in refusal(f"{source} {BINNED} {flags} --output out.csv --save m.npz", text)
+
+
+def test_a_sheet_is_chosen_by_name_or_position():
+    with pd.ExcelWriter("a.xlsx") as workbook:
+        for name, y in {"north": Y, "south": -Y}.items():
+            pd.DataFrame({"y": y}).to_excel(workbook, sheet_name=name, index=False)
+    assert "--sheet" in refusal(f"a.xlsx {BINNED}")
+    assert_array_equal(replay(f"a.xlsx {BINNED} --sheet South")[0].value, -Y)
+    assert_array_equal(replay(f"a.xlsx {BINNED} --sheet 1")[0].value, Y)
+
+
+@pytest.mark.parametrize(
+    "arguments", [f"replay a.csv {BINNED}", f"replay a.csv {BINNED} --json", "inspect m.npz"]
+)
+def test_a_name_in_any_script_is_printed_whatever_the_code_page(arguments):
+    write("a.csv", **{"温度 Δ": Y})
+    replay(f"a.csv {BINNED} --save m.npz")
+    result = CliRunner("cp1252").invoke(main, arguments.split(), catch_exceptions=False)
+    assert result.exit_code == 0
+    assert "温度 Δ" in result.stdout_bytes.decode("utf-8")
+
+
 def test_ctrl_c_keeps_what_was_predicted(monkeypatch):
     def interrupted(run, *arguments, count=Run.count):
         signal.raise_signal(signal.SIGINT)
