@@ -60,7 +60,7 @@ brokers_option = setting(
     "kafka.on_change",
     None,
     "What to do if the saved models no longer fit.  [default: stop]",
-    type=click.Choice(["stop", "relearn", "reset"], case_sensitive=False),
+    type=click.Choice(["stop", "skip", "relearn", "reset"], case_sensitive=False),
 )
 @setting("--metrics-port", "kafka.metrics_port", "PORT", "Serve Prometheus metrics.", type=int)
 @click.option("--print", "echo", is_flag=True, help="Also print each output message.")

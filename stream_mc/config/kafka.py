@@ -223,7 +223,7 @@ class KafkaSettings(Section, frozen=True):
     """How producers place keys. Given one, a message on another partition is a dead letter."""
     max_keys: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     """For each partition. Left out, the partitions share 10,000."""
-    on_change: Literal["stop", "relearn", "reset"] = "stop"
+    on_change: Literal["stop", "skip", "relearn", "reset"] = "stop"
     snapshot_interval: float | str = "5min"
     timeout: float | str = "20s"
     """How long a worker may be silent, or a transaction open, before Kafka gives up on it."""

@@ -12,6 +12,7 @@ from kafka import OffsetSpec, TopicPartition, errors
 
 from stream_mc._common.durations import seconds
 from stream_mc.config import Config
+from stream_mc.kafka.journal import Journal
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.outbox import signature
 from stream_mc.kafka.partition import Partition
@@ -19,6 +20,10 @@ from stream_mc.kafka.state import MismatchError, SnapshotStore
 from stream_mc.kafka.topics import Topics
 
 PROGRESS_SECONDS = 5
+
+
+class ExpiredError(MismatchError):
+    """The models are sound, and only lack some input."""
 
 
 class Recovery:
@@ -31,7 +36,7 @@ class Recovery:
         self._timeout_ms = seconds(config.kafka.timeout) * 1000
         self._reported = time.monotonic()
 
-    def run(self, number: int) -> Generator[None, None, Partition]:
+    def run(self, number: int, journal: Journal) -> Generator[None, None, Partition]:
         """The partition as it was at the committed offset."""
         self._reported = time.monotonic()
         source = TopicPartition(self._topics.input.name, number)
@@ -42,7 +47,8 @@ class Recovery:
         state = TopicPartition(self._topics.state.name, number)
         for records, _ in self._read(state, *self._extent(state), "loading snapshots"):
             for record in records:
-                store.read(record.key, record.value)
+                if not journal.read(record.key, record.value):
+                    store.read(record.key, record.value)
             yield
 
         first, end = self._extent(source)
@@ -53,20 +59,21 @@ class Recovery:
                 resume = resume if committed else manifest.position
                 _check_offset(committed, manifest.position, end)
                 yield from partition.restore(manifest)
+                for copies, position in journal.replay(partition.position):
+                    partition.replay(copies, position)
+                    yield
                 if partition.position < first:
-                    raise MismatchError(
-                        f"it needs the input from offset {partition.position}, and that has "
-                        f"expired up to {first}"
-                    )
+                    self._skip_expired(partition, first)
             elif committed and committed.metadata == signature(committed.offset):
                 raise MismatchError("the group has run before, but the state is gone")
             else:
                 resume = partition.position
         except MismatchError as error:
             choice = self._config.kafka.on_change
-            if choice == "stop":
-                raise MismatchError(f"on partition {number}, {error}") from None
+            if choice in ("stop", "skip"):
+                raise type(error)(f"on partition {number}, {error}") from None
             log.warning("state discarded", partition=number, cause=str(error), on_change=choice)
+            journal.disown()
             resume = min(max(resume, first), end)
             partition = self._blank(number, first if choice == "relearn" else resume, store)
         store.finish_reading()
@@ -75,6 +82,14 @@ class Recovery:
             partition.replay(records, position)
             yield
         return partition
+
+    def _skip_expired(self, partition: Partition, first: int) -> None:
+        cause = f"it needs the input from offset {partition.position}, and that has expired up to"
+        if self._config.kafka.on_change != "skip":
+            raise ExpiredError(f"{cause} {first}")
+        skipped = {"start": partition.position, "end": first}
+        log.warning("expired input skipped", partition=partition.number, **skipped)
+        partition.replay([], first)
 
     def _blank(self, number: int, position: int, store: SnapshotStore) -> Partition:
         return Partition(self._config, number, self._topics.input.partitions, position, store)

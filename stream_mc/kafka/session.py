@@ -12,6 +12,7 @@ from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAs
 from stream_mc._common.durations import seconds
 from stream_mc.config import Config
 from stream_mc.kafka import connection, topics
+from stream_mc.kafka.journal import Journal
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.membership import Membership
 from stream_mc.kafka.metrics import Metrics
@@ -44,6 +45,7 @@ class Session:
         self._clients = ExitStack()
         self._live: dict[int, Partition] = {}
         self._recovering: dict[int, Iterator[None]] = {}
+        self._journals: dict[int, Journal] = {}
         self._weight = 0
         self._is_saving = self._is_behind = False
 
@@ -147,6 +149,8 @@ class Session:
 
     def _add(self, partition: Partition, records: Sequence[Record], position: int) -> None:
         self._survey.look_at(records)
+        copies = self._journals[partition.number].keep(records, partition.position, position)
+        self._outbox.add_state(partition.number, copies)
         outcome = partition.answer(records, position)
         self._outbox.add_outcome(partition.number, records, outcome)
         self._outbox.add_position(partition)
@@ -155,6 +159,7 @@ class Session:
 
     def _save(self, partition: Partition, age: float) -> bool:
         if writes := partition.checkpoint(age):
+            writes += self._journals[partition.number].trim(partition.needed)
             self._outbox.add_state(partition.number, writes)
             self._outbox.add_position(partition)
             self._commit()
@@ -191,7 +196,8 @@ class Session:
 
     def _take_over(self, number: int) -> Iterator[None]:
         began = time.monotonic()
-        partition = yield from self._recovery.run(number)
+        self._journals[number] = journal = Journal(self.topics.input.retention)
+        partition = yield from self._recovery.run(number, journal)
         if partition.rules != (rules := Rules.of(self._config, self.topics.input.partitions)):
             while self._save(partition, 0):
                 yield

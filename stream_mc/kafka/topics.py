@@ -110,7 +110,7 @@ def _prepare_state(admin: Any, settings: KafkaSettings, source: Topic) -> Topic:
             "and max.message.bytes of 1 MiB or more"
         )
     if state.partitions < partitions:
-        if settings.on_change == "stop":
+        if settings.on_change in ("stop", "skip"):
             raise MismatchError(
                 f"the partition count was {state.partitions} and is now {partitions}"
             )

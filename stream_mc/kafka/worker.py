@@ -17,6 +17,7 @@ from stream_mc.kafka import connection
 from stream_mc.kafka.codecs.registry import RegistryDownError
 from stream_mc.kafka.logs import client_warnings, log
 from stream_mc.kafka.metrics import Metrics
+from stream_mc.kafka.recovery import ExpiredError
 from stream_mc.kafka.session import Session
 from stream_mc.kafka.state import MismatchError
 from stream_mc.kafka.web import ServiceError
@@ -38,8 +39,10 @@ def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | N
         with connection.explained():
             _run(config, stop, echo)
     except MismatchError as error:
+        skip = "--on-change skip (keep the models, without that input), "
         raise ValueError(
             f"the state in {config.kafka.state!r} no longer fits: {error}. To go on, run with "
+            f"{skip * isinstance(error, ExpiredError)}"
             "--on-change relearn (learn the retained input again, without output) or "
             "--on-change reset (start with empty models)"
         ) from error
