@@ -19,7 +19,7 @@ from stream_mc.recordings.times import is_unix, parse_time
 MAX_BYTES = 2**20
 MAX_SAMPLES = 10_000
 MAX_INPUTS = 63
-MAX_CHANNELS = 256
+MAX_CHANNELS = 250
 MAX_NAME = 256
 """The bytes in a key, a label or the name of an input or a channel."""
 

@@ -94,7 +94,7 @@ class Outbox:
                     self._add_dead_letter(number, record, reason)
                 continue
             key, answer = outcome.answers[record.offset]
-            samples += len(answer.value)
+            samples += answer.samples
             if answer.alarm:
                 counts["alarms"] += sum(answer.alarm)
             if len(value := _encode(answer)) > room:

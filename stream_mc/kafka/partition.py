@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Protocol
 
@@ -12,9 +12,10 @@ from stream_mc._common.keyed import Keyed
 from stream_mc.config import Config
 from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.kafka.answers import Outcome, add_answers, batch_of
+from stream_mc.kafka.channels import Channels, Hand
 from stream_mc.kafka.logs import log
-from stream_mc.kafka.messages import MAX_INPUTS, MAX_NAME, Message, Reader
-from stream_mc.kafka.placement import home
+from stream_mc.kafka.messages import MAX_INPUTS, Message, Reader
+from stream_mc.kafka.placement import settle_key
 from stream_mc.kafka.state import VERSION as STATE_VERSION
 from stream_mc.kafka.state import Entry, Manifest, Rules, SnapshotStore, Write, identity
 from stream_mc.stream import Engine, Stream
@@ -42,8 +43,8 @@ class KeyState:
     stream: Stream
     checksum: int | None = None
     detector_is_old: bool = False
-    last: Any = None
-    """The latest sample that was scored for the metrics. It is not saved."""
+    last: dict[str, Any] = field(default_factory=dict)
+    """Each channel's latest sample that was scored for the metrics. It is not saved."""
     inputs: Any = None
     """The names of the last inputs that the model was found to have room for."""
 
@@ -73,6 +74,11 @@ class Partition:
     @property
     def models(self) -> Keyed[bytes, KeyState]:
         return self._engine.states
+
+    @property
+    def needed(self) -> int:
+        """The first offset that a takeover would replay."""
+        return min((since for since, _ in self._unsaved.values()), default=self._listed)
 
     def restore(self, manifest: Manifest) -> Iterator[None]:
         """Load what the store has read, yielding after each key. `position` is then to be read."""
@@ -112,7 +118,8 @@ class Partition:
                 if message.offset >= self._unsaved.get(message.key, (math.inf,))[0]:
                     lacking[message.key].append(i)
             hands = [(key, self.models[key], own) for key, own in lacking.items()]
-            self._engine.run(batch_of(messages, self._kind), hands)
+            for _ in self._run(hands, messages, {}):
+                pass
         for _ in self._learn(records[len(settled) :], {}, -math.inf):
             pass
         self.position = position
@@ -168,7 +175,9 @@ class Partition:
             alarms=rules.alarms.enabled,
             on_evict=self._evict,
         )
-        self._read = Reader(rules.fields, config.time.step_seconds, self._kind.dtype is object)
+        step, labels = config.time.step_seconds, self._kind.dtype is object
+        self._read = Reader(rules.fields, step, labels, config.kafka.registry)
+        self._channels = Channels(rules.fields, rules.alarms)
 
     def _new(self, key: bytes) -> KeyState:
         config = Config(self._config.model, self._config.time, alarms=self.rules.alarms)
@@ -191,12 +200,22 @@ class Partition:
         self, records: Sequence[Record], refusals: dict[int, str], now: float
     ) -> Iterator[tuple[Round[bytes, KeyState], list[Message]]]:
         for messages in self._batches(records, refusals):
-            for done in self._engine.process(batch_of(messages, self._kind)):
-                for group in done.groups:
-                    if group.state and group.state is self.models.get(group.key):
-                        first = messages[group.messages[0]].offset
-                        self._unsaved.setdefault(group.key, (first, now))
-                yield done, messages
+            for hands in self.models.deal([message.key for message in messages], self._new):
+                for key, state, own in hands:
+                    if state and state is self.models.get(key):
+                        self._unsaved.setdefault(key, (messages[own[0]].offset, now))
+                yield from self._run(hands, messages, refusals)
+
+    def _run(
+        self, hands: Sequence[Hand], messages: list[Message], refusals: dict[int, str]
+    ) -> Iterator[tuple[Round[bytes, KeyState], list[Message]]]:
+        for names, lot in self._channels.arrange(hands, messages, refusals):
+            chosen: list[Message] = []
+            dealt = []
+            for key, state, own in lot:
+                dealt.append((key, state, list(range(len(chosen), len(chosen) + len(own)))))
+                chosen += [messages[i] for i in own]
+            yield self._engine.run(batch_of(chosen, self._kind, names), dealt), chosen
 
     def _batches(
         self, records: Sequence[Record], refusals: dict[int, str]
@@ -211,7 +230,7 @@ class Partition:
         names: set[str] = set()
         for record in records:
             try:
-                message = self._read(record.value)
+                message = self._read(record.value, record.key)
                 message.key, message.offset = self._key(record, message, keys), record.offset
             except ValueError as error:
                 refusals[record.offset] = str(error)
@@ -281,21 +300,10 @@ class Partition:
     def _key(self, record: Record, message: Message, waiting: set[bytes]) -> bytes:
         if self.rules.one_stream:
             return b""
-        key = message.key or record.key
-        if not key:
-            raise ValueError("the message has no key; if the topic is one stream, set one_stream")
-        if len(key) > MAX_NAME:
-            raise ValueError(f"a key is over {MAX_NAME} bytes")
-        # A key that reaches two partitions is away from home on at least one of them.
-        belongs = home(key, self._count, self.rules.partitioner or "murmur2")
-        if belongs != self.number:
-            if self.rules.partitioner or key != record.key:
-                raise ValueError(
-                    f"the key belongs on partition {belongs}, and must not be split over several; "
-                    "send it as the message's key"
-                )
-            if key not in self.models and key not in waiting:
-                self._note("misplaced", key)
+        key, partitioner = message.key, self.rules.partitioner
+        is_home = settle_key(message, record.key, self.number, self._count, partitioner)
+        if not is_home and key not in self.models and key not in waiting:
+            self._note("misplaced", key)
         return key
 
 

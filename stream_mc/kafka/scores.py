@@ -13,13 +13,14 @@ def score(outcome: Outcome, models: Mapping[bytes, KeyState]) -> dict[str, float
     """The sums that a `Tally` for each key would gain, in one pass over all the keys."""
     totals = np.zeros(3)
     for keys, stops, results in outcome.rounds:
-        lasts = [models[key].last if key in models else None for key in keys]
-        rows, *made = errors(results.batch.values[0], results.predictions(0), stops, lasts)
-        for key, last in zip(keys, lasts, strict=True):
-            if key in models:
-                models[key].last = last
-        with np.errstate(over="ignore"):
-            totals += len(rows), *(column.sum() for column in made)
+        memories = [models[key].last if key in models else {} for key in keys]
+        for c, name in enumerate(results.batch.channels):
+            lasts = [memory.get(name) for memory in memories]
+            rows, *made = errors(results.batch.values[c], results.predictions(c), stops, lasts)
+            for memory, last in zip(memories, lasts, strict=True):
+                memory[name] = last
+            with np.errstate(over="ignore"):
+                totals += len(rows), *(column.sum() for column in made)
     if not np.isfinite(totals).all():  # it would stay in a counter for good
         return {}
     return dict(zip(("scored_samples", "error", "baseline_error"), totals.tolist(), strict=True))

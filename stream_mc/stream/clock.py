@@ -95,6 +95,14 @@ class Clock:
         later = (self.state["latest"] - other.state["latest"]) / (self.step or np.inf)
         return int(self.state["tick"] - other.state["tick"] - round(min(later, 2**40)))
 
+    def select(self, channels: list[int | None]) -> None:
+        """Keep these channels' cursors. None stands for a new channel."""
+        old, self.cursors = self.cursors, np.zeros(len(channels), CURSOR)
+        self.cursors["tick"] = self.state["tick"]
+        for c, was in enumerate(channels):
+            if was is not None:
+                self.cursors[c] = old[was]
+
     def place(self, work: Results, start: int, stop: int, handled: int) -> tuple[int, int, int]:
         """See `placing.place`."""
         given = work.times, work.offsets, work.codes, work.asks, work.steps

@@ -130,6 +130,15 @@ class Stream(Saveable):
         if self.before_jump and not self.clock.state["probation"]:
             self.before_jump = None
 
+    def select(self, names: Sequence[str]) -> None:
+        """Have these channels, in this order. A new one starts blank, at the clock's place."""
+        places = {channel.name: c for c, channel in enumerate(self.channels)}
+        self.clock.select([places.get(name) for name in names])
+        self.channels = [
+            self.channels[places[name]] if name in places else Channel(self.model.clone(), name)
+            for name in names
+        ]
+
     def snapshot(self) -> Snapshot:
         parts = {str(c): channel.model for c, channel in enumerate(self.channels)}
         parts |= {"detector": self.detector, "before_jump": self.before_jump}

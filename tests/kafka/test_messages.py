@@ -174,7 +174,7 @@ def test_every_number_leaves_out_what_is_no_reading():
         ({"a": "off", "b": 3}, "in 'a', 'off' is not a number"),
         ({"c": 1}, r"no number in 'a' or 'b' or 'x.\*'; it has 'c'"),
         (1.5, "no number in"),
-        ({"x": dict.fromkeys(map(str, range(300)), 1)}, "302 values, over 256"),
+        ({"x": dict.fromkeys(map(str, range(300)), 1)}, "302 values, over 250"),
     ],
 )
 def test_refusals_of_several_values(body, reason):
