@@ -29,7 +29,7 @@ def main():
     folder = tempfile.mkdtemp(prefix="stream-mc-faults-")
     print(f"Logs are in {folder}, and stay there if the run fails.")
     with Cluster(folder, nodes=options.nodes) as cluster:
-        trial = Trial(cluster, options.seed)
+        trial = Trial(cluster, options.seed, channels=("I", "II"))
         checked = trial.run(faults)
     print(f"Workers loaded their models again {trial.reconnections} times.")
     shutil.rmtree(folder)

@@ -1,5 +1,6 @@
 """Workers under faults while a feed runs, and the proof that the output is exactly once."""
 
+import json
 import random
 import signal
 import threading
@@ -23,19 +24,22 @@ enabled = true
 [kafka]
 timeout = "{timeout}"
 snapshot_interval = "1s"
+fields.value = {value}
 """
 
 
 class Trial:
-    def __init__(self, cluster, seed=0):
-        self.cluster, self.chance = cluster, random.Random(seed)
+    def __init__(self, cluster, seed=0, channels=("value",)):
+        self.cluster, self.chance, self.channels = cluster, random.Random(seed), channels
         self.topic = cluster.create(PARTITIONS, min_insync_replicas=str(min(cluster.nodes, 2)))
         eager = {"segment_ms": "5000", "min_cleanable_dirty_ratio": "0.1"}  # compacted meanwhile
         # With one replica, as a stock cluster would make it. The workers must add the others.
         cluster.create(PARTITIONS, f"{self.topic}.state", 1, cleanup_policy="compact", **eager)
         self.sent = {f"bed-{i}": [] for i in range(KEYS)}
         self._config = cluster.folder / "faults.toml"
-        self._config.write_text(SETTINGS.format(timeout="6s" if cluster.nodes == 1 else "15s"))
+        value = json.dumps(channels if len(channels) > 1 else channels[0])
+        timeout = "6s" if cluster.nodes == 1 else "15s"
+        self._config.write_text(SETTINGS.format(timeout=timeout, value=value))
         load_kernels(read_config(self._config))  # or each worker would compile them
         self.interrupted = 0
         """How many faults hit a worker inside a transaction."""
@@ -146,12 +150,15 @@ class Trial:
         chance, ecg = random.Random(seed), example_ecg()
         while not self._done.wait(0.05):
             messages = []
-            for key, blocks in self.sent.items():
-                start, size = chance.randrange(len(ecg) - 36), chance.choice([1, 1, 5, 36])
-                blocks.append([None if chance.random() < 0.01 else y for y in ecg[start:][:size]])
-                if len(blocks) % 100 == 0:
-                    blocks[-1][0] = 10.0 * len(blocks)  # a spike, for an alarm
-                messages.append((key, {"values": blocks[-1]}))
+            for key, bodies in self.sent.items():
+                size, body = chance.choice([1, 1, 5, 36]), {}
+                for name in self.channels:
+                    block = ecg[chance.randrange(len(ecg) - size) :][:size]
+                    body[name] = [None if chance.random() < 0.01 else y for y in block]
+                bodies.append(body)
+                if len(bodies) % 100 == 0:
+                    body[chance.choice(self.channels)][0] = 10.0 * len(bodies)  # for an alarm
+                messages.append((key, body))
             self.cluster.send(self.topic, messages)
 
     def _check(self):
@@ -160,21 +167,22 @@ class Trial:
         ends = self.cluster.ends(self.topic)
         assert sorted(sources) == sorted((p.partition, i) for p in ends for i in range(ends[p]))
         assert any(any(m["alarm"]) for messages in answered.values() for m in messages)
-        for key, blocks in self.sent.items():
-            messages = answered[key]
-            assert [message["value"] for message in messages] == blocks
-            values = np.array([y for block in blocks for y in block], float)
-            run = MarkovForecaster().replay(values, quantiles=(0.05, 0.95))
-            watch = MarkovAnomalyDetector().replay(values)
-            offline = {
-                "prediction": run.point,
-                "lower": run.quantiles[:, 0],
-                "upper": run.quantiles[:, 1],
-                "surprise": run.surprise,
-                "score": watch.score,
-                "alarm": watch.alarm,
-            }
-            for name, expected in offline.items():
-                found = np.array([y for message in messages for y in message[name]], float)
-                np.testing.assert_array_equal(found, expected, f"the {name} of {key}")
+        for key, bodies in self.sent.items():
+            messages, table = answered[key], {}
+            for name in self.channels:
+                parts = [message.get("channels", {name: message})[name] for message in messages]
+                assert [part["value"] for part in parts] == [body[name] for body in bodies]
+                table[name] = np.array([y for body in bodies for y in body[name]], float)
+                run = MarkovForecaster().replay(table[name], quantiles=(0.05, 0.95))
+                lower, upper = run.quantiles.T
+                _compare(key, parts, prediction=run.point, surprise=run.surprise)
+                _compare(key, parts, lower=lower, upper=upper)
+            watch = MarkovAnomalyDetector().replay(table)
+            _compare(key, messages, score=watch.score, alarm=watch.alarm)
         return len(sources)
+
+
+def _compare(key, answers, **offline):
+    for name, expected in offline.items():
+        found = np.array([y for answer in answers for y in answer[name]], float)
+        np.testing.assert_array_equal(found, expected, f"the {name} of {key}")
