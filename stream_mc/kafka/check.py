@@ -37,7 +37,7 @@ def check(config: Config, say: Callable[[str], None]) -> bool:
             if not settings.one_stream:
                 place = record.partition, source.partitions
                 settle_key(message, record.key, *place, settings.partitioner)
-                keys.add(message.key)
+            keys.add(b"" if settings.one_stream else message.key)
             outcome, lines = "read", _describe(message, settings.one_stream)
         except ValueError as error:
             outcome, lines = "dead letters", [f"dead letter: {error}"]
@@ -48,7 +48,7 @@ def check(config: Config, say: Callable[[str], None]) -> bool:
             say(f"partition {record.partition}, offset {record.offset}: {_raw(record.value)}")
             say("".join(f"  {_printable(line)}\n" for line in lines))
     outcomes = ", ".join(f"{outcome} {count:,}" for outcome, count in counts.items())
-    say(f"Of the latest {len(records):,} in {source.name}: {outcomes}, keys {len(keys) or 1:,}.")
+    say(f"Of the latest {len(records):,} in {source.name}: {outcomes}, keys {len(keys):,}.")
     for finding in survey.findings():
         say(f"But {_printable(finding)}.")
     return not (counts["dead letters"] or survey.findings())

@@ -142,12 +142,14 @@ def test_a_registry_in_trouble_makes_no_dead_letter(reply, cause):
 def test_schemas_that_refer_to_others_and_those_that_are_not_avro():
     inner = {"type": "record", "name": "Lead", "fields": [{"name": "mV", "type": "double"}]}
     outer = {"type": "record", "name": "Beat", "fields": [{"name": "lead", "type": "Lead"}]}
+    chain = {"type": "record", "name": "Link", "fields": [{"name": "n", "type": ["null", "Link"]}]}
     references = [{"name": "Lead", "subject": "ward/lead", "version": 3}]
     replies = {
         "/schemas/ids/1": (200, {"schema": json.dumps(outer), "references": references}),
         "/subjects/ward%2Flead/versions/3?deleted=true": (200, {"schema": json.dumps(inner)}),
         "/schemas/ids/2": (200, {"schema": "{}", "schemaType": "JSON"}),
         "/schemas/ids/3": (200, {"schema": "", "schemaType": "PROTOBUF"}),
+        "/schemas/ids/5": (200, {"schema": json.dumps(chain)}),
         "/schemas/ids/4": (200, {"schema": json.dumps(outer)}),
     }
     fastavro.schemaless_writer(body := io.BytesIO(), inner, {"mV": 0.5})
@@ -155,6 +157,6 @@ def test_schemas_that_refer_to_others_and_those_that_are_not_avro():
         codec = avro(service.url)
         assert codec.value(b"\0\0\0\0\1" + body.getvalue()) == {"lead": {"mV": 0.5}}
         assert codec.value(b'\0\0\0\0\2{"value": 1}') == {"value": 1}
-        for number, reason in [(3, "schema 3 is PROTOBUF"), (4, "not valid Avro")]:
+        for number, reason in [(3, "schema 3 is PROTOBUF"), (4, "not valid Avro"), (5, "not fit")]:
             with pytest.raises(ValueError, match=reason):
-                codec.value(number.to_bytes(5))
+                codec.value(number.to_bytes(5) + b"\2" * 100_000 + b"\0")

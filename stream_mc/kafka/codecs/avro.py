@@ -9,6 +9,7 @@ from stream_mc.kafka.codecs.json import Json
 from stream_mc.kafka.codecs.registry import Registry
 
 _HEADER = 5
+_MISFITS = (ArithmeticError, EOFError, LookupError, MemoryError, RecursionError, ValueError)
 
 
 class Avro:
@@ -26,7 +27,7 @@ class Avro:
         rest = io.BytesIO(payload[_HEADER:])
         try:
             body = fastavro.schemaless_reader(rest, schema)
-        except (ArithmeticError, EOFError, LookupError, MemoryError, ValueError):
+        except _MISFITS:
             raise ValueError(f"the message does not fit schema {number}") from None
         if rest.read(1):
             raise ValueError(f"the message is longer than schema {number} allows")
