@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from stream_mc._common.durations import seconds
 from stream_mc.config.recording import unit_seconds
-from stream_mc.config.section import Section
+from stream_mc.config.section import Section, dotted
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _WITH_PASSWORD = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -75,18 +75,7 @@ class FieldSettings(Section, frozen=True):
 
     @property
     def conditions(self) -> dict[str, Any]:
-        return _dotted(self.only or {})
-
-
-def _dotted(table: dict[str, Any]) -> dict[str, Any]:
-    """TOML reads `tags.host = "a"` as a table within a table."""
-    flat: dict[str, Any] = {}
-    for name, item in table.items():
-        if isinstance(item, dict):
-            flat |= {f"{name}.{rest}": inner for rest, inner in _dotted(item).items()}
-        else:
-            flat[name] = item
-    return flat
+        return dotted(self.only or {})
 
 
 class FromEnvironment(Section, frozen=True):

@@ -3,6 +3,7 @@
 A setting left out takes the default of the class that it builds.
 """
 
+import sys
 from typing import Annotated, Any, Self, TypeAlias
 
 import msgspec
@@ -11,7 +12,7 @@ from msgspec import UNSET, Meta, UnsetType
 import stream_mc
 from stream_mc._common.durations import MONTH, seconds, spoken
 from stream_mc.config.horizon import horizon_steps, parsed
-from stream_mc.config.section import Section
+from stream_mc.config.section import Section, dotted
 
 
 def _given(settings: Section) -> dict[str, Any]:
@@ -97,9 +98,42 @@ class ForecastSettings(Section, frozen=True):
     """A number of samples, or a duration such as "1d"."""
     coverage: Annotated[float, Meta(gt=0, lt=1)] = 0.9
     """The share of samples that should fall between `lower` and `upper`."""
+    above: float | dict[str, Any] | None = None
+    below: float | dict[str, Any] | None = None
+    """Limits whose chance of being passed is forecast: one for all channels, or a table by name."""
 
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "horizon", parsed(self.horizon))
+        for side, given in [("above", self.above), ("below", self.below)]:
+            for limit in dotted(given).values() if isinstance(given, dict) else [given or 0]:
+                if type(limit) not in (int, float) or not abs(limit) <= sys.float_info.max:
+                    raise ValueError(f"{side} must be a finite number, not {limit!r}")
+        for name in ["", *self.limited_channels]:
+            above, below = self.limits(name) or (None, None)
+            if above is not None and below is not None and below > above:
+                raise ValueError(f"below must not exceed above, but {below:g} > {above:g}")
+
+    @property
+    def has_limits(self) -> bool:
+        return self.above is not None or self.below is not None
+
+    @property
+    def limited_channels(self) -> list[str]:
+        """Those that are named in a table of limits."""
+        tables = (given for given in (self.above, self.below) if isinstance(given, dict))
+        return sorted({name for table in tables for name in dotted(table)})
+
+    def limits(self, channel: str) -> tuple[float | None, float | None] | None:
+        """`above` and `below` for this channel, or None if it has neither.
+
+        >>> ForecastSettings(above={"fields": {"current": 2}}, below=0).limits("fields.current")
+        (2, 0)
+        """
+        above, below = (
+            dotted(given).get(channel) if isinstance(given, dict) else given
+            for given in (self.above, self.below)
+        )
+        return None if above is None and below is None else (above, below)
 
     def at(self, step: float | None, skips_weekends: bool = False) -> Self:
         """These settings with the horizon in samples, which are `step` seconds apart."""
