@@ -41,7 +41,7 @@ from tests.kafka.cluster import ROOT, wait_until
         ("kafka.fields.value = []", "needs the name of each"),
         ("kafka.fields.only.name = []", "only needs a text"),
         ('model.kind = "classifier"\nkafka.fields.value = "*"', "read from one field"),
-        ('model.period = "1d"', "set step"),
+        ('model.period = "1d"\ntime.step = "7min"', "set step"),
         ('model.kind = "classifier"\nforecast.horizon = 2', "takes no horizon"),
     ],
 )
