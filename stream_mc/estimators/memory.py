@@ -1,12 +1,15 @@
 """The array of `kernels.memory`: its making, its growth and its checks."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats
-from stream_mc.kernels.memory import LEVELS, TOTALS
+from stream_mc.kernels.memory import BLOCK_BITS, LEVELS, TOTALS
 from stream_mc.storage import expect
 
-FIRST_CAPACITY, LARGEST_CAPACITY = 128, 16_384
+SMALLEST_CAPACITY, FIRST_CAPACITY, LARGEST_CAPACITY = 64, 128, 16_384
 
 
 def blank(capacity: int = FIRST_CAPACITY) -> Floats:
@@ -22,19 +25,35 @@ def room(memory: Floats, now: int, largest: int) -> int:
     return 2**62 if capacity(memory) >= largest else capacity(memory) * 3 // 4 - now
 
 
+def resized(memory: Floats, now: int, size: int) -> Floats:
+    """A memory of another capacity, with as much as fits of what came before `now`."""
+    other = blank(size)
+    other[-TOTALS:] = memory[-TOTALS:]
+    for level in range(LEVELS):
+        carry(ring(memory, level), ring(other, level), now >> BLOCK_BITS * level)
+    return other
+
+
 def grown(memory: Floats) -> Floats:
     """A memory of twice the capacity, for one whose rings have not come round yet."""
+    return resized(memory, capacity(memory), 2 * capacity(memory))
+
+
+def ring(memory: Floats, level: int) -> Floats:
+    """One level, as a view."""
     size = capacity(memory)
-    larger = blank(2 * size)
-    larger[:size], larger[-TOTALS:] = memory[:size], memory[-TOTALS:]
-    coarse = larger[2 * size : -TOTALS].reshape(LEVELS - 1, -1)
-    coarse[:, : size // 8] = memory[size:-TOTALS].reshape(LEVELS - 1, -1)
-    return larger
+    return memory[size + (level - 1) * size // 8 :][: size // 8] if level else memory[:size]
+
+
+def carry(source: NDArray[Any], target: NDArray[Any], count: int) -> None:
+    """Copy the latest of `count` items from one ring to another."""
+    kept = np.arange(max(count - min(len(source), len(target)), 0), count)
+    target[kept % len(target)] = source[kept % len(source)]
 
 
 def checked(memory: Floats, largest: int) -> Floats:
     """A memory from a file."""
     size = capacity(memory)
-    fits = FIRST_CAPACITY <= size <= largest and size.bit_count() == 1
+    fits = SMALLEST_CAPACITY <= size <= largest and size.bit_count() == 1
     expect(fits and len(memory) == len(blank(size)), "its memory has the wrong size")
     return memory

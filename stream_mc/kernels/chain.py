@@ -11,6 +11,7 @@ import numpy as np
 from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.compiler import kernel, step
 from stream_mc.kernels.index import ABSENT, ROOT, edge, find, find_or_add, room
+from stream_mc.kernels.neighbours import epanechnikov
 from stream_mc.kernels.stack import scratch
 
 MAX_DEPTH = 32
@@ -156,7 +157,7 @@ def _smooth(
                 chain, vector[axis], distance, nodes[node].first, nodes[node].stop
             )
             continue
-        weight = 1 - distance / limit
+        weight = epanechnikov(distance, limit)
         mean, chance = _read_row(chain, nodes, node, _cell(index, node, symbol))
         weights, means, chances = weights + weight, means + weight * mean, chances + weight * chance
         if len(out):

@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 Lanes: TypeAlias = Any
-"""Supports + - *, lane by lane. A scalar operand stands for itself in every lane."""
+"""Supports + - * /, lane by lane. A scalar operand stands for itself in every lane."""
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
 
@@ -118,6 +118,8 @@ def _lane_by_lane(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 maximum = _lane_by_lane(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 minimum = _lane_by_lane(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+below = _lane_by_lane(lambda b, x, y: b.uitofp(b.fcmp_ordered("<", x, y), x.type))
+"""1 where the first is less than the second, and 0 elsewhere."""
 
 
 def _define(operators: list[Any], emit: Callable[..., Any]) -> None:
@@ -135,3 +137,4 @@ def _define(operators: list[Any], emit: Callable[..., Any]) -> None:
 _define([operator.add, operator.iadd], ir.IRBuilder.fadd)
 _define([operator.sub, operator.isub], ir.IRBuilder.fsub)
 _define([operator.mul, operator.imul], ir.IRBuilder.fmul)
+_define([operator.truediv], ir.IRBuilder.fdiv)

@@ -6,6 +6,8 @@ import numpy as np
 
 from stream_mc.kernels.compiler import step
 
+ROUNDED_STEPS = 64.0
+"""A change may be rounded to the smallest one seen, if it is fewer steps of that than this."""
 _BITS_OF_ONE = 1023 << 52
 
 
@@ -20,6 +22,20 @@ def octaves(value: float) -> float:
 def bend(value: float) -> float:
     """Like asinh: the value itself from -1 to 1, then one more for each doubling."""
     return math.copysign(octaves(1 + abs(value)), value)
+
+
+@step
+def rounded(value: float, last: float, resolution: float) -> float:
+    """The value that a sensor of this resolution could read, having read `last`."""
+    if abs(value - last) < ROUNDED_STEPS * resolution:
+        return float(last + np.rint((value - last) / resolution) * resolution)
+    return value
+
+
+@step
+def beside(value: float, point: float, level: float) -> float:
+    """A quantile, kept on its own side of the point forecast, which is the median."""
+    return min(value, point) if level < 0.5 else max(value, point) if level > 0.5 else point
 
 
 @step

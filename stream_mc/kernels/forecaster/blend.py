@@ -45,10 +45,10 @@ def learn(inputs: Records, effects: Records, error: float, noise: float) -> None
         covariance, value = inputs[place].covariance[term], effects[place].terms[term]
         for j in range(n if value else 0):
             gain[j] += covariance[j] * value
-    doubt = 0.0
+    variance = 0.0
     for i in range(n):
-        doubt += gain[i] * effects[i // TERMS].terms[i % TERMS]
-    root = math.sqrt(1 / (noise + abs(doubt)))
+        variance += gain[i] * effects[i // TERMS].terms[i % TERMS]
+    root = math.sqrt(1 / (noise + abs(variance)))
     for i in range(n):
         gain[i] *= root
     for i in range(n):

@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import kernel, step
 from stream_mc.kernels.forecaster import blend, linear
 from stream_mc.kernels.forecaster.blend import BLEND, TERMS
 from stream_mc.kernels.forecaster.features import FEATURES
-from stream_mc.kernels.forecaster.switches import SWITCH
+from stream_mc.kernels.forecaster.switches import LEAST_SAVED, SWITCH
 from stream_mc.kernels.forecaster.track import (
     CHANGES,
     LARGEST,
@@ -73,6 +73,27 @@ def receive(track: Record, value: float) -> None:
 
 
 @step
+def _lowers_errors(model: Record) -> bool:
+    lowers: bool = model.saved > EVIDENCE_NEEDED * math.sqrt(model.squares)
+    return lowers
+
+
+@kernel
+def is_heard(models: Records, i: int) -> bool:
+    """Whether an input has lately helped enough to be used, always or when it switches."""
+    switch = models[i].switch
+    return _lowers_errors(models[i]) or switch.error < (1 - LEAST_SAVED) * switch.error_without
+
+
+@step
+def any_heard(models: Records) -> bool:
+    heard = False
+    for i in range(len(models)):
+        heard |= is_heard(models, i)
+    return heard
+
+
+@step
 def _describe(track: Record, per_scale: float, effect: Record, start: int) -> None:
     """A track's last changes, with its level in place of the oldest."""
     scaled = minimum(maximum(changes(track) * per_scale, -INPUT_LIMIT), INPUT_LIMIT)
@@ -93,7 +114,7 @@ def predict(
         slopes, own = model.linear.weights[CHANGES:], effect.features[CHANGES:]
         effect.forecast = linear.predict(model.linear, effect.features)
         effect.own_part = total(load(slopes, CHANGES) * load(own, CHANGES))
-        if model.saved > EVIDENCE_NEEDED * math.sqrt(model.squares):
+        if _lowers_errors(model):
             effect.terms[DEPARTURE] = effect.forecast - guess
             effect.terms[OWN_PART], effect.terms[OWN_LEVEL] = effect.own_part, own[-1]
     effect.move = 0.0
@@ -143,5 +164,5 @@ def learn(
             model.age += 1
             blend.loosen(model, i, model.age)
         _keep_ratio(model, min(signal.scale / tracks[i].scale, LARGEST))
-    error = move - made.move
+    error = move - made.guarded
     blend.learn(inputs, made.effects, error, linear.noise_of(error, unit, usual))

@@ -12,9 +12,9 @@ from stream_mc.kernels.lanes import Lanes, load, store, total
 PRIOR_VARIANCE = 0.04
 DRIFT = 4e-08
 """The variance that each weight gains a sample. Unlike a forgetting factor it cannot wind up."""
-LEAST_NEWS = 0.1
-"""The covariance is the dear part, so it is updated only once this much information is owed."""
-LEAST_DOUBT = 0.0001
+LEAST_INFORMATION = 0.1
+"""The covariance is the dear part, so it is updated only once this much information has come."""
+LEAST_VARIANCE = 0.0001
 NOISE_FLOOR = 1.4
 """Errors below this many times the usual one count about alike."""
 LEAST_ERROR = 0.001
@@ -30,7 +30,7 @@ LINEAR_MODEL = np.dtype(
         ("covariance", "f8", (FEATURES, FEATURES)),
         ("weights", "f8", (FEATURES,)),
         ("gain", "f8", (FEATURES,)),  # working memory of `learn`
-        ("owed", "f8"),  # the sum of doubt / noise since the covariance was updated
+        ("information", "f8"),  # the sum of variance / noise since the covariance was updated
     ]
 )
 
@@ -44,7 +44,7 @@ def predict(model: Record, features: Floats) -> float:
 @step
 def _narrow_down(model: Record, gain: Lanes) -> None:
     """Subtracting gain * gain keeps the matrix exactly symmetric."""
-    covariance, model.owed = model.covariance, 0.0
+    covariance, model.information = model.covariance, 0.0
     store(model.gain, gain)
     for i in range(FEATURES):
         store(covariance[i], load(covariance[i], FEATURES) - gain * model.gain[i])
@@ -63,14 +63,16 @@ def learn(model: Record, features: Floats, error: float, noise: float, turn: int
         even += load(covariance[i], FEATURES) * features[i]
         odd += load(covariance[i + 1], FEATURES) * features[i + 1]
     direction = even + odd
-    doubt = abs(total(direction * load(features, FEATURES)))
-    store(model.weights, load(model.weights, FEATURES) + direction * (error / (noise + doubt)))
-    model.owed += doubt / noise
-    if model.owed >= LEAST_NEWS:
-        _narrow_down(model, direction * math.sqrt(model.owed / ((1 + model.owed) * doubt)))
+    variance = abs(total(direction * load(features, FEATURES)))
+    store(model.weights, load(model.weights, FEATURES) + direction * (error / (noise + variance)))
+    model.information += variance / noise
+    if model.information >= LEAST_INFORMATION:
+        _narrow_down(
+            model, direction * math.sqrt(model.information / ((1 + model.information) * variance))
+        )
     i = turn % FEATURES
     covariance[i, i] += FEATURES * DRIFT * (covariance[i, i] < PRIOR_VARIANCE)
-    return direction * (1 / (doubt + LEAST_DOUBT))
+    return direction * (1 / (variance + LEAST_VARIANCE))
 
 
 @step

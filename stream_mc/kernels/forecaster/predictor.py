@@ -2,26 +2,21 @@
 
 import math
 
-import numpy as np
-
 from stream_mc._common.arrays import Record, Records
 from stream_mc.kernels.compiler import kernel, step
-from stream_mc.kernels.forecaster import inputs, linear, score, switches, tables
+from stream_mc.kernels.forecaster import inputs, limits, linear, precise, score, switches, tables
 from stream_mc.kernels.forecaster.features import FEATURES, GUESS, UNIT, in_units, read
 from stream_mc.kernels.forecaster.layout import Model
 from stream_mc.kernels.forecaster.tables import TABLES
-from stream_mc.kernels.forecaster.track import LARGEST, OUTLIER, ago, is_still, last
+from stream_mc.kernels.forecaster.track import LARGEST, OUTLIER, is_still, last
 from stream_mc.kernels.index import ABSENT
 from stream_mc.kernels.lanes import Lanes, load, narrow, store
-from stream_mc.kernels.scale import clip
+from stream_mc.kernels.scale import clip, rounded
 
 # The error and the size of the corrections count in a nudge only once they are past these.
 ERROR_FLOOR = 0.5
 SIZE_FLOOR = 2.0
 
-ROUNDED_STEPS = 64.0
-"""A change may be rounded to the smallest one seen, if it is fewer steps of that than this."""
-HOME_RATE = 0.05
 LEAST_SPREAD = 2.0**-30
 
 
@@ -53,25 +48,16 @@ def _correct(model: Model, track: Record, features: Lanes, out: Record) -> None:
         correction += (1 / TABLES + trust) * visit.move
         spread += its_spread
     out.correction = correction
-    out.move = clip(out.base + score.share(lately) * correction, OUTLIER)
+    out.guarded = clip(out.base + score.share(lately) * correction, OUTLIER)
+    out.move = precise.predict(model.state[0].precise, out)
     out.spread = track.scale * max(spread * (1 / TABLES) * out.unit * lately.caution, LEAST_SPREAD)
-
-
-@step
-def _way_home(model: Model, track: Record, input_tracks: Records) -> float:
-    """A step back towards the season's usual value or, without one, the last running mean."""
-    before = after = model.state[0].reach.home
-    if len(model.profile) and input_tracks[-1].samples:
-        before, after = ago(input_tracks[-1], 2), ago(input_tracks[-1], 1)
-    change: float = after - before + (before - last(track)) * HOME_RATE
-    return change
 
 
 @kernel
 def predict(model: Model, track: Record, input_tracks: Records, out: Record) -> None:
     """Fill `out` with the prediction that follows these tracks, and change nothing else."""
     lately, out.change, out.spread = model.state[0].score, 0.0, 0.0
-    if not is_still(track):
+    if not (is_still(track) or track.is_lost):
         _correct(model, track, narrow(_guess(model, track, input_tracks, out)), out)
         if score.has_merit(lately, track):
             out.change = out.move * out.unit * track.scale
@@ -79,13 +65,9 @@ def predict(model: Model, track: Record, input_tracks: Records, out: Record) -> 
     out.is_switch = i != switches.NONE
     if out.is_switch:
         change = switches.response(model.inputs[i].switch, input_tracks[i])
-    elif track.is_lost:
-        change = _way_home(model, track, input_tracks)
-    out.centre = out.rounded = clip(last(track) + change, LARGEST)
-    change += last(track) - track.real
-    if abs(change) < ROUNDED_STEPS * track.resolution:
-        change = np.rint(change / track.resolution) * track.resolution
-        out.rounded = clip(track.real + change, LARGEST)
+    kept = model.state[0].limits
+    out.centre = limits.within(kept, clip(last(track) + change, LARGEST))
+    out.rounded = limits.within(kept, rounded(out.centre, track.real, track.resolution))
     out.point = out.rounded if lately.rounding > 0 else out.centre
 
 
@@ -104,15 +86,17 @@ def learn(model: Model, made: Record, y: float) -> float:
     state, track = model.state[0], model.state[0].track
     move = clip((y - last(track)) / (made.unit * track.scale), OUTLIER * OUTLIER)
     error, left = move - made.move, move - made.base
-    now = state.lessons = state.lessons + 1
+    guarded_error = move - made.guarded
+    now = state.updates = state.updates + 1
     score.learn(state.score, track, made, move, y)
+    precise.learn(state.precise, made, move, now)
     if len(model.inputs):
         inputs.learn(model.inputs, model.input_tracks, track, made, move, now)
     # The linear model learns what the tables leave, as if there were no inputs.
-    unaided = error + made.base - made.guess
+    unaided = guarded_error + made.base - made.guess
     noise = linear.noise_of(unaided, made.unit, track.error_size)
     direction = narrow(linear.learn(state.linear, made.features, unaided, noise, now))
-    nudge = _nudge(made, error)
+    nudge = _nudge(made, guarded_error)
     for table in range(TABLES):
         visit = made.visits[table]
         if visit.row == ABSENT:

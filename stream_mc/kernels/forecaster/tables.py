@@ -10,6 +10,7 @@ from stream_mc.kernels.compiler import step
 from stream_mc.kernels.forecaster.features import FEATURES, GUESS, LEVEL, SINCE_PEAK, span
 from stream_mc.kernels.index import ABSENT, find, find_or_add
 from stream_mc.kernels.lanes import Lanes, load, store, total
+from stream_mc.kernels.neighbours import epanechnikov
 from stream_mc.kernels.scale import bend, clip
 from stream_mc.kernels.stack import copy
 
@@ -92,7 +93,7 @@ def _borrow(
             position = _position(readings, table, axis)
             offset = position - math.floor(position + 0.5)
             for side in (-1, 1):
-                closeness = 1 - (squared - 2 * side * offset + 1) / (BANDWIDTH * BANDWIDTH)
+                closeness = epanechnikov(squared - 2 * side * offset + 1, BANDWIDTH * BANDWIDTH)
                 near = find(index, key + (side << (AXIS_BITS * axis))) if closeness > 0 else ABSENT
                 if near != ABSENT:
                     weight = closeness * min(rows[near].count, NEIGHBOUR_COUNT)

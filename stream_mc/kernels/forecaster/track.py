@@ -34,7 +34,7 @@ TRACK = np.dtype(
         ("head", "i8"),
         ("samples", "i8"),
         ("repeats", "i8"),  # of the last value
-        ("is_lost", "i8"),  # the forecasts since the last real sample have run away
+        ("is_lost", "i8"),  # the past holds only forecasts, and no input moves them
         ("real", "f8"),  # the last real sample
         ("mean", "f8"),
         ("resolution", "f8"),  # the smallest change so far

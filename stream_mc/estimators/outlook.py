@@ -1,0 +1,132 @@
+"""What a far forecast needs fitted, worked out on demand from the memory.
+
+An outlook is a pure function of the memory as it was at a checkpoint. So learning never pays for
+it, asking changes nothing, and it need not be saved.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_mc._common.arrays import Floats, Records
+from stream_mc.estimators import memory
+from stream_mc.estimators.backtest import Backtest
+from stream_mc.estimators.crossing import NO_PATHS
+from stream_mc.kernels import cycles
+from stream_mc.kernels.compiler import pinned
+from stream_mc.kernels.forecaster.layout import Model
+from stream_mc.kernels.outlook import model as kernels
+from stream_mc.kernels.outlook import past
+from stream_mc.kernels.outlook.past import BLOCK_SIZES, FRAME, PADDING, Past
+
+LEAST_SPACING, PER_DOUBLING = 32, 8
+"""Checkpoints come this many times while the memory's age doubles, but no closer than this."""
+USUAL_MULTIPLE = 7
+"""Where no longer cycle was found, a week of the short one competes all the same."""
+SAME_PERIOD = 0.06
+
+
+def checkpoints(now: int, fresh: int, capacity: int) -> tuple[int, int]:
+    """The latest checkpoint up to the position `now`, and the next one.
+
+    >>> checkpoints(1000, 0, 4096)
+    (960, 1024)
+    """
+    age = now - fresh
+    spacing = min(max((1 << age.bit_length()) // (2 * PER_DOUBLING), LEAST_SPACING), capacity // 4)
+    return now - age % spacing, now - age % spacing + spacing
+
+
+def working_size(capacity: int) -> int:
+    """The most bytes that an outlook holds, for a memory of this capacity."""
+    return 15 * capacity + kernels.KNOTS * kernels.KNOT.itemsize * (capacity >= 1024)
+
+
+class Outlook:
+    """The past in a form that can be searched, its cycles, and the knots fitted so far."""
+
+    def __init__(self, model: Model, checkpoint: int, hint: int | None, knots: int) -> None:
+        """The first `knots` are fitted at once, which is cheaper than one after another."""
+        self.checkpoint, self.knots_wanted = checkpoint, knots
+        self.cycles: tuple[float, ...] = ()
+        self._knots = np.zeros(0, kernels.KNOT)
+        samples = self._samples(model)
+        real = samples[~np.isnan(samples)]
+        changes = abs(np.diff(real))
+        if not changes.any():
+            return
+        found = _with_hint(*cycles.find(model.memory[0], checkpoint), hint)
+        self.cycles = tuple(period for period in found if period)
+        frame = np.zeros(1, FRAME)
+        scale = math.ldexp(1, max(math.frexp(np.median(changes[changes > 0]))[1], -1000))
+        frame["centre"], frame["scale"] = real[-1], scale
+        frame["zero"] = -min(float(real[-1]) / scale, 1e30) if real.min() >= 0 else np.nan
+        frame["period"], frame["longer"] = found[0], found[1] or USUAL_MULTIPLE * found[0]
+        frame["start"] = frame["stop"] = checkpoint - len(samples)
+        size = memory.capacity(model.memory[0])
+        lengths = size // BLOCK_SIZES + PADDING
+        frame["blocks"] = lengths.cumsum() - lengths
+        blocks = np.zeros(lengths.sum(), np.float32)
+        self._past = Past(frame, np.zeros(size + 1), np.zeros(size // 8 + 2), blocks)
+        past.read_coarse(self._past, model.memory[0], checkpoint)
+        past.catch_up(self._past, model.memory[0], checkpoint)
+        self._fit(model)
+
+    @property
+    def is_ready(self) -> bool:
+        return len(self._knots) > 0
+
+    def answer(
+        self,
+        model: Model,
+        queries: Records,
+        levels: Floats,
+        point: Floats,
+        bounds: Floats,
+        paths: NDArray[np.float32] = NO_PATHS,
+    ) -> None:
+        """Fill in the forecasts for queries whose origins come before the next checkpoint."""
+        knots = min(max((int(queries["step"].max()) - 1).bit_length(), 1), kernels.KNOTS)
+        if knots > len(self._knots):
+            self.knots_wanted = knots
+            self._fit(model)
+        _pinned_forecast()(
+            self._past, model.memory[0], self._knots, queries, levels, point, bounds, paths
+        )
+
+    def _samples(self, model: Model) -> Floats:
+        ring = memory.ring(model.memory[0], 0)
+        first = max(self.checkpoint - len(ring) * 3 // 4, 0)
+        return ring.take(np.arange(first, self.checkpoint), mode="wrap")
+
+    def _fit(self, model: Model) -> None:
+        backtest = Backtest(self._past, self._samples(model), model.trials)
+        self._knots = backtest.knots(self.knots_wanted)
+
+
+def _with_hint(period: float, longer: float, hint: int | None) -> tuple[float, float]:
+    """A named period sharpens one that was found, or fills an empty place. It displaces none.
+
+    >>> _with_hint(290.0, 2030.0, 288), _with_hint(24.0, 0.0, 168), _with_hint(24.0, 168.0, 50)
+    ((288.0, 2016.0), (24.0, 168.0), (24.0, 168.0))
+    """
+    if not hint or not period:
+        return period or float(hint or 0), longer
+    turns = max(round(hint / period), 1)
+    if abs(hint / turns - period) > SAME_PERIOD * period:
+        return period, longer
+    multiple = round(longer / period) or (turns if 1 < turns <= cycles.MOST_MULTIPLE else 0)
+    sharp = hint / turns if turns <= cycles.MOST_MULTIPLE else period
+    return sharp, sharp * multiple
+
+
+@cache
+def _pinned_forecast() -> Callable[..., Any]:
+    line, matrix = np.zeros(1), np.zeros((1, 1))
+    example = Past(np.zeros(1, FRAME), line, line, np.zeros(1, np.float32))
+    records = np.zeros(1, kernels.KNOT), np.zeros(1, kernels.QUERY)
+    return pinned(kernels.forecast, example, line, *records, line, line, matrix, NO_PATHS)

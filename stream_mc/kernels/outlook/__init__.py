@@ -1,0 +1,1 @@
+"""Forecasts past the next step, from what followed like moments in the memory."""
