@@ -1,6 +1,6 @@
 """Text for people to read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -16,6 +16,18 @@ def printable(text: object, longest: int = 120) -> str:
         text = f"{text[: longest // 2]}…{text[-((longest - 1) // 2) :]}"
     shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
     return shown if shown.strip() else repr(shown)
+
+
+def also(names: Sequence[object], most: int = 3) -> str:
+    """An afterthought to a sentence, if there are any names.
+
+    >>> also([]), also("abcde")
+    ('', ' (also a, b, c, 2 more)')
+    """
+    shown = [printable(name, 30) for name in names[:most]]
+    if len(names) > most:
+        shown.append(f"{len(names) - most} more")
+    return f" (also {', '.join(shown)})" if shown else ""
 
 
 def aligned(rows: list[list[str]], numeric: bool = True) -> Iterator[str]:

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -39,6 +40,11 @@ _STANDARD = Path("-")
     type=click.Choice(["csv", "jsonl", "parquet"]),
     help="The output's format, whatever its ending.",
 )
+@click.option(
+    "--episodes",
+    type=FILE,
+    help="Watch for alarms, and write their episodes: a table, or WFDB annotations (100.alarm).",
+)
 @click.option("--report", type=FILE, help="Write a self-contained HTML report.")
 @click.option("--load", type=FILE, help="Go on from a saved model.")
 @click.option("--save", type=FILE, help="Save the model at the end, or on Ctrl-C.")
@@ -50,6 +56,7 @@ def command(
     config_path: Path | None,
     output: Path | None,
     form: str | None,
+    episodes: Path | None,
     report: Path | None,
     load: Path | None,
     save: Path | None,
@@ -68,11 +75,14 @@ def command(
         raise click.UsageError(
             f"--output - cannot share its place with --{'json' if as_json else 'watch'}"
         )
-    config = configure(config_path, flags)
+    if episodes == _STANDARD:
+        raise click.UsageError("--episodes needs a file, since they are written when the run ends")
+    config = configure(config_path, flags | ({"alarms.enabled": True} if episodes else {}))
 
     from stream_mc._common.files import replacing
     from stream_mc.cli import summary
     from stream_mc.recordings.writers import output_format
+    from stream_mc.replay.episodes import check_target, write_episodes
     from stream_mc.replay.replay import Replay
 
     form = form or (output_format(output) if output else "csv")
@@ -85,10 +95,19 @@ def command(
         from stream_mc.report.watch import Watch
 
         viewers["watch"] = Watch()
-    replay = Replay(files, config, load=load, speed=speed, viewers=list(viewers.values()))
+    replay = Replay(
+        files,
+        config,
+        load=load,
+        speed=speed,
+        viewers=list(viewers.values()),
+        keeps_episodes=bool(episodes),
+    )
     inputs = [config_path, *(file for recording in replay.recordings for file in recording.files)]
-    _check_targets([output, report], [*inputs, load])
-    _check_targets([save], [*inputs, output, report])
+    _check_targets([output, report, episodes], [*inputs, load])
+    _check_targets([save], [*inputs, output, report, episodes])
+    if episodes:
+        check_target(episodes, replay)
     summary.announce(replay)
 
     def write_report(path: Path) -> None:
@@ -98,7 +117,11 @@ def command(
 
     with _stopping_on_signals(replay) as caught:
         faults = _run(replay, output, form, viewers.get("watch"))
-        for path, keep in [(save, replay.save), (report, write_report)]:
+        for path, keep in [
+            (save, replay.save),
+            (episodes, partial(write_episodes, replay=replay)),
+            (report, write_report),
+        ]:
             if path:
                 with _noting(faults, OSError, ValueError):
                     keep(path)

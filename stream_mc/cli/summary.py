@@ -8,9 +8,11 @@ from typing import Any
 import click
 
 from stream_mc._common.durations import spoken
-from stream_mc._common.printing import aligned, indented_json, printable
+from stream_mc._common.printing import aligned, also, indented_json, printable
 from stream_mc._common.validation import MIB
+from stream_mc.replay.episodes import fields
 from stream_mc.replay.feed import Feed
+from stream_mc.replay.log import MAX_EPISODES
 from stream_mc.replay.replay import Replay
 from stream_mc.replay.run import Run
 
@@ -156,14 +158,10 @@ def _figures(feed: Feed, run: Run, horizon: int) -> dict[str, Any]:
         figures["horizon_baseline_mae"] = run.ahead.baseline_error
     if run.stream.detector:
         figures["alarms"] = run.alarms
+        episodes = list(map(fields, run.log.blaming(run.c)[:MAX_EPISODES]))
         figures["episodes"] = [
-            {
-                "index": episode.start,
-                "time": _time(episode.start_time, feed.recording.dated),
-                "score": episode.peak_score,
-                "evidence": episode.evidence,
-            }
-            for episode in run.episodes
+            own | {name: _time(own[name], feed.recording.dated) for name in ("time", "end_time")}
+            for own in episodes
         ]
     return figures
 
@@ -203,19 +201,27 @@ def _episodes(figures: dict[str, Any]) -> Iterator[str]:
     if not episodes:
         return
     yield f"\nAlarms on {printable(figures['channel'], 60)}:"
-    rows = [["index", "time", "score", "evidence"]]
+    rows = [["index", "time", "end", "peak", "evidence", "what happened"]]
     for episode in episodes:
-        time = episode["time"]
-        if isinstance(time, float):
-            time = "-" if math.isnan(time) else f"{time:.3f} s"
-        rows.append([str(episode["index"]), time, f"{episode['score']:.3f}", episode["evidence"]])
+        time, end = episode["time"], episode["end_index"]
+        rows.append(
+            [
+                str(episode["index"]),
+                f"{time:.3f} s" if isinstance(time, float) else time or "-",
+                "open" if end is None else str(end),
+                f"{episode['peak_score']:.3f}",
+                episode["evidence"],
+                episode["sentence"] + also(episode["channels"][1:]),
+            ]
+        )
     yield from aligned(rows, numeric=False)
     if figures["alarms"] > len(episodes):
-        yield f"and {figures['alarms'] - len(episodes):,} more, which --output has"
+        yield f"and {figures['alarms'] - len(episodes):,} more, which --episodes FILE writes"
 
 
-def _time(seconds: float | None, dated: bool) -> str | float:
-    seconds = math.nan if seconds is None else seconds
+def _time(seconds: float | None, dated: bool) -> str | float | None:
+    if seconds is None:
+        return None
     is_date = dated and abs(seconds) < 1e10
     return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat() if is_date else seconds
 

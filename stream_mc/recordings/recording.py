@@ -42,6 +42,8 @@ class Block:
     offsets: Floats | None = None
     """The seconds by which each row's clock is ahead of UTC, so `times + offsets` is its wall
     clock. NaN where a time had no zone, and None if no time here has one. A Unix time has 0."""
+    measured: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """The inputs as their own rows have them, which is before any lag."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -51,7 +53,8 @@ class Block:
         keys = None if self.keys is None else self.keys[rows]
         inputs = {name: column[rows] for name, column in self.inputs.items()}
         offsets = None if self.offsets is None else self.offsets[rows]
-        return type(self)(self.values[rows], times, inputs, keys, offsets)
+        measured = {name: column[rows] for name, column in self.measured.items()}
+        return type(self)(self.values[rows], times, inputs, keys, offsets, measured)
 
     @property
     def present(self) -> Flags:
@@ -111,6 +114,8 @@ class Recording:
         self._begun: list[tuple[float, str]] = []
 
         self.channels = [columns.channels[i] for i in self._chosen]
+        self.signals = self._chosen if source.head is None else None
+        """In a file of signals, each channel's number among them."""
         self.input_names = list(self._inputs.values())
         self.known_ahead = sorted(self._inputs[i] for i in self._ahead)
         self.files = [path, *source.companions]
@@ -267,6 +272,7 @@ class Recording:
     def _lag(self, block: Block, carried: Keyed[str, dict[str, Any]]) -> None:
         """Move inputs one sample later, so that one measured with a sample cannot betray it."""
         lagged = [name for i, name in self._inputs.items() if i not in self._ahead]
+        block.measured = {name: column.copy() for name, column in block.inputs.items()}
         for key, rows in block.by_key() if lagged and len(block) else ():
             last = carried.use(key)
             for name in lagged:

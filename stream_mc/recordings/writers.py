@@ -18,7 +18,7 @@ from stream_mc._common.files import naming, replacing
 from stream_mc.recordings.lines import STANDARD
 
 Rows: TypeAlias = Mapping[str, NDArray[Any]]
-"""Columns of one length. NaN and None are empty cells."""
+"""Columns of one length. NaN, None and masked entries are empty cells."""
 
 ROW_GROUP = 2**17
 _ENDINGS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
@@ -26,11 +26,18 @@ _YEAR_10000 = 253_402_300_800
 _FORMULA = re.compile(r"\s*[=@]|\s*[-+](?![\d.]*$)|[\t\r]")
 
 
+def _ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_table(path: Path) -> bool:
+    return _ending(path) in ("", *_ENDINGS)
+
+
 def output_format(path: Path) -> str:
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
-    if ending and ending not in _ENDINGS:
+    if not is_table(path):
         raise ValueError(f"{path} must end in .csv, .jsonl or .parquet, or --format must say which")
-    return _ENDINGS.get(ending, "csv")
+    return _ENDINGS.get(_ending(path), "csv")
 
 
 @contextmanager
@@ -97,7 +104,7 @@ def _arrow(column: NDArray[Any], is_date: bool) -> Any:
         known = abs(column) < _YEAR_10000
         micros = (np.where(known, column, 0) * 1e6).round().astype(np.int64)
         return pa.array(micros, pa.timestamp("us"), mask=~known)
-    return pa.array(column, mask=~np.isfinite(column))
+    return pa.array(np.asarray(column), mask=np.ma.filled(~np.isfinite(column), True))
 
 
 def _csv_lines(table: Any) -> Any:

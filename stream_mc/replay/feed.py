@@ -10,7 +10,7 @@ from stream_mc._common.arrays import Floats, Ints
 from stream_mc.config import Config
 from stream_mc.recordings.recording import Block, Recording
 from stream_mc.recordings.writers import Rows
-from stream_mc.replay.log import Log
+from stream_mc.replay.log import Entry, Log
 from stream_mc.replay.run import Run
 from stream_mc.replay.streams import Streams
 from stream_mc.stream import Batch, Engine, Predictions, Stream, Values
@@ -64,11 +64,16 @@ class Feed:
         forecast = config.forecast.at(*streams.grid(recording, self.columns[0]))
         self.horizon = forecast.steps
         self.engine: Engine[str, _KeyState] = Engine(
-            self._start, forecast, max_keys=config.recording.max_keys, alarms=streams.alarms
+            self._start,
+            forecast,
+            max_keys=config.recording.max_keys,
+            alarms=streams.alarms,
+            on_evict=self._drop,
         )
         self.rows = self.learned = 0
-        self._chosen, self._prefix, self._streams = chosen, prefix, streams
+        self.chosen, self._prefix, self._streams = chosen, prefix, streams
         self._viewers = viewers
+        self._dropped: list[tuple[int, str, Entry]] = []
         self._held, self._due, self._next = Batch(np.empty((0, 0))), np.empty(0), 0
         self._first, self._latest = np.nan, 0.0
         if config.recording.key is None:
@@ -93,11 +98,17 @@ class Feed:
         """The seconds between samples, for a recording without times."""
         return 1 / rate if (rate := self.columns[0].rate) else self.step
 
+    def episodes(self) -> list[tuple[int, str, Entry]]:
+        """Those of all keys as they started, after the place and name of the channel to blame."""
+        found = [own for key, log in self.logs.items() for own in self._blamed(key, log)]
+        return sorted(self._dropped + found, key=lambda own: own[2].record.start)
+
     def hold(self, blocks: Sequence[Block]) -> None:
         """Take the recording's next blocks, and work out how long after the start each row came."""
-        block, values = blocks[self._chosen[0]], np.stack([blocks[i].values for i in self._chosen])
+        block, values = blocks[self.chosen[0]], np.stack([blocks[i].values for i in self.chosen])
         keys: Any = block.keys
-        names, watched = self._streams.watched(self.recording, self.columns)
+        names, inputs = self._streams.watched(self.recording, self.columns)
+        watched = {name: block.measured[name] for name in inputs}
         numbers = self.rows + np.arange(len(block))
         self._held = Batch(
             values, block.times, block.offsets, block.inputs, keys, None, names, watched, numbers
@@ -155,6 +166,15 @@ class Feed:
                 columns |= dict(zip(FORECAST_COLUMNS, ahead, strict=True))
             yield {name: column[order] for name, column in columns.items()}
 
+    def _blamed(self, key: str, log: Log) -> Iterator[tuple[int, str, Entry]]:
+        for entry in log.entries:
+            c = entry.record.most_to_blame(log.names)
+            yield c, self._prefix + self._name(c, key), entry
+
+    def _drop(self, key: str, state: _KeyState) -> None:
+        if self._streams.keeps_episodes:
+            self._dropped += self._blamed(key, state.log)
+
     def _name(self, c: int, key: str) -> str:
         column = [self.columns[c].name] if not key or self.recording.channels[1:] else []
         return ":".join([*column, key] if key else column)
@@ -163,7 +183,8 @@ class Feed:
         names = [self._name(c, key) for c in range(len(self.columns))]
         stream = self._streams.start(self._prefix, names, self.recording, self.columns, self.step)
         watched, _ = self._streams.watched(self.recording, self.columns)
-        log = Log(stream, watched, None if self.recording.has_times else self.columns[0].rate)
+        rate = None if self.recording.has_times else self.columns[0].rate
+        log = Log(stream, watched, rate, self._streams.keeps_episodes)
         runs = [Run(stream, c, column, self.horizon, log) for c, column in enumerate(self.columns)]
         for viewer in self._viewers:
             for run in runs:

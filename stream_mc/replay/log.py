@@ -3,37 +3,61 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from stream_mc.stream import Change, Episode, Stream
 
 MAX_EPISODES = 10_000
 
 
+class Entry(NamedTuple):
+    alarm: Episode
+    """The record as it was at the episode's first sample."""
+    record: Episode
+    """The final one or, while the episode is open, as it stands now."""
+
+
 class Log:
     """Keeps the episodes that start in the recording. Their `start` and `end` are its rows."""
 
-    def __init__(self, stream: Stream, names: Sequence[str], rate: float | None) -> None:
+    def __init__(
+        self, stream: Stream, names: Sequence[str], rate: float | None, keeps_all: bool
+    ) -> None:
         """`names` are the detector's for the stream's channels. `rate` gives rows their times."""
-        self.names, self._stream, self._rate = names, stream, rate
-        self.unlisted = Counter[int]()
-        """By channel, the episodes that ended after the first MAX_EPISODES."""
-        self._ended: dict[int, Episode] = {}
+        self.names, self._stream, self._rate, self._keeps_all = names, stream, rate, keeps_all
+        self._counts = Counter[int]()
+        """By the channel most to blame, the episodes that have ended, kept or not."""
+        self._open: dict[int, Episode] = {}
+        self._ended: list[Entry] = []
+
+    @property
+    def entries(self) -> list[Entry]:
+        """In the order they started. Unless it keeps all, a channel has MAX_EPISODES that ended."""
+        return sorted(self._ended + self._still_open(), key=lambda entry: entry.alarm.start)
 
     @property
     def episodes(self) -> list[Episode]:
-        """One record each, in the order they started. Those still open are as they stand now."""
-        found = self._ended | {record.start: record for record in self._stream.open_episodes}
-        return [self._timed(found[start]) for start in sorted(found) if start >= 0]
+        return [entry.record for entry in self.entries]
 
-    def blaming(self, c: int) -> list[Episode]:
-        return [record for record in self.episodes if record.most_to_blame(self.names) == c]
+    def blaming(self, c: int) -> list[Entry]:
+        return [entry for entry in self.entries if entry.record.most_to_blame(self.names) == c]
+
+    def count(self, c: int) -> int:
+        blamed = [entry.record.most_to_blame(self.names) for entry in self._still_open()]
+        return self._counts[c] + blamed.count(c)
 
     def add(self, changes: Iterable[Change]) -> None:
         for _, c, record in changes:
-            if record.end is not None and len(self._ended) < MAX_EPISODES:
-                self._ended[record.start] = record
-            elif record.end is not None:
-                self.unlisted[c] += 1
+            if record.end is None:
+                self._open[record.start] = self._timed(record)
+            elif alarm := self._open.pop(record.start, None):
+                self._counts[c] += 1
+                if self._keeps_all or self._counts[c] <= MAX_EPISODES:
+                    self._ended.append(Entry(alarm, self._timed(record)))
+
+    def _still_open(self) -> list[Entry]:
+        found = self._stream.open_episodes
+        return [Entry(self._open[e.start], self._timed(e)) for e in found if e.start in self._open]
 
     def _timed(self, record: Episode) -> Episode:
         if not self._rate:

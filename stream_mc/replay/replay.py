@@ -40,12 +40,14 @@ class Replay:
         speed: float | None = None,
         viewers: Sequence[Viewer] = (),
         backtest: Backtest | None = None,
+        keeps_episodes: bool = False,
     ) -> None:
         """Open everything, so that what can be refused is refused before any work.
 
         The first channels each get a copy of `backtest`, as their `Run.backtest`.
         """
-        self.config, self.streams, self._speed = config, Streams(config, load, backtest), speed
+        self.config, self._speed = config, speed
+        self.streams = Streams(config, load, backtest, keeps_episodes)
         config.forecast.check_horizon(labels=self.streams.labels)
         if len({path.absolute() for path in paths}) < len(paths):
             raise ValueError("a file is named twice")

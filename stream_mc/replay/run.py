@@ -25,12 +25,12 @@ class Run:
     @property
     def episodes(self) -> list[Episode]:
         """Those of `log.episodes` for which this channel is most to blame."""
-        return self.log.blaming(self.c)
+        return [entry.record for entry in self.log.blaming(self.c)]
 
     @property
     def alarms(self) -> int:
         """How many those are, with any that were too many to keep."""
-        return len(self.episodes) + self.log.unlisted[self.c]
+        return self.log.count(self.c)
 
     @property
     def backtest(self) -> Backtest | None:

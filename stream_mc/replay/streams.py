@@ -31,8 +31,16 @@ BACKTESTED = 32
 class Streams:
     """Makes streams as the configuration says or, given a model file, takes them from it."""
 
-    def __init__(self, config: Config, load: Path | None, backtest: Backtest | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        load: Path | None,
+        backtest: Backtest | None = None,
+        keeps_episodes: bool = False,
+    ) -> None:
         self.notes: list[str] = []
+        self.keeps_episodes = keeps_episodes
+        """Whether every episode is wanted, however many, and those of dropped keys too."""
         self._config, self._load = config, load
         self._backtests = repeat(backtest, BACKTESTED)
         saved: Any = load_contents(load) if load else []

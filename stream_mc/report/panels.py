@@ -9,9 +9,10 @@ import plotext
 from rich.text import Text
 
 from stream_mc._common.arrays import Floats, Records
-from stream_mc._common.printing import printable
+from stream_mc._common.printing import also, printable
 from stream_mc.report.thinning import extremes
 from stream_mc.report.track import Alarm, Track
+from stream_mc.stream import Episode
 
 MARGIN = 12
 """The columns beside the canvas: the ticks' labels and the frame."""
@@ -97,6 +98,18 @@ def plot(rows: Records, track: Track, alarm: Alarm | None, width: int, height: i
     below = errors.lines(*ticks)
     _entitle(below, Text(" running error ", "dim"))
     return above + below
+
+
+def episode(record: Episode, track: Track) -> Text:
+    """One line: when, how bad, and what happened."""
+
+    def when(sample: int, time: float | None) -> str:
+        time = sample / (track.rate or math.nan) if time is None else time
+        return _moment(sample, time, track.dated, 10 if (track.rate or 0) > 1 else 60)
+
+    end = "now" if record.end is None else when(record.end, record.end_time)
+    span = f"{when(record.start, record.start_time)} to {end}, peak {record.peak_score:.2f}"
+    return Text.assemble((span, _ALARMING), f"  {record.sentence}{also(record.channels[1:])}")
 
 
 def _entitle(lines: list[Text], title: Text) -> None:

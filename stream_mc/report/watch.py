@@ -14,10 +14,11 @@ from stream_mc._common.arrays import Floats, Records
 from stream_mc._common.printing import printable
 from stream_mc.report import panels
 from stream_mc.report.track import ROW, Alarm, Track
-from stream_mc.stream import Predictions, Values
+from stream_mc.stream import Episode, Predictions, Values
 
 FRAMES_A_SECOND = 8
 SHORTEST_PANEL, TALLEST_PANEL = 7, 36
+EPISODES_SHOWN = 3
 ROWS_KEPT = 2 * panels.MOST_SHOWN
 
 
@@ -52,6 +53,7 @@ class Watch:
 
     def __init__(self, console: Console | None = None) -> None:
         self._channels: dict[str, _Channel] = {}
+        self._episodes: list[tuple[Episode, Track]] = []
         self._lock = Lock()
         self._live = Live(
             self,
@@ -85,7 +87,22 @@ class Watch:
     ) -> None:
         """Take a channel's next block, from any thread."""
         with self._lock:
-            self._channels.setdefault(channel, _Channel()).add(values, made, times)
+            own = self._channels.setdefault(channel, _Channel())
+            own.add(values, made, times)
+            for *_, record in made.changes:
+                self._note(record, own.track)
+
+    def _note(self, record: Episode, track: Track) -> None:
+        """An end replaces its start, even if the channel that brings the start comes later."""
+        for i, (shown, _) in enumerate(self._episodes):
+            is_same = (shown.start, shown.start_time) == (record.start, record.start_time)
+            if is_same and (shown.end is None) != (record.end is None):
+                if shown.end is None:
+                    self._episodes[i] = record, track
+                return
+        self._episodes.append((record, track))
+        self._episodes.sort(key=lambda own: (own[0].start_time or 0, own[0].start))
+        del self._episodes[:-EPISODES_SHOWN]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for line in self._frame(options.max_width, options.size.height - 2):
@@ -96,6 +113,8 @@ class Watch:
         """A heading for as many channels as fit, and a plot under the first of them."""
         with self._lock:  # but not while drawing, which would hold up the feed
             channels = [(name, c) for name, c in self._channels.items() if c.track.samples]
+            episodes = self._episodes[::-1][: max(height - 3 - SHORTEST_PANEL, 0)]
+        height -= len(episodes)
         if not channels:
             return [Text("Waiting for samples…", "dim")]
         listed = channels[: max(height - 2 - SHORTEST_PANEL, 1)]
@@ -111,4 +130,5 @@ class Watch:
                 lines += panels.plot(rows, channel.track, channel.alarm, *size)
         if len(listed) < len(channels):
             lines.append(Text(f"and {len(channels) - len(listed)} more channels", "dim"))
+        lines += [panels.episode(*own) for own in reversed(episodes)]
         return [*lines, panels.legend([channel.track for _, channel in listed])]

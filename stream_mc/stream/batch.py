@@ -32,8 +32,8 @@ class Batch:
     """The row after each message's last. Every step up to the horizon is forecast there."""
     channels: Sequence[str] = ("value",)
     """The names that the detector knows the channels by."""
-    watched: Sequence[str] = ()
-    """The inputs that it watches with them."""
+    watched: Mapping[str, Values] = field(default_factory=dict)
+    """What it watches with them: the inputs, without the lag that a forecast needs."""
     numbers: Ints | None = None
     """What episodes call each row. By default, its position among its key's samples."""
 
@@ -52,7 +52,8 @@ class Batch:
             for name in ("times", "offsets", "numbers")
             if (column := getattr(self, name)) is not None
         }
-        columns["inputs"] = {name: column[rows] for name, column in self.inputs.items()}
+        for part in "inputs", "watched":
+            columns[part] = {name: column[rows] for name, column in getattr(self, part).items()}
         return replace(
             self, values=self.values.take(rows, 1), keys=None, ends=ends, **columns
         ), rows

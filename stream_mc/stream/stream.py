@@ -233,7 +233,7 @@ class Stream(Saveable):
             rows, values = rows[taken], np.where(np.isfinite(gaps), values, np.nan)[:, taken]
             least = least[taken]
             skips = {int(i): int(least[i]) for i in np.flatnonzero(least)}
-        columns = {name: batch.inputs[name][rows] for name in batch.watched}
+        columns = {name: column[rows] for name, column in batch.watched.items()}
         columns |= dict(zip(batch.channels, values, strict=True))
         for start, stop in pairwise(sorted({0, *skips, len(rows)})):
             if start in skips:

@@ -1,0 +1,101 @@
+"""A replay's episodes as users get them: the fields of `--json`, and the file of `--episodes`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_mc.recordings.annotations import Span, holds_other_annotations, write_annotations
+from stream_mc.recordings.writers import is_table, open_output, output_format
+from stream_mc.replay.feed import Feed
+from stream_mc.replay.log import Entry
+from stream_mc.replay.replay import Replay
+
+_COLUMNS: dict[str, type] = {
+    "channel": object,
+    "index": int,
+    "time": float,
+    "end_index": int,
+    "end_time": float,
+    "score": float,
+    "evidence": object,
+    "peak_score": float,
+    "peak_evidence": object,
+    "channels": object,
+    "seen": float,
+    "usual_low": float,
+    "usual_high": float,
+    "sentence": object,
+}
+_NO_ANNOTATORS = {".txt", ".tsv", ".json", ".xlsx", ".html", ".gz", ".hea", ".dat", ".edf"}
+
+
+def fields(entry: Entry) -> dict[str, Any]:
+    """`score` and `evidence` are those of the alarm. The rest is of the whole episode."""
+    alarm, record = entry
+    return {
+        "index": record.start,
+        "time": record.start_time,
+        "end_index": record.end,
+        "end_time": record.end_time,
+        "score": alarm.peak_score,
+        "evidence": alarm.evidence,
+        "peak_score": record.peak_score,
+        "peak_evidence": record.evidence,
+        "channels": record.channels,
+        "seen": record.seen,
+        "usual": record.usual,
+        "sentence": record.sentence,
+    }
+
+
+def check_target(path: Path, replay: Replay) -> None:
+    """Refuse, before any work, a file that could not hold the episodes or is someone's labels."""
+    if is_table(path):
+        return
+    is_one_record = len(replay.recordings) == 1 and replay.recordings[0].signals is not None
+    if not is_one_record or path.suffix.lower() in _NO_ANNOTATORS:
+        raise ValueError(
+            f"{path} must end in .csv, .jsonl or .parquet or, for the annotations of one WFDB or "
+            "EDF record, in an annotator's name, as in 100.alarm"
+        )
+    if holds_other_annotations(path):
+        raise ValueError(f"{path} holds something other than alarms; give another ending")
+
+
+def write_episodes(path: Path, replay: Replay) -> None:
+    if not is_table(path):
+        rate = max(feed.columns[0].rate or 1 for feed in replay.feeds)
+        write_annotations(path, [s for feed in replay.feeds for s in _spans(feed, rate)], rate)
+        return
+    rows = [_row(name, entry) for feed in replay.feeds for _, name, entry in feed.episodes()]
+    table = {name: _column([row[name] for row in rows], kind) for name, kind in _COLUMNS.items()}
+    is_dated = replay.dated and all(recording.has_times for recording in replay.recordings)
+    with open_output(path, output_format(path), table, is_dated) as write:
+        if rows:
+            write(table)
+
+
+def _row(channel: str, entry: Entry) -> dict[str, Any]:
+    low, high = entry.record.usual
+    ranked = msgspec.json.encode(entry.record.channels).decode()
+    flat = {"channel": channel, "channels": ranked, "usual_low": low, "usual_high": high}
+    return fields(entry) | flat
+
+
+def _column(cells: list[Any], kind: type) -> Any:
+    if kind is int:
+        return np.ma.masked_equal(np.array([-1 if n is None else n for n in cells], int), -1)
+    return np.array(cells, kind)
+
+
+def _spans(feed: Feed, rate: float) -> Iterator[Span]:
+    """A feed's episodes, in samples at this rate."""
+    assert feed.recording.signals is not None
+    stretch = rate / (feed.columns[0].rate or 1)
+    for c, _, (_, record) in feed.episodes():
+        end = None if record.end is None else round(stretch * record.end)
+        signal = feed.recording.signals[feed.chosen[c]]
+        yield Span(round(stretch * record.start), end, signal, record.sentence)
