@@ -17,7 +17,7 @@ from stream_mc.config import read_config
 from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.state import SnapshotStore
 
-Record = namedtuple("Record", "offset key value")
+Record = namedtuple("Record", "offset key value timestamp", defaults=[0])
 Row = namedtuple("Row", "key time value")
 
 SETTINGS = {

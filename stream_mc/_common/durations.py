@@ -46,3 +46,14 @@ def spoken(length: float) -> str:
     units = (unit for unit in ("y", "mo", "w", "d", "h", "min") if length % _SECONDS[unit] == 0)
     unit = next(units, "s")
     return f"{length / _SECONDS[unit]:.10g}{unit}"
+
+
+def roughly(length: float) -> str:
+    """Seconds for a sentence.
+
+    >>> roughly(12.34), roughly(400), roughly(3e6)
+    ('12 s', '6.7 min', '35 d')
+    """
+    unit = next((unit for unit in ("d", "h", "min") if length >= 2 * _SECONDS[unit]), "s")
+    amount = length / _SECONDS[unit]
+    return f"{amount:,.0f} {unit}" if amount >= 10 else f"{amount:.2g} {unit}"

@@ -54,7 +54,9 @@ brokers_option = setting(
 @setting("--period", "model.period", "LENGTH", "The length of a cycle: samples, or such as 1d.")
 @setting("--step", "time.step", "LENGTH", "The time between samples, such as 5min or 360Hz.")
 @setting("--horizon", "forecast.horizon", "LENGTH", "Samples ahead or, with --step, such as 1h.")
-@setting("--alarms", "alarms.enabled", None, "Score anomalies and raise alarms.", is_flag=True)
+@setting(
+    "--alarms", "alarms.enabled", None, "Raise alarms, and send them to TOPIC.alarms.", is_flag=True
+)
 @setting(
     "--on-change",
     "kafka.on_change",

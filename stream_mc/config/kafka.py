@@ -205,13 +205,16 @@ class KafkaSettings(Section, frozen=True):
     output_topic: str = ""
     state_topic: str = ""
     dead_letter_topic: str = ""
-    """Left out, these four are named after the group or, failing that, the topic."""
+    alarm_topic: str = ""
+    """Left out, these five are named after the group or, failing that, the topic."""
     one_stream: bool = False
     """Every message belongs to the same stream, whatever its key."""
     partitioner: Literal["murmur2", "crc32", "fnv1a"] | None = None
     """How producers place keys. Given one, a message on another partition is a dead letter."""
     max_keys: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     """For each partition. Left out, the partitions share 10,000."""
+    silence: float | str = "auto"
+    """With alarms, how long a key may send nothing: a duration, "auto" or "off"."""
     on_change: Literal["stop", "skip", "relearn", "reset"] = "stop"
     snapshot_interval: float | str = "5min"
     timeout: float | str = "20s"
@@ -224,16 +227,22 @@ class KafkaSettings(Section, frozen=True):
 
     def __post_init__(self) -> None:
         seconds(self.snapshot_interval)
+        try:
+            _ = self.silence_seconds
+        except ValueError:
+            raise ValueError(
+                f'silence must be "auto", "off" or a duration such as "5min", not {self.silence!r}'
+            ) from None
         if not 1 <= seconds(self.timeout) <= 240:
             raise ValueError(f"timeout must be from 1s to 4min, not {self.timeout}")
         if self.one_stream and self.fields.key:
             raise ValueError("one_stream and a key field exclude each other")
-        topics = [self.topic, self.output, self.state, self.dead_letters]
+        topics = [self.topic, self.output, self.state, self.dead_letters, self.alarms]
         for name in topics:
             if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
                 raise ValueError(f"{name!r} cannot name a topic: use letters, digits, . _ and -")
         if len(set(topics)) < len(topics):
-            raise ValueError(f"the four topics must differ, and are {', '.join(topics)}")
+            raise ValueError(f"the five topics must differ, and are {', '.join(topics)}")
 
     @property
     def servers(self) -> list[str]:
@@ -244,6 +253,12 @@ class KafkaSettings(Section, frozen=True):
 
     def keys_a_partition(self, partitions: int) -> int:
         return self.max_keys or max(10_000 // partitions, 100)
+
+    @property
+    def silence_seconds(self) -> float | None:
+        """None if it is learned for each key, and 0 if silence raises no alarm."""
+        word = str(self.silence).lower()
+        return None if word == "auto" else 0 if word == "off" else seconds(self.silence)
 
     @property
     def group_id(self) -> str:
@@ -260,3 +275,7 @@ class KafkaSettings(Section, frozen=True):
     @property
     def dead_letters(self) -> str:
         return self.dead_letter_topic or f"{self.group or self.topic}.dead-letters"
+
+    @property
+    def alarms(self) -> str:
+        return self.alarm_topic or f"{self.group or self.topic}.alarms"

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints
+from stream_mc.kafka.alarms import Alarm
 from stream_mc.kafka.messages import Message
 from stream_mc.stream import Batch, Results, Values
 from stream_mc.stream.engine import Round
@@ -86,6 +87,7 @@ class Outcome:
     answers: dict[int, tuple[bytes, Answer | JointAnswer]] = field(default_factory=dict)
     """With the key."""
     refusals: dict[int, str] = field(default_factory=dict)
+    alarms: list[tuple[bytes, Alarm]] = field(default_factory=list)
     rounds: list[tuple[list[bytes], list[int], Results]] = field(default_factory=list)
     """The same answers as arrays, for scoring, with the keys and the row where each stops."""
 

@@ -94,4 +94,4 @@ class Channels:
             for version in filter(None, [stream, stream.before_jump]):
                 version.select(names)
                 if len(old) == 1 or old != names[: len(old)]:
-                    version.detector = self._alarms.build()
+                    version.watch_with(self._alarms.build())

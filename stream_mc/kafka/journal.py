@@ -23,6 +23,7 @@ class Copy(msgspec.Struct, array_like=True, gc=False):
     offset: int
     key: bytes | None
     value: bytes | None
+    timestamp: int
 
 
 class Journal:
@@ -45,7 +46,7 @@ class Journal:
         self._newest = max(newest, records[-1].timestamp / 1000)
         if time.time() - newest < self._retention / 2:
             return []
-        copies = [Copy(record.offset, record.key, record.value) for record in records]
+        copies = [Copy(r.offset, r.key, r.value, int(r.timestamp)) for r in records]
         blob = zstandard.compress(msgspec.msgpack.encode(copies), level=1)
         chunks = [blob[i : i + CHUNK_BYTES] for i in range(0, len(blob), CHUNK_BYTES)]
         self._chunks[start, end] = dict.fromkeys(range(len(chunks)), b"")

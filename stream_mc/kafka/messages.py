@@ -44,7 +44,8 @@ class Message:
     key: bytes = b""
     """The stream's, from the key fields or else from the message's own key."""
     offset: int = 0
-    """The partition adds it."""
+    time: float = field(default=math.nan, compare=False, repr=False)
+    """That of its last sample, or else Kafka's timestamp. The partition adds these two."""
     utc_offsets: list[float] | None = field(default=None, compare=False, repr=False)
     """For each of `times`, in seconds. NaN where it had no zone."""
     channels: tuple[str, ...] = field(default=(), repr=False)

@@ -1,7 +1,9 @@
 """What a worker shows to Prometheus."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Any
 
 from prometheus_client import (
@@ -19,7 +21,7 @@ from stream_mc.kafka.partition import Partition
 _COUNTERS = {
     "messages": "Input messages committed.",
     "samples": "Samples in them.",
-    "alarms": "Alarms raised.",
+    "alarms": "Episodes started, silences among them.",
     "dead_letters": "Messages sent to the dead-letter topic.",
     "passed_over": "Messages that the filter passed over.",
     "snapshot_bytes": "Bytes written to the state topic.",
@@ -34,7 +36,10 @@ _GAUGES = {
     "lag": "Input offsets that are not answered yet.",
     "keys": "Models held.",
     "model_bytes": "Memory in their arrays.",
+    "alarming_keys": "Keys that are in an episode now.",
+    "idle_seconds": "Time since the last message, or since the partition was taken over.",
 }
+NAMED_KEYS = 100
 
 
 class Metrics:
@@ -46,6 +51,9 @@ class Metrics:
         self._counters = {name: Counter(name, text, **ours) for name, text in _COUNTERS.items()}
         self._gauges = {n: Gauge(n, text, ["partition"], **ours) for n, text in _GAUGES.items()}
         self._shown: set[int] = set()
+        self._heard: dict[int, float] = {}
+        self._alarming = Gauge("alarming", "1 for a key that is in an episode.", ["key"], **ours)
+        self._named: set[str] = set()
         self.recovering = Gauge("recovering", "Partitions assigned and not live yet.", **ours)
         self.recoveries = Summary("recovery_seconds", "Time to take a partition over.", **ours)
 
@@ -70,13 +78,29 @@ class Metrics:
         for name, amount in amounts.items():
             self._counters[name].inc(amount)
 
+    def hear(self, number: int) -> None:
+        self._heard[number] = time.monotonic()
+
     def show(self, partitions: Mapping[int, Partition], lags: Mapping[int, int]) -> None:
         for number in self._shown - partitions.keys():
             for gauge in self._gauges.values():
                 gauge.remove(number)
-        self._shown = set(partitions)
+        self._shown, now = set(partitions), time.monotonic()
+        self._heard = {number: self._heard.get(number, now) for number in partitions}
+        alarming = {number: partitions[number].alarms.keys() for number in sorted(partitions)}
+        self._name(list(islice(chain.from_iterable(alarming.values()), NAMED_KEYS)))
         for number, partition in partitions.items():
             nbytes = sum(held.stream.nbytes for held in partition.models.values())
             self._gauges["lag"].labels(number).set(lags[number])
             self._gauges["keys"].labels(number).set(len(partition.models))
             self._gauges["model_bytes"].labels(number).set(nbytes)
+            self._gauges["alarming_keys"].labels(number).set(len(alarming[number]))
+            self._gauges["idle_seconds"].labels(number).set(now - self._heard[number])
+
+    def _name(self, keys: list[bytes]) -> None:
+        named = {key.decode(errors="backslashreplace") for key in keys}
+        for key in self._named - named:
+            self._alarming.remove(key)
+        for key in named:
+            self._alarming.labels(key).set(1)
+        self._named = named

@@ -1,4 +1,4 @@
-"""Transactions: output, dead letters, snapshots and input offsets count together or not at all."""
+"""Transactions: output, alarms, dead letters, snapshots and offsets count together, or none."""
 
 import time
 from collections import Counter
@@ -14,6 +14,7 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 from stream_mc._common.durations import seconds
 from stream_mc.config.kafka import KafkaSettings
 from stream_mc.kafka import connection
+from stream_mc.kafka.alarms import Alarm
 from stream_mc.kafka.answers import Outcome
 from stream_mc.kafka.messages import MAX_NAME, PASSED_OVER
 from stream_mc.kafka.partition import Partition
@@ -38,6 +39,7 @@ class Transaction:
     offsets: dict[Any, Any] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     predictions: list[bytes] = field(default_factory=list)
+    alarms: list[Alarm] = field(default_factory=list)
     refusals: list[tuple[int, int, str]] = field(default_factory=list)
     """Each is a partition, an offset and a reason."""
 
@@ -95,8 +97,6 @@ class Outbox:
                 continue
             key, answer = outcome.answers[record.offset]
             samples += answer.samples
-            if answer.alarm:
-                counts["alarms"] += sum(answer.alarm)
             if len(value := _encode(answer)) > room:
                 reason = f"it was learned, but its answer is too large for {output.name!r}"
                 self._add_dead_letter(number, record, reason)
@@ -106,6 +106,8 @@ class Outbox:
                 mail[output, place].append((key or None, value, ()))
                 predictions.append(value)
         counts.update(messages=len(records), samples=samples)
+        for key, alarm in outcome.alarms:
+            self._add_alarm(key, alarm)
 
     def add_state(self, number: int, writes: list[Write]) -> None:
         for key, value in writes:
@@ -147,6 +149,14 @@ class Outbox:
         self._producer.send_offsets_to_transaction(transaction.offsets, membership)
         self._producer.commit_transaction()
         return transaction
+
+    def _add_alarm(self, key: bytes, alarm: Alarm) -> None:
+        topic = self._topics.alarms
+        assert topic
+        place = home(key, topic.partitions) if key else 0
+        self.filling.mail[topic, place].append((key or None, _encode(alarm), ()))
+        self.filling.alarms.append(alarm)
+        self.filling.counts["alarms"] += alarm.event == "start"
 
     def _add_dead_letter(self, number: int, record: Any, reason: str) -> None:
         """Its own headers come first, and are kept unless they take half the room."""

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from stream_mc._common.keyed import Keyed
 from stream_mc.config import Config
 from stream_mc.estimators.forecaster import MarkovForecaster
+from stream_mc.kafka.alarms import Alarms, Ledger
 from stream_mc.kafka.answers import Outcome, add_answers, batch_of
 from stream_mc.kafka.channels import Channels, Hand
 from stream_mc.kafka.logs import log
@@ -36,6 +37,7 @@ class Record(Protocol):
     offset: int
     key: bytes | None
     value: bytes | None
+    timestamp: int
 
 
 @dataclass(slots=True, eq=False)
@@ -69,7 +71,7 @@ class Partition:
         self._listed_at = -math.inf
         self._samples = self._discarded = 0
         self._said: set[str] = set()
-        self._adopt(Rules.of(config, count))
+        self._adopt(Rules.of(config, count), Ledger())
 
     @property
     def models(self) -> Keyed[bytes, KeyState]:
@@ -82,7 +84,7 @@ class Partition:
 
     def restore(self, manifest: Manifest) -> Iterator[None]:
         """Load what the store has read, yielding after each key. `position` is then to be read."""
-        self._adopt(manifest.rules)
+        self._adopt(manifest.rules, manifest.ledger)
         self.models.traffic = manifest.traffic
         for entry in manifest.entries:
             is_saved = entry.checksum is not None
@@ -100,7 +102,7 @@ class Partition:
     def change_rules(self, rules: Rules) -> None:
         """Only once all is saved: a manifest has one set of rules for the input that it lacks."""
         models, alarms = self.models, self.rules.alarms
-        self._adopt(rules)
+        self._adopt(rules, self.alarms.saved() if rules.alarms.enabled else Ledger())
         self.models.traffic = models.traffic
         for key, state in models.items():
             if rules.alarms != alarms:
@@ -124,13 +126,14 @@ class Partition:
             pass
         self.position = position
         self.notable.clear()
+        self.alarms.take_news()
 
     def answer(self, records: Sequence[Record], position: int) -> Outcome:
         outcome = Outcome()
         for done, messages in self._learn(records, outcome.refusals, time.monotonic()):
             add_answers(outcome, done, messages, self.number)
             self._review(done)
-        self.position = position
+        self.position, outcome.alarms = position, self.alarms.take_news()
         return outcome
 
     def checkpoint(self, age: float) -> list[Write]:
@@ -163,11 +166,12 @@ class Partition:
                 self.models.last_used.items(), self.models.values(), strict=True
             )
         ]
-        traffic = self.models.traffic
-        return Manifest(STATE_VERSION, self.identity, self.rules, self.position, entries, traffic)
+        rest = self.position, entries, self.models.traffic, self.alarms.saved()
+        return Manifest(STATE_VERSION, self.identity, self.rules, *rest)
 
-    def _adopt(self, rules: Rules) -> None:
+    def _adopt(self, rules: Rules, ledger: Ledger) -> None:
         self.rules, config = rules, self._config
+        self.alarms = Alarms(ledger, self.number, rules.fields, rules.silence, rules.max_keys)
         self._engine: Engine[bytes, KeyState] = Engine(
             self._new,
             config.forecast,
@@ -185,7 +189,7 @@ class Partition:
 
     def _renew_detector(self, state: KeyState) -> None:
         for stream in filter(None, [state.stream, state.stream.before_jump]):
-            stream.detector = self.rules.alarms.build()
+            stream.watch_with(self.rules.alarms.build())
         state.detector_is_old = True
 
     def _evict(self, key: bytes, state: KeyState) -> None:
@@ -204,7 +208,11 @@ class Partition:
                 for key, state, own in hands:
                     if state and state is self.models.get(key):
                         self._unsaved.setdefault(key, (messages[own[0]].offset, now))
-                yield from self._run(hands, messages, refusals)
+                for done, chosen in self._run(hands, messages, refusals):
+                    self.alarms.follow(done, chosen)
+                    yield done, chosen
+            self.alarms.hear(messages)
+            self.alarms.review(self.models, messages[-1])
 
     def _run(
         self, hands: Sequence[Hand], messages: list[Message], refusals: dict[int, str]
@@ -228,6 +236,7 @@ class Partition:
         messages: list[Message] = []
         keys: set[bytes] = set()
         names: set[str] = set()
+        is_watched = self.rules.alarms.enabled
         for record in records:
             try:
                 message = self._read(record.value, record.key)
@@ -235,6 +244,8 @@ class Partition:
             except ValueError as error:
                 refusals[record.offset] = str(error)
                 continue
+            if is_watched:
+                message.time = _time_of(message, record)
             if message.inputs:
                 state, given = self.models.get(message.key), message.inputs.keys()
                 is_known = state and state.inputs == given
@@ -305,6 +316,12 @@ class Partition:
         if not is_home and key not in self.models and key not in waiting:
             self._note("misplaced", key)
         return key
+
+
+def _time_of(message: Message, record: Record) -> float:
+    if message.times and abs(message.times[-1]) < 2**53:
+        return message.times[-1]
+    return record.timestamp / 1000
 
 
 @cache

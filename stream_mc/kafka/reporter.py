@@ -5,12 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from stream_mc.kafka.alarms import Alarm
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.metrics import Metrics
 from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.survey import ENOUGH, Survey
 
 STATUS_SECONDS = 60
+ALARMS_A_SECOND = 50
 
 _WARNINGS = {
     "evicted": "keys evicted at max_keys",
@@ -23,12 +25,23 @@ class Reporter:
         self._metrics, self._survey = metrics, survey
         self._surveyed = 0
         self._counts: Counter[str] = Counter()
-        self._refused = 0
+        self._refused = self._alarms = 0
         self._refusal: dict[str, object] = {}
         self._warned = -math.inf
         self._summed = time.monotonic()
 
-    def committed(self, counts: Counter[str], refusals: Sequence[tuple[int, int, str]]) -> None:
+    def committed(
+        self,
+        counts: Counter[str],
+        refusals: Sequence[tuple[int, int, str]],
+        alarms: Sequence[Alarm],
+    ) -> None:
+        for alarm in alarms[: max(ALARMS_A_SECOND - self._alarms, 0)]:
+            say, event = (
+                (log.warning, "alarm") if alarm.event == "start" else (log.info, "alarm over")
+            )
+            say(event, key=alarm.key, sentence=alarm.sentence, id=alarm.id)
+        self._alarms += len(alarms)
         self._metrics.count(counts)
         self._counts.update(counts)
         if refusals:
@@ -69,6 +82,9 @@ class Reporter:
 
     def warn(self, live: Mapping[int, Partition]) -> None:
         """Log what has gone wrong since the last call."""
+        if self._alarms > ALARMS_A_SECOND:
+            log.warning("more in the alarms topic", count=self._alarms - ALARMS_A_SECOND)
+        self._alarms = 0
         if self._refused:
             log.warning("dead letters", count=self._refused, **self._refusal)
             self._refused = 0

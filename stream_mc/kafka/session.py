@@ -53,7 +53,7 @@ class Session:
         settings = self._config.kafka
         timeout_ms = round(seconds(settings.timeout) * 1000)
         admin = self._closing(connection.admin(settings))
-        self.topics = topics.prepare(admin, settings)
+        self.topics = topics.prepare(admin, settings, self._config.alarms.enabled)
         self._outbox = self._closing(Outbox(settings, self.topics, self._name, self._report))
         self._outbox.open()
         in_bulk = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": 2**22}
@@ -152,6 +152,8 @@ class Session:
         copies = self._journals[partition.number].keep(records, partition.position, position)
         self._outbox.add_state(partition.number, copies)
         outcome = partition.answer(records, position)
+        if records:
+            self._metrics.hear(partition.number)
         self._outbox.add_outcome(partition.number, records, outcome)
         self._outbox.add_position(partition)
         if self._metrics.is_served:
@@ -180,7 +182,7 @@ class Session:
         self._weight = 0
 
     def _report(self, done: Transaction) -> None:
-        self._reporter.committed(done.counts, done.refusals)
+        self._reporter.committed(done.counts, done.refusals, done.alarms)
         if self._echo and done.predictions:
             self._echo(b"\n".join(done.predictions))
 

@@ -17,6 +17,7 @@ from stream_mc._common.keyed import Traffic
 from stream_mc.config import Config
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.stream import AlarmSettings
+from stream_mc.kafka.alarms import Ledger
 from stream_mc.stream import Stream
 
 VERSION = 2
@@ -42,11 +43,14 @@ class Rules(msgspec.Struct, frozen=True):
     partitioner: str | None
     max_keys: int
     alarms: AlarmSettings
+    silence: float | None
+    """See `KafkaSettings.silence_seconds`."""
 
     @classmethod
     def of(cls, config: Config, partitions: int) -> "Rules":
         kafka, max_keys = config.kafka, config.kafka.keys_a_partition(partitions)
-        return cls(kafka.fields, kafka.one_stream, kafka.partitioner, max_keys, config.alarms)
+        watching = config.alarms, kafka.silence_seconds if config.alarms.enabled else 0
+        return cls(kafka.fields, kafka.one_stream, kafka.partitioner, max_keys, *watching)
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -70,6 +74,7 @@ class Manifest(msgspec.Struct):
     entries: list[Entry]
     """From the key that was used longest ago to the latest."""
     traffic: Traffic[bytes]
+    ledger: Ledger
 
 
 def identity(config: Config, partitions: int) -> dict[str, Any]:
@@ -91,7 +96,8 @@ def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
     """It kept only the order of the keys, so they are taken to have come in turn."""
     entries = [[*entry, used] for used, entry in enumerate(manifest["entries"], 1)]
     traffic = {"now": len(entries), "wait": len(entries)}
-    return manifest | {"version": 2, "entries": entries, "traffic": traffic}
+    added = {"traffic": traffic, "ledger": {}, "rules": manifest["rules"] | {"silence": 0}}
+    return manifest | {"version": 2, "entries": entries} | added
 
 
 class SnapshotStore:

@@ -70,6 +70,7 @@ class Topics:
     output: Topic
     state: Topic
     dead_letters: Topic
+    alarms: Topic | None
     snapshot_seconds: float
 
 
@@ -89,16 +90,17 @@ def find_input(admin: Any, settings: KafkaSettings) -> Topic:
     return source
 
 
-def prepare(admin: Any, settings: KafkaSettings) -> Topics:
+def prepare(admin: Any, settings: KafkaSettings, has_alarms: bool = False) -> Topics:
     source = find_input(admin, settings)
     state = _prepare_state(admin, settings, source)
     output = ensure(admin, settings.output, source.partitions, _MESSAGES, source)
     dead_letters = ensure(admin, settings.dead_letters, 1, _MESSAGES, source)
-    for topic in (output, dead_letters):
+    alarms = ensure(admin, settings.alarms, 1, _MESSAGES, source) if has_alarms else None
+    for topic in filter(None, [output, dead_letters, alarms]):
         if topic.replication < source.replication:
             log.warning("fewer replicas than the input", topic=topic.name)
     snapshot_seconds = min(seconds(settings.snapshot_interval), source.retention / 4)
-    return Topics(source, output, state, dead_letters, snapshot_seconds)
+    return Topics(source, output, state, dead_letters, alarms, snapshot_seconds)
 
 
 def _prepare_state(admin: Any, settings: KafkaSettings, source: Topic) -> Topic:

@@ -139,6 +139,10 @@ class Stream(Saveable):
             for name in names
         ]
 
+    def watch_with(self, detector: MarkovAnomalyDetector | None) -> None:
+        """Put a new detector in the old one's place. The old one's episodes are forgotten."""
+        self.detector, self.marks = detector, Marks()
+
     def snapshot(self) -> Snapshot:
         parts = {str(c): channel.model for c, channel in enumerate(self.channels)}
         parts |= {"detector": self.detector, "before_jump": self.before_jump}

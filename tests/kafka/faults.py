@@ -5,13 +5,17 @@ import random
 import signal
 import threading
 import time
+from collections import Counter
 
+import msgspec
 import numpy as np
 
 from stream_mc import MarkovAnomalyDetector, MarkovForecaster, example_ecg
 from stream_mc.config import read_config
+from stream_mc.kafka.partition import Partition
+from stream_mc.kafka.state import SnapshotStore
 from stream_mc.kafka.worker import load_kernels
-from tests.kafka.cluster import wait_until
+from tests.kafka.cluster import strict_json, wait_until
 
 FAULTS = ("scale out", "kill", "freeze", "kill", "scale in", "restart the broker")
 CLUSTER_FAULTS = (*FAULTS[:-1], "restart the brokers in turn", "kill a leader")
@@ -24,6 +28,7 @@ enabled = true
 [kafka]
 timeout = "{timeout}"
 snapshot_interval = "1s"
+silence = "2s"
 fields.value = {value}
 """
 
@@ -43,6 +48,8 @@ class Trial:
         load_kernels(read_config(self._config))  # or each worker would compile them
         self.interrupted = 0
         """How many faults hit a worker inside a transaction."""
+        self.alarms = Counter()
+        """The records of the alarms topic, by whether they are of a silence, and their event."""
         self._running = []
         self._done = threading.Event()
         self._feeder = threading.Thread(target=self._feed, args=[seed], daemon=True)
@@ -123,7 +130,7 @@ class Trial:
 
     def _check_replicas(self):
         self.cluster.wait_until_in_sync()
-        for ending in ("state", "predictions", "dead-letters"):
+        for ending in ("state", "predictions", "dead-letters", "alarms"):
             for partition in self.cluster.partitions(f"{self.topic}.{ending}"):
                 assert len(partition["replica_nodes"]) == self.cluster.nodes, ending
 
@@ -147,10 +154,13 @@ class Trial:
         return self._running.pop(self.chance.randrange(len(self._running)))
 
     def _feed(self, seed):
-        chance, ecg = random.Random(seed), example_ecg()
+        chance, ecg, turn = random.Random(seed), example_ecg(), 0
         while not self._done.wait(0.05):
             messages = []
+            turn += 1
             for key, bodies in self.sent.items():
+                if key == "bed-0" and turn % 400 > 150:  # it falls silent
+                    continue
                 size, body = chance.choice([1, 1, 5, 36]), {}
                 for name in self.channels:
                     block = ecg[chance.randrange(len(ecg) - size) :][:size]
@@ -167,6 +177,8 @@ class Trial:
         ends = self.cluster.ends(self.topic)
         assert sorted(sources) == sorted((p.partition, i) for p in ends for i in range(ends[p]))
         assert any(any(m["alarm"]) for messages in answered.values() for m in messages)
+        alarms = [strict_json(record.value) for record in self.cluster.read(f"{self.topic}.alarms")]
+        self._check_alarms(alarms)
         for key, bodies in self.sent.items():
             messages, table = answered[key], {}
             for name in self.channels:
@@ -179,7 +191,24 @@ class Trial:
                 _compare(key, parts, lower=lower, upper=upper)
             watch = MarkovAnomalyDetector().replay(table)
             _compare(key, messages, score=watch.score, alarm=watch.alarm)
+            told = [a for a in alarms if a["key"] == key and a["evidence"] != "silence"]
+            offline = [("start" if e.end is None else "end", e.sentence) for e in watch.episodes]
+            assert [(a["event"], a["sentence"]) for a in told] == offline, key
         return len(sources)
+
+    def _check_alarms(self, alarms):
+        """They are those of a worker that nothing disturbed, given each partition in one piece."""
+        config, records = read_config(self._config), self.cluster.read(self.topic)
+        for number in range(PARTITIONS):
+            own = [record for record in records if record.partition == number]
+            outcome = Partition(config, number, PARTITIONS, 0, SnapshotStore()).answer(
+                own, len(own)
+            )
+            undisturbed = [json.loads(msgspec.json.encode(alarm)) for _, alarm in outcome.alarms]
+            assert [alarm for alarm in alarms if alarm["partition"] == number] == undisturbed
+        self.alarms = Counter((a["evidence"] == "silence", a["event"]) for a in alarms)
+        assert self.alarms[True, "start"]
+        assert self.alarms[False, "end"]
 
 
 def _compare(key, answers, **offline):

@@ -28,7 +28,9 @@ def blank(config, store=None):
 
 def as_records(messages, start=0):
     return [
-        SimpleNamespace(offset=offset, key=key.encode(), value=json.dumps(body).encode())
+        SimpleNamespace(
+            offset=offset, key=key.encode(), value=json.dumps(body).encode(), timestamp=0
+        )
         for offset, (key, body) in enumerate(messages, start)
     ]
 

@@ -25,7 +25,7 @@ from stream_mc.kafka.state import MismatchError, Rules, SnapshotStore
 from stream_mc.storage.migrations import CHAINS
 from stream_mc.stream.tally import Tally
 
-Record = namedtuple("Record", "offset key value")
+Record = namedtuple("Record", "offset key value timestamp", defaults=[0])
 
 BINNED = {"model": {"kind": "binned", "low": 0, "high": 10, "inputs": {"x": [0, 10, 3]}}}
 MODELS = {
