@@ -130,6 +130,8 @@ class ClientSettings(Section, frozen=True):
     sasl_oauth_token_file: str | FromEnvironment | None = None
     """Holds a token that something else keeps fresh, and takes the place of the four above."""
     sasl_oauth_extensions: dict[str, str] | None = None
+    sasl_aws_metadata: bool = False
+    """AWS_MSK_IAM may ask the metadata service of its machine or container for credentials."""
 
     def __post_init__(self) -> None:
         protocol = self.security_protocol.upper()

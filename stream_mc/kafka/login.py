@@ -1,5 +1,6 @@
 """The client's options for TLS and SASL, with what OAUTHBEARER and AWS_MSK_IAM need."""
 
+import os
 import time
 from collections.abc import Callable
 from functools import cache
@@ -22,7 +23,10 @@ def options(settings: ClientSettings) -> dict[str, Any]:
         token = Path(oauth["token_file"]).read_text if "token_file" in oauth else _grant(**oauth)
         token()  # a failure on the client's thread would only show as a timeout
         given["sasl_oauth_token_provider"] = _Tokens(token, extensions)
+    may_ask_metadata = given.pop("sasl_aws_metadata")
     if given["sasl_mechanism"] == "AWS_MSK_IAM":
+        if not may_ask_metadata:
+            _hide_aws_metadata()
         _check_aws()
     return given
 
@@ -58,6 +62,13 @@ def _grant(token_url: str, client_id: str, client_secret: str, **scope: str) -> 
     return token
 
 
+def _hide_aws_metadata() -> None:
+    """The client makes its own botocore sessions, which only the environment can steer."""
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    for kind in ("RELATIVE", "FULL"):
+        os.environ.pop(f"AWS_CONTAINER_CREDENTIALS_{kind}_URI", None)
+
+
 def _check_aws() -> None:
     try:
         from botocore.exceptions import BotoCoreError
@@ -69,6 +80,9 @@ def _check_aws() -> None:
         if not session.get_config_variable("region"):
             raise ValueError("AWS_MSK_IAM needs the cluster's region: set AWS_DEFAULT_REGION")
         if session.get_credentials() is None:
-            raise ValueError("AWS_MSK_IAM found no credentials: set AWS_PROFILE, or attach a role")
+            raise ValueError(
+                "AWS_MSK_IAM found no credentials: set AWS_PROFILE or, for the role of this "
+                "machine or container, sasl_aws_metadata = true under [kafka.client]"
+            )
     except BotoCoreError as error:
         raise ServiceError(f"AWS_MSK_IAM: {error}") from None

@@ -2,10 +2,12 @@
 
 import base64
 import json
+import os
 import socket
 import threading
 import time
 from contextlib import closing
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -215,20 +217,42 @@ def test_an_oauth_login_with_a_token_file(cluster, tmp_path, monkeypatch):
         connection.admin(settings)
 
 
-def test_an_msk_login_is_offered_to_the_broker(cluster, tmp_path, monkeypatch):
+@pytest.fixture
+def aws(tmp_path):
+    """An environment with no AWS login, whose metadata service is one of ours on loopback."""
+    login = {"AccessKeyId": "made-up", "SecretAccessKey": "made-up-too", "Token": "too"}
+    replies = {"/role": (200, login | {"Expiration": "2100-01-01T00:00:00Z"})}
+    with serving(replies) as service:
+        files = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG")
+        environment = {name: text for name, text in os.environ.items() if "AWS" not in name}
+        environment |= dict.fromkeys(files, str(tmp_path / "none")) | {
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT": service.url,
+            "AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{service.url}/role",
+            "no_proxy": "*",
+        }
+        with patch.dict(os.environ, environment, clear=True):
+            yield service
+
+
+def test_aws_metadata_is_asked_only_if_that_is_allowed(aws):
+    os.environ["AWS_DEFAULT_REGION"] = "eu-west-1"
+    msk = {"security_protocol": "SASL_SSL", "sasl_mechanism": "AWS_MSK_IAM"}
+    login.options(ClientSettings(**msk, sasl_aws_metadata=True))
+    with pytest.raises(ValueError, match="sasl_aws_metadata = true"):
+        login.options(ClientSettings(**msk))
+    assert [path for path, *_ in aws.asked] == ["/role"]
+
+
+def test_an_msk_login_is_offered_to_the_broker(cluster, aws, monkeypatch):
     """Only Amazon's brokers take one. This one says so, which shows that it was asked."""
-    for name in ("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_DEFAULT_REGION"):
-        monkeypatch.delenv(name, raising=False)
-    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
-        monkeypatch.setenv(name, str(tmp_path / "none"))
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up-too")
+    os.environ["AWS_ACCESS_KEY_ID"] = "made-up"
+    os.environ["AWS_SECRET_ACCESS_KEY"] = "made-up-too"
     client = ClientSettings(**over_tls(cluster, sasl_mechanism="aws_msk_iam")["kafka.client"])
     with pytest.raises(ValueError, match="set AWS_DEFAULT_REGION"):
         login.options(client)
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
+    os.environ["AWS_DEFAULT_REGION"] = "eu-west-1"
     monkeypatch.setattr(connection, "CONNECT_SECONDS", 1)
     with pytest.raises(ConnectionError, match="refused the login"), connection.explained():
         connection.admin(KafkaSettings(brokers=cluster.secure_address, client=client))
     assert "mechanism AWS_MSK_IAM" in (cluster.folder / "broker.log").read_text()
+    assert not aws.asked
