@@ -85,7 +85,7 @@ def consumed(rows, config, labels, data):
         partition.replay(records[partition.position : batch[0].offset], batch[0].offset)
         answers |= partition.answer(batch, batch[-1].offset + 1).answers
         topic += partition.checkpoint(0) if data.draw(st.booleans()) else []
-    return [answers[i][1] for i in range(len(rows))]
+    return [json.loads(answers[i][1]) for i in range(len(rows))]
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -103,11 +103,9 @@ def test_every_source_gives_the_same_results(name, tmp_path_factory, rows, data)
     assert replayed("-", config, Pipe(map(b"".join, cut(lines, data)))) == from_file
     for row, answer in zip(from_file, consumed(rows, config, name == "labels", data), strict=True):
         for column in row.keys() & COLUMNS:
-            (found,) = getattr(answer, column)
-            assert row[column] == (None if pd.isna(found) else found), (row, column)
+            assert [row[column]] == answer[column], (row, column)
         if row.get("forecast") is not None:
             due = pd.Timestamp(row["forecast_time"]).timestamp() if row["forecast_time"] else None
-            assert row["forecast"] == answer.forecast.prediction[-1]
-            assert due == (
-                answer.forecast.time and pytest.approx(answer.forecast.time[-1], abs=1e-3)
-            )
+            ahead = answer["forecast"]
+            assert row["forecast"] == ahead["prediction"][-1]
+            assert due == (ahead["time"] and pytest.approx(ahead["time"][-1], abs=1e-3))

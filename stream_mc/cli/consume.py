@@ -54,9 +54,12 @@ brokers_option = setting(
 @setting("--period", "model.period", "LENGTH", "The length of a cycle: samples, or such as 1d.")
 @setting("--step", "time.step", "LENGTH", "The time between samples, such as 5min or 360Hz.")
 @setting("--horizon", "forecast.horizon", "LENGTH", "Samples ahead or, with --step, such as 1h.")
+@setting("--above", "forecast.above", "LIMIT", "Give the chance of rising over this.", type=float)
+@setting("--below", "forecast.below", "LIMIT", "Give the chance of falling under this.", type=float)
 @setting(
     "--alarms", "alarms.enabled", None, "Raise alarms, and send them to TOPIC.alarms.", is_flag=True
 )
+@setting("--max-keys", "kafka.max_keys", "N", "The most keys a partition.", type=int)
 @setting(
     "--on-change",
     "kafka.on_change",

@@ -73,6 +73,11 @@ class FieldSettings(Section, frozen=True):
             return (self.value,) * is_wildcard(self.value)
         return self.value
 
+    def takes(self, path: str) -> bool:
+        """Whether `value` names this field."""
+        given = [self.value] if isinstance(self.value, str) else self.value
+        return any(path == p or (is_wildcard(p) and path.startswith(p[:-1])) for p in given)
+
     @property
     def conditions(self) -> dict[str, Any]:
         return dotted(self.only or {})

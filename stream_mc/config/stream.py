@@ -135,6 +135,11 @@ class ForecastSettings(Section, frozen=True):
         )
         return None if above is None and below is None else (above, below)
 
+    def only(self, channel: str) -> Self:
+        """These settings with that channel's limits for all."""
+        above, below = self.limits(channel) or (None, None)
+        return msgspec.structs.replace(self, above=above, below=below)
+
     def at(self, step: float | None, skips_weekends: bool = False) -> Self:
         """These settings with the horizon in samples, which are `step` seconds apart."""
         steps = horizon_steps(self.horizon, step, skips_weekends)

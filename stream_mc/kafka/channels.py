@@ -6,9 +6,10 @@ the first message that has it.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
-from stream_mc.config.kafka import FieldSettings, is_wildcard
+from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.stream import AlarmSettings
 from stream_mc.kafka.messages import MAX_CHANNELS, Message
 from stream_mc.stream import Stream
@@ -22,7 +23,7 @@ class Channels:
     def __init__(self, fields: FieldSettings, alarms: AlarmSettings) -> None:
         fields = fields.with_defaults()
         self._paths, self._only, self._alarms = fields.channel_paths, str(fields.value), alarms
-        self._prefixes = tuple(path[:-1] for path in self._paths if is_wildcard(path))
+        self._takes = lru_cache(4096)(fields.takes)
 
     def arrange(
         self, hands: Sequence[Hand], messages: Sequence[Message], refusals: dict[int, str]
@@ -58,7 +59,7 @@ class Channels:
         refusals: dict[int, str],
     ) -> tuple[Names, list[int], int]:
         """The channels, the messages up to the next that brings a new one, and where that is."""
-        held = [c.name for c in stream.channels if self._is_wanted(c.name)] if stream else []
+        held = [c.name for c in stream.channels if c.name and self._takes(c.name)] if stream else []
         names, stop = dict.fromkeys(held), len(own)
         taken: list[int] = []
         for at, i in enumerate(own):
@@ -76,9 +77,6 @@ class Channels:
         if stream and taken:
             self._select(stream, tuple(names))
         return tuple(names), taken, stop
-
-    def _is_wanted(self, name: str) -> bool:
-        return bool(name) and (name in self._paths or name.startswith(self._prefixes))
 
     def _keep_one(self, stream: Stream) -> None:
         """A single value keeps its model when its field is renamed."""

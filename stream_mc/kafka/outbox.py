@@ -25,7 +25,6 @@ from stream_mc.kafka.topics import Topics
 
 _A_HEADER = 10
 """The most bytes that Kafka adds to one."""
-_encode = msgspec.json.Encoder().encode
 
 
 def signature(offset: int) -> str:
@@ -86,7 +85,7 @@ class Outbox:
         connection.close(self._producer)
 
     def add_outcome(self, number: int, records: Sequence[Any], outcome: Outcome) -> None:
-        output, room, samples = self._topics.output, self._topics.output.room, 0
+        output, room = self._topics.output, self._topics.output.room
         mail, counts, predictions = self.filling.mail, self.filling.counts, self.filling.predictions
         for record in records:
             if reason := outcome.refusals.get(record.offset):
@@ -95,9 +94,8 @@ class Outbox:
                 else:
                     self._add_dead_letter(number, record, reason)
                 continue
-            key, answer = outcome.answers[record.offset]
-            samples += answer.samples
-            if len(value := _encode(answer)) > room:
+            key, value = outcome.answers[record.offset]
+            if len(value) > room:
                 reason = f"it was learned, but its answer is too large for {output.name!r}"
                 self._add_dead_letter(number, record, reason)
             else:
@@ -105,7 +103,7 @@ class Outbox:
                 key = key or (record.key or b"")[:MAX_NAME]  # one stream has no key of its own
                 mail[output, place].append((key or None, value, ()))
                 predictions.append(value)
-        counts.update(messages=len(records), samples=samples)
+        counts.update(messages=len(records), samples=outcome.samples)
         for key, alarm in outcome.alarms:
             self._add_alarm(key, alarm)
 
@@ -154,7 +152,7 @@ class Outbox:
         topic = self._topics.alarms
         assert topic
         place = home(key, topic.partitions) if key else 0
-        self.filling.mail[topic, place].append((key or None, _encode(alarm), ()))
+        self.filling.mail[topic, place].append((key or None, msgspec.json.encode(alarm), ()))
         self.filling.alarms.append(alarm)
         self.filling.counts["alarms"] += alarm.event == "start"
 

@@ -12,7 +12,8 @@ from stream_mc._common.keyed import Keyed
 from stream_mc.config import Config
 from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.kafka.alarms import Alarms, Ledger
-from stream_mc.kafka.answers import Outcome, add_answers, batch_of
+from stream_mc.kafka.answers import Outcome
+from stream_mc.kafka.batches import batch_of
 from stream_mc.kafka.channels import Channels, Hand
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.messages import MAX_INPUTS, Message, Reader
@@ -131,7 +132,7 @@ class Partition:
     def answer(self, records: Sequence[Record], position: int) -> Outcome:
         outcome = Outcome()
         for done, messages in self._learn(records, outcome.refusals, time.monotonic()):
-            add_answers(outcome, done, messages, self.number)
+            outcome.add(done, messages, self.number)
             self._review(done)
         self.position, outcome.alarms = position, self.alarms.take_news()
         return outcome
@@ -172,9 +173,10 @@ class Partition:
     def _adopt(self, rules: Rules, ledger: Ledger) -> None:
         self.rules, config = rules, self._config
         self.alarms = Alarms(ledger, self.number, rules.fields, rules.silence, rules.max_keys)
+        fields = rules.fields.with_defaults()
         self._engine: Engine[bytes, KeyState] = Engine(
             self._new,
-            config.forecast,
+            config.forecast if fields.channel_paths else config.forecast.only(str(fields.value)),
             max_keys=rules.max_keys,
             alarms=rules.alarms.enabled,
             on_evict=self._evict,

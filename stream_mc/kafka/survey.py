@@ -28,6 +28,8 @@ class Survey:
         for name in ("key", "value", "values", "time", "inputs"):
             if (given := getattr(fields, name)) != getattr(usual, name):
                 self._unseen |= dict.fromkeys([given] if isinstance(given, str) else given, name)
+        if fields.with_defaults().channel_paths:
+            self._unseen |= dict.fromkeys(config.forecast.limited_channels, "a limit")
         for path in ("", MESSAGE_KEY):
             self._unseen.pop(path, None)
         self._takes_none = bool(fields.only)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from stream_mc.config import Config
 from stream_mc.config.horizon import TooFarError
+from stream_mc.config.stream import ForecasterSettings
 from stream_mc.kafka import connection
 from stream_mc.kafka.codecs.registry import RegistryDownError
 from stream_mc.kafka.logs import client_warnings, log
@@ -31,6 +32,7 @@ REMIND_SECONDS = 60
 def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | None = None) -> None:
     """`echo` gets output messages, one a line, once they are committed."""
     config.forecast.check_horizon(labels=Stream.from_config(config).is_categorical)
+    _check_limits(config)
     try:
         config = replace(config, forecast=config.forecast.at(config.time.step_seconds))
     except TooFarError as error:
@@ -46,6 +48,14 @@ def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | N
             "--on-change relearn (learn the retained input again, without output) or "
             "--on-change reset (start with empty models)"
         ) from error
+
+
+def _check_limits(config: Config) -> None:
+    if config.forecast.has_limits and not isinstance(config.model, ForecasterSettings):
+        raise ValueError("only the default forecaster gives the chance of passing a limit")
+    for name in config.forecast.limited_channels:
+        if not (fields := config.kafka.fields.with_defaults()).takes(name):
+            raise ValueError(f"{name!r} has a limit, but is not among the values {fields.value!r}")
 
 
 def _run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | None) -> None:

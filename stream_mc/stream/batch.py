@@ -1,7 +1,7 @@
 """What goes into the engine and what comes out, as columns."""
 
 from bisect import bisect_left
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stream_mc._common.arrays import Flags, Floats, Ints
 from stream_mc.stream.clock import LATE
 from stream_mc.stream.episodes import Change
-from stream_mc.stream.kinds import Interval, Values, kind_of
+from stream_mc.stream.kinds import Interval, Limits, Values, kind_of
 
 
 @dataclass(slots=True)
@@ -85,12 +85,21 @@ class Forecast:
     lower: Floats
     upper: Floats
     times: Floats
+    chance: Floats | None = None
+    """Of having passed one of the channel's limits by each step, if it has any."""
 
 
 class Results:
     """A batch with room for all that streams make of it. Rows that none takes stay blank."""
 
-    def __init__(self, batch: Batch, interval: Interval, horizon: int, alarms: bool) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        interval: Interval,
+        horizon: int,
+        alarms: bool,
+        limits_of: Callable[[str], Limits | None] = lambda channel: None,
+    ) -> None:
         self.batch, self.interval, self.horizon = batch, interval, horizon
         self.kind, shape, n = kind_of(batch.values), batch.values.shape, len(batch)
         self.ends: list[int] = [] if batch.ends is None else batch.ends.tolist()
@@ -99,6 +108,8 @@ class Results:
         self.table = self._blank(7 if self.row_horizon else 4, *shape)
         """The columns of `kinds.Numbers.replay`, each of shape (channels, rows)."""
         self.coming = self._blank(3, shape[0], len(self.ends), horizon)
+        self.limits = {c: own for c, name in enumerate(batch.channels) if (own := limits_of(name))}
+        self.chances = {c: np.full((len(self.ends), horizon), np.nan) for c in self.limits}
         self.seen = np.zeros((shape[0], len(self.ends)), np.int64)
         """The samples that each channel's model has learned, after each message."""
         self.gaps = np.zeros(shape, np.int64)
@@ -153,7 +164,7 @@ class Results:
     def forecasts(self, channel: int) -> Forecast:
         """The forecast after each message, of shape (messages, horizon)."""
         point, lower, upper = self.coming[:, channel]
-        return Forecast(point, lower, upper, self.due)
+        return Forecast(point, lower, upper, self.due, self.chances.get(channel))
 
     def _blank(self, *shape: int) -> Values:
         table: Values = np.full(shape, np.nan, self.kind.dtype)

@@ -37,14 +37,14 @@ class Channel:
     ) -> None:
         """Predict and learn these rows of the batch's channel `c`, in as few calls as will do.
 
-        One step ahead and without inputs, the forecast after a message is the prediction of the
-        next row. Otherwise each message ends a call.
+        One step ahead and without inputs or limits, the forecast after a message is the prediction
+        of the next row. Otherwise each message ends a call.
         """
         model, kind, ends = self.model, work.kind, work.ends
         values, gaps, table = work.batch.values[c], work.gaps[c], work.table[:, c]
         first, last = bisect_right(ends, rows.start), bisect_right(ends, rows.stop)
         cuts = {rows.start, rows.stop}
-        if inputs or work.horizon > 1:
+        if inputs or work.horizon > 1 or c in work.limits:
             cuts.update(ends[first:last])
         if has_breaks:
             own = gaps[rows.start : rows.stop]
@@ -84,6 +84,8 @@ class Channel:
             if first < last and ends[first] == stop:
                 for i, column in enumerate(kind.forecast(model, work.horizon, work.interval)):
                     work.coming[i, c, first] = column
+                if limits := work.limits.get(c):
+                    work.chances[c][first] = kind.chance(model, work.horizon, limits)
                 work.seen[c, first] = model.n_samples
                 first += 1
 

@@ -66,7 +66,8 @@ class Engine(Generic[Key, State]):
         on_evict: Callable[[Key, State], None] | None = None,
     ) -> None:
         self.states: Keyed[Key, State] = Keyed(None, max_keys, on_evict)
-        self._start, self._asked = start, (forecast.quantiles, forecast.steps, alarms)
+        self._start = start
+        self._asked = forecast.quantiles, forecast.steps, alarms, forecast.limits
 
     def process(self, batch: Batch, spread: Map = map) -> Iterator[Round[Key, State]]:
         """Predict and learn a batch. It is one round, unless it has over `max_keys` keys.

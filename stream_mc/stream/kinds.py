@@ -16,6 +16,9 @@ Values: TypeAlias = NDArray[Any]
 Interval: TypeAlias = tuple[float, float]
 """The quantile levels of its ends."""
 
+Limits: TypeAlias = tuple[float | None, float | None]
+"""`above` and `below`."""
+
 
 class Numbers:
     dtype: type = np.float64
@@ -53,6 +56,13 @@ class Numbers:
             return (math.nan,) * 3
         point, bounds = model.forecast_with_quantiles(horizon, interval, xs)
         return point, *bounds.T
+
+    def chance(self, model: Any, horizon: int, limits: Limits, xs: Any = None) -> Floats:
+        """For each step, that of having passed a limit by then. Blank before the first sample."""
+        if not model.n_samples:
+            return np.full(horizon, math.nan)
+        chances: Floats = model.crossing_probability(horizon, *limits, xs)
+        return chances
 
 
 class Labels(Numbers):

@@ -4,7 +4,6 @@ import json
 import math
 from types import SimpleNamespace
 
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -38,7 +37,7 @@ def as_records(messages, start=0):
 def answer(partition, messages):
     records = as_records(messages, partition.position)
     outcome = partition.answer(records, partition.position + len(records))
-    found = {i: json.loads(msgspec.json.encode(a)) for i, (_, a) in outcome.answers.items()}
+    found = {i: json.loads(a) for i, (_, a) in outcome.answers.items()}
     return [found.get(record.offset) or outcome.refusals[record.offset] for record in records]
 
 

@@ -51,7 +51,7 @@ def blank(flags, number=0, count=1, store=None):
 def answer(partition, records):
     """For each record, its output message or the reason that it has none."""
     outcome = partition.answer(records, records[-1].offset + 1 if records else partition.position)
-    encoded = {i: msgspec.json.encode(made) for i, (_, made) in outcome.answers.items()}
+    encoded = {i: made for i, (_, made) in outcome.answers.items()}
     return [outcome.refusals.get(r.offset) or json.loads(encoded[r.offset]) for r in records]
 
 
