@@ -43,9 +43,9 @@ def sample(value: Any, name: str = "y") -> float:
 
 
 def samples(values: Any, name: str = "y") -> Floats:
-    """Samples as the one kind of array that kernels are compiled for, with NaN for None."""
+    """Samples as the one kind of array that kernels are compiled for, with NaN for None and NA."""
     try:
-        array = np.asarray(values, np.float64, order="C")
+        array = np.asarray(_without_na(values), np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a sequence of numbers or None: {error}") from None
     if array.ndim != 1:
@@ -53,6 +53,15 @@ def samples(values: Any, name: str = "y") -> Floats:
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, array)
     return array if array.flags.carray else array.copy()
+
+
+def _without_na(values: Any) -> Any:
+    """numpy makes NaN of pandas' NA in a nullable column, but not among objects."""
+    pd = sys.modules.get("pandas")
+    if pd and not isinstance(values, np.ma.MaskedArray):
+        values = np.asarray(values)
+        return np.where(pd.isna(values), np.nan, values) if values.dtype == object else values
+    return values
 
 
 def quantile_levels(quantiles: Iterable[float]) -> Floats:

@@ -12,6 +12,7 @@ from stream_mc._common import validation
 from stream_mc._common.arrays import Floats
 from stream_mc.estimators.estimator import Estimator
 from stream_mc.estimators.inputs import Columns, Features, numeric_columns
+from stream_mc.estimators.timing import honouring_times
 
 __all__ = ["MAX_HORIZON", "MAX_SKIP", "Columns", "Features", "Replay", "StreamForecaster"]
 
@@ -65,6 +66,7 @@ class StreamForecaster(Estimator, Forecaster):
         self._forecast(xs, levels, point, bounds)
         return point, bounds
 
+    @honouring_times
     def replay(
         self,
         y: ArrayLike,

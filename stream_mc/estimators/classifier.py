@@ -18,6 +18,7 @@ from stream_mc.estimators.contexts import ContextTree
 from stream_mc.estimators.estimator import Estimator
 from stream_mc.estimators.inputs import named_columns
 from stream_mc.estimators.table import EVICTED_SHARE
+from stream_mc.estimators.timing import honouring_times
 from stream_mc.kernels.classifier import contexts
 from stream_mc.kernels.classifier import model as kernels
 from stream_mc.kernels.classifier.gates import GATES
@@ -110,6 +111,7 @@ class MarkovClassifier(Estimator, Classifier):
         zeros = np.zeros(len(self._alphabet))
         return self._alphabet.labels[kernels.likeliest(*self._arrays, self._codes(x), zeros)]
 
+    @honouring_times
     def replay(self, y: Iterable[Hashable], x: Columns = None) -> LabelReplay:
         """Predict, then learn, each label: bit for bit what the one-by-one loop gives."""
         labels = categories.listed(y, "y")

@@ -16,6 +16,7 @@ from stream_mc.estimators.base import MAX_SKIP, Columns, Features
 from stream_mc.estimators.episodes import Episode, Name
 from stream_mc.estimators.estimator import Estimator
 from stream_mc.estimators.machine import Machine
+from stream_mc.estimators.timing import honouring_times
 from stream_mc.storage import Snapshot
 
 
@@ -97,6 +98,7 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
             machine.admit(self._admitted(names, new))
         machine.learn(_row(values, machine.names), np.empty(1))
 
+    @honouring_times
     def replay(self, y: ArrayLike | Columns) -> Alarms:
         """Score, then learn, each sample: bit for bit what the one-by-one loop gives.
 

@@ -19,6 +19,7 @@ from stream_mc.estimators.base import MAX_HORIZON, Columns, Features, Replay, St
 from stream_mc.estimators.estimator import Estimator
 from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.estimators.inputs import named_columns
+from stream_mc.estimators.timing import time_index, timed
 from stream_mc.storage import Snapshot, expect, kinds
 
 
@@ -121,9 +122,11 @@ class MarkovRegressor(Estimator, Regressor):
         inputs = {name: np.asanyarray(column) for name, column in columns.items()}
         far = () if horizon is None else (np.empty(n), np.empty((n, len(levels))))
         run = Replay(np.empty(n), np.empty((n, len(levels))), np.empty(n), *far)
+        index = time_index(y, x)
         for model, rows in self._deal(keys):
             own = {name: column[rows] for name, column in inputs.items()}
-            made = model.replay(values[rows], own or None, quantiles=levels, horizon=horizon)
+            samples = values[rows] if index is None else timed(values[rows], index[rows])
+            made = model.replay(samples, own or None, quantiles=levels, horizon=horizon)
             for name, column in vars(made).items():
                 if column is not None:
                     getattr(run, name)[rows] = column
