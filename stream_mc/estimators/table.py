@@ -10,7 +10,7 @@ from stream_mc._common.arrays import Flags, Floats, Ints, Records
 from stream_mc.kernels import index
 from stream_mc.storage import Snapshot, expect
 
-FIRST_ROWS = 128
+FIRST_ROWS = 32
 EVICTED_SHARE = 0.25
 _CACHE_LINE = 64
 

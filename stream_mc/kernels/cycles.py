@@ -188,7 +188,7 @@ def _refine(memory: Floats, now: int, period: float, doubt: int) -> float:
             difference = _difference_at(memory, now, turns * trial, reach)
             if difference < least:
                 period, least = trial, difference
-    return period
+    return float(period)
 
 
 @step

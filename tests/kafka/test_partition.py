@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from stream_mc import MarkovForecaster
 from stream_mc.config import read_config
-from stream_mc.estimators.forecaster import MAX_NAMED_INPUTS
+from stream_mc.estimators.arrays import MAX_NAMED_INPUTS
 from stream_mc.kafka import partition as partitions
 from stream_mc.kafka import state
 from stream_mc.kafka.partition import Partition

@@ -189,7 +189,7 @@ def forecast(
 
 
 @kernel
-def ask(model: Model, x: Floats, first: int, trust_zero: bool, queries: Records) -> None:
+def ask(model: Model, first: int, trust_zero: bool, queries: Records) -> None:
     """Fill in an outlook's queries for the samples from `first` after the coming one."""
     state, ahead = model.state[0], scratch(AHEAD)
     recursion.set_out(model, ahead)
@@ -197,7 +197,7 @@ def ask(model: Model, x: Floats, first: int, trust_zero: bool, queries: Records)
     near = max(NEAR * pace.stride(state.pace) - missed, 0)
     for i in range(len(queries)):
         while t < min(first + i + 1, near):
-            recursion.take_step(model, ahead, x, t, 0)
+            recursion.take_step(model, ahead, model.memory[:0], t, 0)
             t += 1
         query = queries[i]
         query.origin, query.step = state.origin, missed + first + i + 1
@@ -235,7 +235,7 @@ def replay_ahead(
         if state.fresh != fresh:
             return t + 1
         if len(queries):
-            ask(model, x[:0], horizon - 1, True, queries[t : t + 1])
+            ask(model, horizon - 1, True, queries[t : t + 1])
         elif state.track.samples:
             forecast(model, x[:0], horizon - 1, levels, far[t : t + 1], far_bounds[t : t + 1])
     return len(y)

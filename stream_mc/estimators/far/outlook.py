@@ -14,11 +14,10 @@ from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats, Records
 from stream_mc.estimators import memory
-from stream_mc.estimators.backtest import Backtest
-from stream_mc.estimators.crossing import NO_PATHS
+from stream_mc.estimators.far.backtest import Backtest
+from stream_mc.estimators.far.crossing import NO_PATHS
 from stream_mc.kernels import cycles
 from stream_mc.kernels.compiler import pinned
-from stream_mc.kernels.forecaster.layout import Model
 from stream_mc.kernels.outlook import model as kernels
 from stream_mc.kernels.outlook import past
 from stream_mc.kernels.outlook.past import BLOCK_SIZES, FRAME, PADDING, Past
@@ -49,17 +48,20 @@ def working_size(capacity: int) -> int:
 class Outlook:
     """The past in a form that can be searched, its cycles, and the knots fitted so far."""
 
-    def __init__(self, model: Model, checkpoint: int, hint: int | None, knots: int) -> None:
+    def __init__(
+        self, line: Floats, trials: Records, checkpoint: int, hint: int | None, knots: int
+    ) -> None:
         """The first `knots` are fitted at once, which is cheaper than one after another."""
+        self._memory, self._trials = line, trials
         self.checkpoint, self.knots_wanted = checkpoint, knots
         self.cycles: tuple[float, ...] = ()
         self._knots = np.zeros(0, kernels.KNOT)
-        samples = self._samples(model)
+        samples = self._samples()
         real = samples[~np.isnan(samples)]
         changes = abs(np.diff(real))
         if not changes.any():
             return
-        found = _with_hint(*cycles.find(model.memory[0], checkpoint), hint)
+        found = _with_hint(*cycles.find(self._memory, checkpoint), hint)
         self.cycles = tuple(period for period in found if period)
         frame = np.zeros(1, FRAME)
         scale = math.ldexp(1, max(math.frexp(np.median(changes[changes > 0]))[1], -1000))
@@ -67,14 +69,14 @@ class Outlook:
         frame["zero"] = -min(float(real[-1]) / scale, 1e30) if real.min() >= 0 else np.nan
         frame["period"], frame["longer"] = found[0], found[1] or USUAL_MULTIPLE * found[0]
         frame["start"] = frame["stop"] = checkpoint - len(samples)
-        size = memory.capacity(model.memory[0])
+        size = memory.capacity(self._memory)
         lengths = size // BLOCK_SIZES + PADDING
         frame["blocks"] = lengths.cumsum() - lengths
         blocks = np.zeros(lengths.sum(), np.float32)
         self._past = Past(frame, np.zeros(size + 1), np.zeros(size // 8 + 2), blocks)
-        past.read_coarse(self._past, model.memory[0], checkpoint)
-        past.catch_up(self._past, model.memory[0], checkpoint)
-        self._fit(model)
+        past.read_coarse(self._past, self._memory, checkpoint)
+        past.catch_up(self._past, self._memory, checkpoint)
+        self._fit()
 
     @property
     def is_ready(self) -> bool:
@@ -82,7 +84,6 @@ class Outlook:
 
     def answer(
         self,
-        model: Model,
         queries: Records,
         levels: Floats,
         point: Floats,
@@ -93,18 +94,18 @@ class Outlook:
         knots = min(max((int(queries["step"].max()) - 1).bit_length(), 1), kernels.KNOTS)
         if knots > len(self._knots):
             self.knots_wanted = knots
-            self._fit(model)
+            self._fit()
         _pinned_forecast()(
-            self._past, model.memory[0], self._knots, queries, levels, point, bounds, paths
+            self._past, self._memory, self._knots, queries, levels, point, bounds, paths
         )
 
-    def _samples(self, model: Model) -> Floats:
-        ring = memory.ring(model.memory[0], 0)
+    def _samples(self) -> Floats:
+        ring = memory.ring(self._memory, 0)
         first = max(self.checkpoint - len(ring) * 3 // 4, 0)
         return ring.take(np.arange(first, self.checkpoint), mode="wrap")
 
-    def _fit(self, model: Model) -> None:
-        backtest = Backtest(self._past, self._samples(model), model.trials)
+    def _fit(self) -> None:
+        backtest = Backtest(self._past, self._samples(), self._trials)
         self._knots = backtest.knots(self.knots_wanted)
 
 

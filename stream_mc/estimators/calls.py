@@ -1,0 +1,26 @@
+"""The kernels of `MarkovForecaster`, pinned to the types that they are called with."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from stream_mc.estimators.arrays import Arrays
+from stream_mc.kernels.compiler import pinned
+from stream_mc.kernels.forecaster import model as kernels
+from stream_mc.kernels.outlook.model import QUERY
+
+
+@cache
+def compiled(name: str) -> Callable[..., Any]:
+    line, matrix, queries = np.zeros(1), np.zeros((1, 1)), np.zeros(1, QUERY)
+    examples: dict[str, tuple[Any, ...]] = {
+        "learn": (0.0, matrix, True),
+        "replay": (line, matrix, line, line, matrix, line),
+        "forecast": (matrix, 0, line, line, matrix),
+        "ask": (0, True, queries),
+        "replay_ahead": (line, matrix, line, line, matrix, line, line, matrix, queries, 1),
+    }
+    kernel: Callable[..., Any] = getattr(kernels, name)
+    return pinned(kernel, Arrays(None, 2**20).model, *examples[name])

@@ -1,0 +1,1 @@
+"""The far forecasts of `MarkovForecaster`, which come from its memory."""
