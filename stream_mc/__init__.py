@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from stream_mc.estimators.detector import MarkovAnomalyDetector
     from stream_mc.estimators.forecaster import MarkovForecaster
     from stream_mc.estimators.regressor import MarkovRegressor
+    from stream_mc.frames.filling import fill
+    from stream_mc.frames.forecasting import forecast
     from stream_mc.stream.loading import load
 
 __all__ = [
@@ -19,6 +21,8 @@ __all__ = [
     "MarkovForecaster",
     "MarkovRegressor",
     "example_ecg",
+    "fill",
+    "forecast",
     "load",
 ]
 
@@ -30,6 +34,8 @@ _MODULES = {
     "MarkovForecaster": "estimators.forecaster",
     "MarkovRegressor": "estimators.regressor",
     "example_ecg": "data",
+    "fill": "frames.filling",
+    "forecast": "frames.forecasting",
     "load": "stream.loading",
 }
 

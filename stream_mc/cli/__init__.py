@@ -11,6 +11,8 @@ import click
 # Listed here so that `--help` imports none of them.
 _COMMANDS = {
     "demo": "Replay the bundled ECG through each model and compare them.",
+    "forecast": "Print the rows that come after a recording's end.",
+    "fill": "Fill the gaps of a recording from both sides.",
     "replay": "Predict a recording, or live standard input.",
     "publish": "Send a recording to Kafka.",
     "consume": "Run a Kafka prediction worker.",

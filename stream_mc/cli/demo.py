@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from stream_mc.cli.options import check_picture
+
 if TYPE_CHECKING:
     from rich.table import Table
 
     from stream_mc.report.comparison import Comparison
-
-_ENDINGS = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 
 
 @click.command()
@@ -26,8 +26,7 @@ _ENDINGS = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 )
 def command(plot: Path | None) -> None:
     """Replay the bundled ECG through each model and compare them."""
-    if plot and plot.suffix.lower() not in _ENDINGS:
-        raise ValueError(f"{plot}: the name of a plot must end in one of {', '.join(_ENDINGS)}")
+    check_picture(plot)
 
     from rich.console import Console
 

@@ -13,6 +13,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FILE_OR_STANDARD = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 
 
 def setting(
@@ -31,6 +32,25 @@ def configure(path: Path | None, flags: Mapping[str, Any]) -> "Config":
     given = {name.replace("__", "."): value for name, value in flags.items() if value != ()}
     return read_config(path, given)
 
+
+config_option = click.option(
+    "--config", "config_path", type=FILE, help="Settings in TOML. Flags override them."
+)
+resample_option = click.option(
+    "--resample", metavar="LENGTH", help="First average the samples over this step, such as 5min."
+)
+format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["csv", "jsonl", "parquet"]),
+    help="The output's format, whatever its ending.",
+)
+period_option = setting(
+    "--period", "model.period", "LENGTH", "The length of a cycle: samples, or such as 1d."
+)
+step_option = setting(
+    "--step", "time.step", "LENGTH", "The time between samples, such as 5min or 360Hz."
+)
 
 _RECORDING = [
     setting(
@@ -85,6 +105,11 @@ _RECORDING = [
         "--sheet", "recording.sheet", "NAME", "A workbook's sheet, or a JSON document's array."
     ),
 ]
+
+
+def check_picture(path: Path | None) -> None:
+    if path and path.suffix.lower() not in _PICTURES:
+        raise ValueError(f"{path}: the name of a plot must end in one of {', '.join(_PICTURES)}")
 
 
 def recording_options(command: Command) -> Command:

@@ -13,7 +13,18 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from stream_mc.cli.options import FILE, FILE_OR_STANDARD, configure, recording_options, setting
+from stream_mc.cli.options import (
+    FILE,
+    FILE_OR_STANDARD,
+    config_option,
+    configure,
+    format_option,
+    period_option,
+    recording_options,
+    resample_option,
+    setting,
+    step_option,
+)
 
 if TYPE_CHECKING:
     from stream_mc.recordings.writers import Rows
@@ -24,22 +35,18 @@ _STANDARD = Path("-")
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=FILE_OR_STANDARD)
-@click.option("--config", "config_path", type=FILE, help="Settings in TOML. Flags override them.")
+@config_option
 @recording_options
 @setting("--labels", "model.kind", None, "Predict labels, not numbers.", flag_value="classifier")
-@setting("--period", "model.period", "LENGTH", "The length of a cycle: samples, or such as 1d.")
-@setting("--step", "time.step", "LENGTH", "The time between samples, such as 5min or 360Hz.")
+@period_option
+@step_option
+@resample_option
 @setting("--horizon", "forecast.horizon", "LENGTH", "Also forecast ahead: samples, or such as 1d.")
 @setting("--alarms", "alarms.enabled", None, "Score anomalies and raise alarms.", is_flag=True)
 @click.option(
     "--output", type=FILE_OR_STANDARD, help="Write predictions: .csv, .jsonl, .parquet or -."
 )
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["csv", "jsonl", "parquet"]),
-    help="The output's format, whatever its ending.",
-)
+@format_option
 @click.option(
     "--episodes",
     type=FILE,
@@ -54,6 +61,7 @@ _STANDARD = Path("-")
 def command(
     files: tuple[Path, ...],
     config_path: Path | None,
+    resample: str | None,
     output: Path | None,
     form: str | None,
     episodes: Path | None,
@@ -100,12 +108,13 @@ def command(
         config,
         load=load,
         speed=speed,
+        resample=resample,
         viewers=list(viewers.values()),
         keeps_episodes=bool(episodes),
     )
     inputs = [config_path, *(file for recording in replay.recordings for file in recording.files)]
-    _check_targets([output, report, episodes], [*inputs, load])
-    _check_targets([save], [*inputs, output, report, episodes])
+    check_targets([output, report, episodes], [*inputs, load])
+    check_targets([save], [*inputs, output, report, episodes])
     if episodes:
         check_target(episodes, replay)
     summary.announce(replay)
@@ -156,7 +165,7 @@ def _run(replay: Replay, output: Path | None, form: str, watch: Any) -> list[Exc
                 write(rows)
 
         kept = (OSError, ValueError) if replay.is_live else ()
-        with _noting(faults, *kept), watch or nullcontext(), _progress(replay, is_quiet) as show:
+        with _noting(faults, *kept), watch or nullcontext(), progress(replay, is_quiet) as show:
             replay.run(emit)
         if not replay.learned and not replay.is_stopping:
             raise faults.pop() if faults else summary.nothing_learned(replay)
@@ -178,7 +187,7 @@ def _noting(faults: list[Exception], *kinds: type[Exception]) -> Iterator[None]:
         faults.append(fault)
 
 
-def _check_targets(targets: list[Path | None], others: list[Path | None]) -> None:
+def check_targets(targets: list[Path | None], others: list[Path | None]) -> None:
     """Refuse, before any work, a file that cannot be written or that has another use."""
     used = [_identity(path) for path in others if path]
     for path in targets:
@@ -226,7 +235,7 @@ def _stopping_on_signals(replay: Replay) -> Iterator[list[int]]:
 
 
 @contextmanager
-def _progress(replay: Replay, is_hidden: bool) -> Iterator[Callable[[], None]]:
+def progress(replay: Replay, is_hidden: bool) -> Iterator[Callable[[], None]]:
     """A function that moves a progress bar on, where there is a terminal to show one."""
     if is_hidden or not sys.stderr.isatty():
         yield lambda: None

@@ -10,6 +10,7 @@ import click
 from stream_mc._common.durations import spoken
 from stream_mc._common.printing import aligned, also, indented_json, printable
 from stream_mc._common.validation import MIB
+from stream_mc.recordings import Recording
 from stream_mc.replay.episodes import fields
 from stream_mc.replay.feed import Feed
 from stream_mc.replay.log import MAX_EPISODES
@@ -30,27 +31,31 @@ _COUNTS = {
 def announce(replay: Replay) -> None:
     """Say what is read, and how."""
     for recording in replay.recordings:
-        channels = []
-        for channel in recording.channels:
-            rate = f"{channel.rate:g} Hz" if channel.rate else None
-            about = ", ".join(filter(None, [channel.unit, rate]))
-            name = f"column {channel.name}" if channel.name.isdecimal() else repr(channel.name)
-            channels.append(f"{name} ({about})" if about else name)
-        parts = [f"Reading {', '.join(channels)} of {recording.name}"]
-        if recording.has_times:
-            parts.append(f"times from {recording.time_note}")
-        if recording.input_names:
-            parts.append(f"inputs {', '.join(map(repr, recording.input_names))}")
-        _say("; ".join(parts) + ".")
+        say(reading(recording))
     for note in replay.streams.notes:
-        _say(note)
+        say(note)
+
+
+def reading(recording: Recording) -> str:
+    channels = []
+    for channel in recording.channels:
+        rate = f"{channel.rate:g} Hz" if channel.rate else None
+        about = ", ".join(filter(None, [channel.unit, rate]))
+        name = f"column {channel.name}" if channel.name.isdecimal() else repr(channel.name)
+        channels.append(f"{name} ({about})" if about else name)
+    parts = [f"Reading {', '.join(channels)} of {recording.name}"]
+    if recording.has_times:
+        parts.append(f"times from {recording.time_note}")
+    if recording.input_names:
+        parts.append(f"inputs {', '.join(map(repr, recording.input_names))}")
+    return "; ".join(parts) + "."
 
 
 def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: bool) -> None:
-    for note in _notes(replay):
-        _say(note)
+    for note in notes(replay):
+        say(note)
     if interrupted:
-        _say("Stopped early. All that was predicted has been kept.")
+        say("Stopped early. All that was predicted has been kept.")
     channels = [_figures(feed, run, feed.horizon) for feed, run in replay.runs]
     speed = replay.samples / replay.seconds if replay.seconds else math.nan
     if as_json:
@@ -79,22 +84,26 @@ def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: boo
 
 def nothing_learned(replay: Replay) -> ValueError:
     """The fault of a run without one usable sample, after whatever may explain it."""
-    for note in _notes(replay):
-        _say(note)
+    for note in notes(replay):
+        say(note)
     names = ", ".join(recording.name for recording in replay.recordings)
     cause = f"all {replay.samples:,} samples were missing or late" if replay.samples else "no rows"
     return ValueError(f"nothing was learned from {names}: {cause}")
 
 
-def _notes(replay: Replay) -> Iterator[str]:
+def reading_faults(recording: Recording) -> Iterator[str]:
+    if recording.skipped:
+        yield f"Rows without a sample, skipped in {recording.name}: {recording.skipped:,}."
+    for name, (count, example) in recording.unreadable.items():
+        yield (
+            f"Cells of {name!r} in {recording.name} that are not numbers and count as missing: "
+            f"{count:,}, such as {example!r}."
+        )
+
+
+def notes(replay: Replay) -> Iterator[str]:
     for recording in replay.recordings:
-        if recording.skipped:
-            yield f"Rows without a sample, skipped in {recording.name}: {recording.skipped:,}."
-        for name, (count, example) in recording.unreadable.items():
-            yield (
-                f"Cells of {name!r} in {recording.name} that are not numbers and count as missing: "
-                f"{count:,}, such as {example!r}."
-            )
+        yield from reading_faults(recording)
     clocks = [(run, run.stream.clock) for _, run in replay.runs]
     if corrected := sum(_gained(run, "corrections") for run, _ in clocks if run.c == 0):
         yield f"Times started over, were set back or leapt ahead, and were followed: {corrected:,}."
@@ -226,5 +235,5 @@ def _time(seconds: float | None, dated: bool) -> str | float | None:
     return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat() if is_date else seconds
 
 
-def _say(message: str) -> None:
+def say(message: str) -> None:
     click.echo(printable(message, 2000), err=True)

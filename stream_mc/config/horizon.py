@@ -19,7 +19,7 @@ _ROUND_STEPS = [
 ]
 
 
-def parsed(horizon: object) -> int | str:
+def parsed(horizon: object, name: str = "a horizon") -> int | str:
     """A whole number of samples, or a duration with its unit.
 
     >>> parsed("48"), parsed("2 days")
@@ -28,13 +28,15 @@ def parsed(horizon: object) -> int | str:
     text = str(horizon).strip()
     if text.isdecimal() and int(text) > 0:
         return int(text)
+    if re.fullmatch(r"\d+ ?M", text):
+        raise ValueError(f"{text} could be months or minutes; write mo or min")
     try:
         if re.search(r"[^\W\d]$(?<!hz)", text.lower()) and seconds(text):
             return text
     except ValueError:
         pass
     raise ValueError(
-        f"a horizon is a whole number of samples or a duration such as '1d', not {horizon!r}"
+        f"{name} is a whole number of samples or a duration such as '1d', not {horizon!r}"
     )
 
 

@@ -73,7 +73,7 @@ def open_output(
                 file.flush()
 
         if form == "csv":
-            file.write(f"{','.join(empty)}\n".encode())
+            file.write(f"{','.join(map(_csv_cell, empty))}\n".encode())
         yield write_lines
 
 
@@ -124,7 +124,7 @@ def _json_lines(table: Any) -> Any:
         text = _text(column, json.dumps)
         if pa.types.is_timestamp(column.type):
             text = pc.binary_join_element_wise('"', pc.replace_substring(text, " ", "T"), '"', "")
-        parts += [f'{"," if parts else "{"}"{name}":', text.fill_null("null")]
+        parts += [f"{',' if parts else '{'}{json.dumps(name)}:", text.fill_null("null")]
     return pc.binary_join_element_wise(*parts, "}\n", "")
 
 

@@ -11,9 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
+from stream_mc._common.durations import seconds
 from stream_mc.config import Config
+from stream_mc.config.stream import TimeSettings
 from stream_mc.recordings.recording import Block, Recording, open_recording
+from stream_mc.recordings.resampling import Resampled
 from stream_mc.recordings.source import BLOCK_SAMPLES
 from stream_mc.recordings.writers import Rows
 from stream_mc.replay.feed import FORECAST_COLUMNS, Feed, Viewer, feeds_of
@@ -41,18 +45,24 @@ class Replay:
         viewers: Sequence[Viewer] = (),
         backtest: Backtest | None = None,
         keeps_episodes: bool = False,
+        resample: str | None = None,
     ) -> None:
         """Open everything, so that what can be refused is refused before any work.
 
         The first channels each get a copy of `backtest`, as their `Run.backtest`.
         """
+        opener: Callable[..., Recording] = open_recording
+        if resample is not None:
+            step, own_step = seconds(resample), config.time.step_seconds
+            opener = partial(Resampled, step=step, own_step=own_step)
+            config = replace(config, time=TimeSettings(step))
         self.config, self._speed = config, speed
         self.streams = Streams(config, load, backtest, keeps_episodes)
         config.forecast.check_horizon(labels=self.streams.labels)
         if len({path.absolute() for path in paths}) < len(paths):
             raise ValueError("a file is named twice")
         options: dict[str, Any] = {"labels": self.streams.labels, "needs": self.streams.needs}
-        self.recordings = [open_recording(path, config.recording, **options) for path in paths]
+        self.recordings = [opener(path, config.recording, **options) for path in paths]
         self.is_live = any(recording.is_live for recording in self.recordings)
         if self.is_live and len(paths) > 1:
             raise ValueError("live input must be the only input")
@@ -118,7 +128,7 @@ class Replay:
         started = time.monotonic()
         horizon = max(feed.horizon for feed in self.feeds)
         most = BLOCK_SAMPLES if horizon == 1 else math.ceil(FORECAST_STEPS / horizon)
-        unread = {recording: recording.blocks() for recording in self.recordings}
+        unread = {recording: self._blocks(recording) for recording in self.recordings}
         with (
             ThreadPoolExecutor(os.cpu_count()) as pool,
             ThreadPoolExecutor(os.cpu_count()) as inner,
@@ -162,6 +172,9 @@ class Replay:
         """Save every stream, with those that were loaded and not used."""
         used = [run.stream for _, run in self.runs if run.c == 0]
         save_streams(self.streams.unused() + used, path)
+
+    def _blocks(self, recording: Recording) -> Iterator[list[Block]]:
+        return recording.blocks()
 
     def _next(self, blocks: Iterator[list[Block]]) -> list[Block]:
         try:

@@ -67,7 +67,7 @@ def plot(rows: Records, track: Track, alarm: Alarm | None, width: int, height: i
     def across(rows: Records) -> Floats:
         return np.asarray((rows["index"] - first) / (span - 1))
 
-    signal = _Canvas(width, height - lower_height)
+    signal = Canvas(width, height - lower_height)
     if track.is_categorical:
         _draw_labels(signal, across(shown), shown, track.labels)
     else:
@@ -80,16 +80,16 @@ def plot(rows: Records, track: Track, alarm: Alarm | None, width: int, height: i
     spots = np.linspace(first, first + span - 1, max(columns // 24, 1) + 1)
     ticked = shown[np.searchsorted(shown["index"], spots[spots <= shown["index"][-1]])]
     duration = abs(shown["time"][-1] - shown["time"][0]) * span / len(shown)
-    names = [_moment(row["index"], row["time"], track.dated, duration) for row in ticked]
+    names = [moment(row["index"], row["time"], track.dated, duration) for row in ticked]
     ticks = across(ticked).tolist(), names
     above = signal.lines([], []) if lower_height else signal.lines(*ticks)
     if alarm:
-        when = _moment(alarm.sample, alarm.time, track.dated, duration)
+        when = moment(alarm.sample, alarm.time, track.dated, duration)
         _entitle(above, Text(f" alarm at {when}: {alarm.evidence} ", _ALARMING))
     if not lower_height:
         return above
 
-    errors = _Canvas(width, lower_height)
+    errors = Canvas(width, lower_height)
     every = slice(None, None, max(span // (2 * columns), 1))
     model, baseline = (_running(rows[n], span // 2)[in_view][every] for n in ("error", "baseline"))
     errors.fit(model, baseline, np.zeros(1))
@@ -105,7 +105,7 @@ def episode(record: Episode, track: Track) -> Text:
 
     def when(sample: int, time: float | None) -> str:
         time = sample / (track.rate or math.nan) if time is None else time
-        return _moment(sample, time, track.dated, 10 if (track.rate or 0) > 1 else 60)
+        return moment(sample, time, track.dated, 10 if (track.rate or 0) > 1 else 60)
 
     end = "now" if record.end is None else when(record.end, record.end_time)
     span = f"{when(record.start, record.start_time)} to {end}, peak {record.peak_score:.2f}"
@@ -118,7 +118,7 @@ def _entitle(lines: list[Text], title: Text) -> None:
     lines[0] = Text.assemble(lines[0][:MARGIN], title, lines[0][MARGIN + title.cell_len :])
 
 
-def _draw_labels(canvas: "_Canvas", x: Floats, rows: Records, names: list[str]) -> None:
+def _draw_labels(canvas: "Canvas", x: Floats, rows: Records, names: list[str]) -> None:
     """A line for each of the commonest labels in view. A wrong prediction shows as a dot."""
     labels, counts = np.unique(rows["value"][~np.isnan(rows["value"])], return_counts=True)
     room = max(canvas.height - 3, 2)
@@ -141,10 +141,10 @@ def _running(errors: Floats, window: int) -> Floats:
     return means[: len(errors)]
 
 
-def _moment(sample: int, time: float, dated: bool, duration: float) -> str:
+def moment(sample: int, time: float, dated: bool, duration: float) -> str:
     """A time, as finely as a view of `duration` seconds needs it, or else the sample's number.
 
-    >>> _moment(7, 3725.26, False, 3), _moment(7, 1e9, True, 1e6), _moment(7, math.nan, True, 3)
+    >>> moment(7, 3725.26, False, 3), moment(7, 1e9, True, 1e6), moment(7, math.nan, True, 3)
     ('1:02:05.3', '2001-09-09 01:46', '#7')
     """
     if not 0 <= time < 2e11:
@@ -158,7 +158,7 @@ def _moment(sample: int, time: float, dated: bool, duration: float) -> str:
     return f"{date:%Y-%m-%d %H:%M}" if duration > 6 * 3600 else f"{date:%H:%M:%S}{tail}"
 
 
-class _Canvas:
+class Canvas:
     """One plot on plotext's only figure, so one at a time.
 
     plotext is handed nothing outside the unit square: a NaN makes it abort the process.

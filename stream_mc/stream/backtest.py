@@ -6,8 +6,8 @@ The latest are kept, so the cost grows with the logarithm of its length and the 
 
 from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,6 +45,13 @@ class HorizonErrors:
     coverage: float
     """The share of the outcomes that lay within the interval."""
     forecasts: int
+
+    def within(self, horizon: int) -> Self:
+        """Without the steps past a shorter horizon. `coverage` is still that of all."""
+        at = self.steps <= horizon
+        return replace(
+            self, steps=self.steps[at], error=self.error[at], rule_error=self.rule_error[at]
+        )
 
 
 @dataclass
@@ -141,6 +148,13 @@ class Backtest:
         coverage = ((lower <= outcomes) & (outcomes <= upper)).sum() / counts.sum()
         steps = self._steps[counts > 0]
         return HorizonErrors(steps, own, RULES[best], others[best], float(coverage), len(trials))
+
+    def recent(self, n: int) -> tuple[Floats, Floats]:
+        """Up to `n` places that end with the latest row, which is 0, and their samples or NaN."""
+        if not len(self.places):
+            return np.empty(0), np.empty(0)
+        places = np.arange(max(self.place - n + 1, self.places[0]), self.place + 1)
+        return places - float(self.place), self._at(places)
 
     def _score(self) -> None:
         for trial in self._trials:

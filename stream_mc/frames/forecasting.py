@@ -1,0 +1,224 @@
+"""`stream_mc.forecast`."""
+
+from collections.abc import Hashable, Mapping
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stream_mc._common.arrays import Floats, Ints
+from stream_mc._common.durations import seconds
+from stream_mc.config import Config, read_config
+from stream_mc.config.horizon import horizon_steps
+from stream_mc.frames.cores import run_all
+from stream_mc.frames.table import Names, Table, is_numeric, listed, naming_keywords
+from stream_mc.frames.timing import written
+from stream_mc.stream import Batch, Results, Stream
+from stream_mc.stream.ahead import Ahead, Future, check_limits, look_ahead
+from stream_mc.stream.backtest import Backtest
+from stream_mc.stream.kinds import kind_of
+
+Limit = float | Mapping[Any, float] | None
+
+
+@naming_keywords()
+def forecast(
+    data: Any,
+    horizon: int | str | timedelta | None = None,
+    *,
+    time: Hashable = None,
+    key: Names = None,
+    columns: Names = None,
+    inputs: Names = None,
+    known_ahead: Names = None,
+    above: Limit = None,
+    below: Limit = None,
+    coverage: float = 0.9,
+    period: int | str | timedelta | None = None,
+    step: float | str | timedelta | None = None,
+    resample: str | timedelta | None = None,
+    backtest: bool = False,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """The rows after the end of a pandas Series or DataFrame: time, forecast, lower and upper.
+
+    A frame's result also has `channel`, the name of the column, and a long one has its keys.
+
+    Parameters
+    ----------
+    horizon
+        A number of samples, or a duration such as "1d". By default it suits the step.
+    time, key, columns
+        The column of times, those that tell series apart, and those to forecast. By default the
+        times are the index or the only column of dates, and every numeric column is forecast.
+        `time=False` takes the rows as they come.
+    inputs, known_ahead
+        Columns that help: lagged one sample, or known in advance. Rows at the end that have no
+        value give the coming values of the latter.
+    above, below
+        Limits, or a mapping of column to limit. They add `chance`, of having passed one by then.
+    coverage
+        The share of samples that should fall between `lower` and `upper`.
+    period, step
+        The length of a cycle and the time between samples, which are otherwise found.
+    resample
+        Average over this step first.
+    backtest
+        Add `error`, which such forecasts had on this data, and the best simple `rule` with its
+        `rule_error`.
+    workers, progress
+        How many processes to use, and whether to show a bar. By default a long run has both.
+
+    Examples
+    --------
+    >>> hours = pd.date_range("2025-01-01", periods=400, freq="h", tz="Europe/Oslo")
+    >>> coming = forecast(pd.Series([1, 2, 5, 3] * 100, hours), "3h")
+    >>> coming[["time", "forecast"]].round({"forecast": 2})
+                           time  forecast
+    0 2025-01-17 16:00:00+01:00       1.0
+    1 2025-01-17 17:00:00+01:00       2.0
+    2 2025-01-17 18:00:00+01:00       5.0
+    """
+    lagged, ahead = listed(inputs), listed(known_ahead)
+    table = Table(data, time, key, columns, [*lagged, *ahead])
+    if set(ahead).intersection(table.columns):
+        raise ValueError("a column that is predicted cannot be known ahead")
+    if text := [
+        name
+        for name in table.inputs
+        if table.frame[name].dtype.kind != "b" and not is_numeric(table.frame[name])
+    ]:
+        raise ValueError(f"the input {text[0]!r} must hold numbers")
+    if resample is not None:
+        table.resample(step := seconds(written(resample)))
+    labels = not all(is_numeric(table.frame[name]) for name in table.columns)
+    flags = {
+        "model.kind": "classifier" if labels else None,
+        "model.period": written(period),
+        "time.step": written(step),
+        "forecast.horizon": written(horizon),
+        "forecast.coverage": written(coverage),
+        "forecast.above": _limit(above),
+        "forecast.below": _limit(below),
+    }
+    config = read_config(flags=flags)
+    config.forecast.check_horizon(labels=labels)
+    check_limits(config.forecast, Stream.from_config(config).model, list(map(str, table.columns)))
+    asked = None if horizon is None else config.forecast.horizon
+    groups = table.groups()
+    table.check_senders(groups)
+    grid = table.grid(groups, config.time.step_seconds)
+    if grid[0] or not table.timing:
+        horizon_steps(asked, *grid)
+    if not (grid[0] or table.timing) and getattr(config.model, "cycle", None):
+        raise ValueError(f"a period of {period} needs the time between samples; pass --step")
+
+    values = {name: table.values(name) for name in table.columns}
+    if labels:
+        values = {name: column.astype(object) for name, column in values.items()}
+    given = {name: table.values(name).astype(np.float64) for name in table.inputs}
+    present = np.any([kind_of(column).is_present(column) for column in values.values()], axis=0)
+    jobs, series = [], []
+    for rows in groups:
+        last = len(rows) - int(present[rows][::-1].argmax()) * bool(ahead)
+        past, future = _split(table, given, lagged, rows[:last], rows[last:])
+        for name, column in values.items():
+            batch = Batch(column[rows[:last]][None], *past)
+            known = [str(own) for own in ahead]
+            jobs.append(
+                partial(
+                    _forecast, batch, future, str(name), known, config, asked, grid[0], backtest
+                )
+            )
+            series.append((rows[:last], name))
+    made = run_all(jobs, workers, progress)
+    kept = [(*about, own) for about, own in zip(series, made, strict=True) if own]
+    if not kept:
+        raise ValueError("data has no sample to forecast from")
+    return _framed(table, kept, backtest)
+
+
+def _limit(limit: Limit) -> Any:
+    if isinstance(limit, Mapping):
+        return {str(name): written(own) for name, own in limit.items()}
+    return written(limit)
+
+
+def _split(
+    table: Table, inputs: dict[Hashable, Floats], lagged: list[Hashable], past: Ints, coming: Ints
+) -> tuple[tuple[Floats | None, Floats | None, dict[str, Floats]], Future]:
+    """One key's times, offsets and inputs up to its last sample, and the inputs after that."""
+    times, offsets = (table.timing.seconds, table.timing.offsets) if table.timing else (None, None)
+    known = {
+        str(name): np.r_[np.nan, column[past[:-1]]] if name in lagged else column[past]
+        for name, column in inputs.items()
+    }
+    future = Future(
+        {str(name): column[coming] for name, column in inputs.items() if name not in lagged},
+        None if times is None else times[coming],
+        {str(name): float(inputs[name][past[-1]]) for name in lagged},
+    )
+    return (
+        None if times is None else times[past],
+        None if offsets is None else offsets[past],
+        known,
+    ), future
+
+
+def _forecast(
+    batch: Batch,
+    future: Future,
+    name: str,
+    known_ahead: list[str],
+    config: Config,
+    horizon: int | str | None,
+    usual_step: float | None,
+    backtest: bool,
+) -> Ahead | None:
+    stream = Stream.from_config(config)
+    stream.known_ahead = known_ahead
+    if backtest and not stream.is_categorical:
+        stream.channels[0].backtest = Backtest(horizon or len(future) or None)
+    stream.advance(Results(batch, config.forecast.quantiles, 1, False), 0, len(batch))
+    return look_ahead(stream, [name], horizon, config.forecast, future, usual_step)[0]
+
+
+def _framed(table: Table, made: list[tuple[Ints, Hashable, Ahead]], backtest: bool) -> Any:
+    parts = [own.columns | (_errors(own) if backtest else {}) for *_, own in made]
+    frame = pd.DataFrame({name: np.concatenate([own[name] for own in parts]) for name in parts[0]})
+    lengths = [len(own["time"]) for own in parts]
+    if table.timing:
+        frame["time"] = table.timing.labels(frame["time"].to_numpy())
+    else:
+        pairs = zip(made, lengths, strict=True)
+        frame["time"] = np.concatenate([_counted_on(table, rows, n) for (rows, *_), n in pairs])
+    if not table.is_series:
+        frame["channel"] = pd.Series([name for _, name, _ in made]).repeat(lengths).array
+    for name in table.keys:
+        if name in frame and name != "channel":
+            raise ValueError(f"the key {name!r} has the name of a column of the result; rename it")
+        keys = table.frame[name].iloc[[rows[0] for rows, *_ in made]].repeat(lengths).array
+        frame["key" if name in frame else name] = keys
+    return frame
+
+
+def _counted_on(table: Table, rows: Ints, n: int) -> Ints:
+    """Without times: the index's next numbers if it rises evenly, or else the next positions."""
+    index = table.frame.index[rows]
+    steps = np.unique(np.diff(index)) if index.dtype.kind in "iu" and not table.keys else []
+    last, step = (index[-1], steps[0]) if len(steps) == 1 and steps[0] > 0 else (len(rows) - 1, 1)
+    return np.asarray(last + step * np.arange(1, n + 1), np.int64)
+
+
+def _errors(ahead: Ahead) -> dict[str, Any]:
+    steps, errors = np.arange(1, len(ahead.forecast.point) + 1), ahead.errors
+    own, rule = (
+        np.interp(steps, errors.steps, getattr(errors, name), right=np.nan)
+        if errors
+        else steps * np.nan
+        for name in ("error", "rule_error")
+    )
+    return {"error": own, "rule": np.full(len(steps), errors and errors.rule), "rule_error": rule}

@@ -1,0 +1,62 @@
+"""A forecast's figures as people read them."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from stream_mc._common.printing import printable
+from stream_mc.config.stream import ForecastSettings
+from stream_mc.recordings.stamps import spelled
+from stream_mc.replay.forecasting import Outcome
+from stream_mc.stream import Forecast
+
+
+def amount(number: float, unit: str | None = None) -> str:
+    """
+    >>> amount(1234.5), amount(0.012345, "mV")
+    ('1,234', '0.0123 mV')
+    """
+    text = f"{number:,.0f}" if 100 <= abs(number) < 1e12 else f"{number:.3g}"
+    return f"{text} {printable(unit, 12)}" if unit else text
+
+
+def decimals(forecast: Forecast) -> int:
+    """Enough to show three digits of the interval's width."""
+    width = float(np.median(forecast.upper - forecast.lower))
+    return min(max(2 - math.floor(math.log10(width)), 0), 9) if 0 < width < math.inf else 3
+
+
+def trust(outcome: Outcome, settings: ForecastSettings) -> str:
+    errors, unit = outcome.ahead.errors, outcome.column.unit
+    if not errors:
+        return "The recording is too short to tell how far to trust this forecast."
+    reach, steps = int(errors.steps[-1]), len(outcome.ahead.forecast.point)
+    scope = "" if reach == steps else f", checked only {reach:,} steps ahead,"
+    return (
+        f"{errors.forecasts} such forecasts on this recording{scope} were off by "
+        f"{amount(errors.error.mean(), unit)} on average. The best simple rule, {errors.rule}, was "
+        f"off by {amount(errors.rule_error.mean(), unit)}. The {100 * settings.coverage:g}% "
+        f"interval held {errors.coverage:.0%} of the samples."
+    )
+
+
+def chance(outcome: Outcome, settings: ForecastSettings) -> Iterator[str]:
+    """Sentences, if the channel has a limit."""
+    made, limits = outcome.ahead.forecast, settings.limits(outcome.column.name)
+    if made.chance is None or not limits:
+        return
+    sides = zip(["rising above", "falling below"], limits, strict=True)
+    passing = " or ".join(f"{side} {limit:,.10g}" for side, limit in sides if limit is not None)
+    last = made.chance[-1]
+    share = "under 1%" if last < 0.01 else "over 99%" if last > 0.99 else f"{last:.0%}"
+    yield f"The chance of {passing} is {share} by {when(outcome, -1)}."
+    if last > 0.5:
+        yield f"It reaches 50% at {when(outcome, int((made.chance >= 0.5).argmax()))}."
+
+
+def when(outcome: Outcome, row: int) -> str:
+    times = outcome.ahead.forecast.times
+    if outcome.dated:
+        return str(spelled(times, np.full(len(times), outcome.offset, float))[row] or "the end")
+    return f"{times[row]:,.10g} s" if outcome.step else f"row {times[row]:,.0f}"
