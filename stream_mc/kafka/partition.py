@@ -5,7 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any, Protocol
 
 from stream_mc._common.keyed import Keyed
@@ -14,10 +14,11 @@ from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.kafka.alarms import Alarms, Ledger
 from stream_mc.kafka.answers import Outcome
 from stream_mc.kafka.batches import batch_of
-from stream_mc.kafka.channels import Channels, Hand
+from stream_mc.kafka.channels import Channels, Hand, Names
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.messages import MAX_INPUTS, Message, Reader
 from stream_mc.kafka.placement import settle_key
+from stream_mc.kafka.shares import in_shares
 from stream_mc.kafka.state import VERSION as STATE_VERSION
 from stream_mc.kafka.state import Entry, Manifest, Rules, SnapshotStore, Write, identity
 from stream_mc.stream import Engine, Stream
@@ -28,6 +29,8 @@ from stream_mc.stream.stream import MAX_PERIOD
 
 BACKLOG, BACKLOG_A_KEY = 100_000, 500
 """A key is saved once a takeover would replay more messages for it than the larger of these."""
+BYTES_A_MESSAGE = 2048
+"""A large model waits longer: a message for each so many of its bytes, in place of 500."""
 CHECKPOINT_BYTES = 2**21
 """No further snapshot joins a transaction that has this much of them."""
 REVIEWED_SAMPLES = 100
@@ -140,14 +143,13 @@ class Partition:
     def checkpoint(self, age: float) -> list[Write]:
         """The records that save some of what has been unsaved for `age` seconds, if anything."""
         now = time.monotonic()
-        backlog = max(BACKLOG, BACKLOG_A_KEY * len(self.models))
         writes: list[Write] = []
         size = 0
         while self._unsaved and size < CHECKPOINT_BYTES:
             key, (since, came) = next(iter(self._unsaved.items()))
-            if now - came < age and self.position - since < backlog:
-                break
             state = self.models[key]
+            if now - came < age and self.position - since < self._backlog(state):
+                break
             chunks, state.checksum = self.store.put_stream(key, state.stream)
             state.detector_is_old = False
             del self._unsaved[key]
@@ -158,6 +160,10 @@ class Partition:
             return []
         self._listed, self._listed_at = self.position, now
         return writes + self.store.put_manifest(self._manifest())
+
+    def _backlog(self, state: KeyState) -> int:
+        own = max(BACKLOG_A_KEY, state.stream.nbytes // BYTES_A_MESSAGE)
+        return max(BACKLOG, own * len(self.models))
 
     def _manifest(self) -> Manifest:
         since = {key: offset for key, (offset, _) in self._unsaved.items()}
@@ -220,12 +226,17 @@ class Partition:
         self, hands: Sequence[Hand], messages: list[Message], refusals: dict[int, str]
     ) -> Iterator[tuple[Round[bytes, KeyState], list[Message]]]:
         for names, lot in self._channels.arrange(hands, messages, refusals):
-            chosen: list[Message] = []
-            dealt = []
-            for key, state, own in lot:
-                dealt.append((key, state, list(range(len(chosen), len(chosen) + len(own)))))
-                chosen += [messages[i] for i in own]
-            yield self._engine.run(batch_of(chosen, self._kind, names), dealt), chosen
+            yield from in_shares(partial(self._run_share, messages, names), lot, messages)
+
+    def _run_share(
+        self, messages: list[Message], names: Names, hands: list[Hand]
+    ) -> tuple[Round[bytes, KeyState], list[Message]]:
+        chosen: list[Message] = []
+        dealt = []
+        for key, state, own in hands:
+            dealt.append((key, state, list(range(len(chosen), len(chosen) + len(own)))))
+            chosen += [messages[i] for i in own]
+        return self._engine.run(batch_of(chosen, self._kind, names), dealt), chosen
 
     def _batches(
         self, records: Sequence[Record], refusals: dict[int, str]

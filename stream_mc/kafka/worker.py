@@ -1,6 +1,7 @@
 """A prediction worker: one session after another, until it is told to stop."""
 
 import gc
+import sys
 import threading
 import time
 import uuid
@@ -27,6 +28,7 @@ from stream_mc.stream import Stream
 HAND_OVER_SECONDS = 15
 RETRY_SECONDS = 1
 REMIND_SECONDS = 60
+SWITCH_SECONDS = 2e-4
 
 
 def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | None = None) -> None:
@@ -74,7 +76,7 @@ def _run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | 
                         )
                         log.info("loading kernels, which are compiled the first time")
                         load_kernels(config)
-                        started.enter_context(_seldom_collecting())
+                        started.enter_context(_tuned_interpreter())
                         has_started = True
                     log.info("connected", worker=name, input=settings.topic, output=settings.output)
                     while not stop.is_set():
@@ -105,9 +107,13 @@ def _wait_out(outage: RegistryDownError, stop: threading.Event) -> None:
 
 
 @contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """A batch is many short-lived objects, which by default the collector would scan repeatedly."""
-    thresholds = gc.get_threshold()
+def _tuned_interpreter() -> Iterator[None]:
+    """By default the collector would scan a batch's many short-lived objects repeatedly.
+
+    A thread that comes back from a kernel or a socket would wait 5 ms for the lock.
+    """
+    thresholds, interval = gc.get_threshold(), sys.getswitchinterval()
+    sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()
     gc.set_threshold(50_000)
     try:
@@ -115,6 +121,7 @@ def _seldom_collecting() -> Iterator[None]:
     finally:
         gc.set_threshold(*thresholds)
         gc.unfreeze()
+        sys.setswitchinterval(interval)
 
 
 def load_kernels(config: Config) -> None:
