@@ -5,7 +5,7 @@ no sample becomes a Python object. Each number has the fewest digits that give t
 """
 
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import TypeAlias
 
 import msgspec
@@ -31,10 +31,9 @@ def lists(column: Values, ends: Ints) -> Texts:
     if column.dtype == object:  # a label may hold a comma
         items = column.tolist()
         return [text(items[start:stop]) for start, stop in pairwise([0, *ends.tolist()])]
-    whole = _numbers(column)
-    commas = np.flatnonzero(np.frombuffer(whole, np.uint8) == ord(","))
-    cuts = [0, *commas[ends[:-1] - 1].tolist(), len(whole) - 1]
-    return [b"[%b]" % whole[start + 1 : stop] for start, stop in pairwise(cuts)]
+    signs = np.frombuffer(whole := bytearray(_numbers(column)), np.uint8)
+    signs[np.flatnonzero(signs == ord(","))[ends[:-1] - 1]] = ord("|")
+    return bytes(whole).replace(b"|", b"]|[").split(b"|")
 
 
 def rows(table: Values) -> Texts:
@@ -56,8 +55,10 @@ def objects(fields: Mapping[str, Texts]) -> Texts:
     >>> objects({"a": [b"1", b"2"], "b": [b"[]", b"null"]})
     [b'{"a":1,"b":[]}', b'{"a":2,"b":null}']
     """
-    template = b"{%b}" % b",".join(b'"%b":%%b' % name.encode() for name in fields)
-    return list(map(template.__mod__, zip(*fields.values(), strict=True)))
+    parts: list[Iterable[bytes]] = []
+    for name, texts in fields.items():
+        parts += repeat(b'%b"%b":' % (b"," if parts else b"{", name.encode())), texts
+    return list(map(b"".join, zip(*parts, repeat(b"}"))))
 
 
 def _numbers(column: Values) -> bytes:

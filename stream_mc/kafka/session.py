@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
 from kafka import TopicPartition, errors
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
@@ -25,7 +26,9 @@ from stream_mc.kafka.state import Rules
 from stream_mc.kafka.survey import Survey
 
 TRANSACTION_BYTES = 2**21
-"""A transaction ends once its input, and the forecasts for it, come to this."""
+"""The usual size of a backlog's transactions, in input and the forecasts for it."""
+FETCH_BYTES = 2**21
+"""From each partition. The more messages a key has in a batch, the less each costs."""
 BYTES_A_STEP = 20
 LONGEST_BATCH_SECONDS = 1800
 """Long gaps can make a batch take minutes. One that took longer would be tried for ever."""
@@ -63,7 +66,8 @@ class Session:
                 settings,
                 group_id=settings.group_id,
                 partition_assignment_strategy=[StickyPartitionAssignor],
-                max_poll_records=min(20_000, 50_000 // self._config.forecast.steps),
+                max_partition_fetch_bytes=FETCH_BYTES,
+                max_poll_records=min(40_000, 50_000 // self._config.forecast.steps),
                 max_poll_interval_ms=LONGEST_BATCH_SECONDS * 1000,
                 session_timeout_ms=max(timeout_ms, SHORTEST_SESSION_MS),
                 heartbeat_interval_ms=min(timeout_ms // 6, 1000),
@@ -136,16 +140,20 @@ class Session:
     def _answer(self, partition: Partition, records: Sequence[Record], end: int | None) -> None:
         """`end` may lie past the last record, behind the markers of transactions."""
         forecast = self._config.forecast.steps * BYTES_A_STEP
-        start = 0
-        for stop, record in enumerate(records, 1):
-            self._weight += len(record.value or b"") + forecast
-            if self._weight >= TRANSACTION_BYTES:
-                self._add(partition, records[start:stop], record.offset + 1)
+        weights = np.cumsum([0, *(len(record.value or b"") + forecast for record in records)])
+        # Equal parts, since a small remainder would cost a call for each key all the same.
+        parts, start = min(round(weights[-1] / TRANSACTION_BYTES), len(records)), 0
+        for part in range(1, parts):
+            if (stop := int(weights.searchsorted(weights[-1] * part / parts))) > start:
+                self._add(partition, records[start:stop], records[stop - 1].offset + 1)
                 self._commit()
                 start = stop
         end = max(end or 0, records[-1].offset + 1 if records else 0)
         if end > partition.position:
             self._add(partition, records[start:], end)
+            self._weight += weights[-1] - weights[start]
+        if self._weight >= TRANSACTION_BYTES / 2:
+            self._commit()
 
     def _add(self, partition: Partition, records: Sequence[Record], position: int) -> None:
         self._survey.look_at(records)

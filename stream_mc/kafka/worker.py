@@ -113,6 +113,7 @@ def _tuned_interpreter() -> Iterator[None]:
     A thread that comes back from a kernel or a socket would wait 5 ms for the lock.
     """
     thresholds, interval = gc.get_threshold(), sys.getswitchinterval()
+    bytes(30 * 2**20)  # having freed such a block, glibc keeps a batch's memory for the next
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()
     gc.set_threshold(50_000)

@@ -1,6 +1,6 @@
 """What goes into the engine and what comes out, as columns."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -112,6 +112,8 @@ class Results:
         self.chances = {c: np.full((len(self.ends), horizon), np.nan) for c in self.limits}
         self.seen = np.zeros((shape[0], len(self.ends)), np.int64)
         """The samples that each channel's model has learned, after each message."""
+        self.until = np.zeros_like(self.seen)
+        """The row where the model stopped that took each message. See `finish`."""
         self.gaps = np.zeros(shape, np.int64)
         """The missing samples that a channel passed before a row, or LATE."""
         self.places = np.full(n, LATE)
@@ -135,6 +137,24 @@ class Results:
         )
         if len(shape) != 2 or not self.times.shape == self.offsets.shape == (n,):
             raise ValueError(f"a batch of {n:,} rows must have a time for each, or none")
+
+    def ending_in(self, rows: range) -> slice:
+        """The messages whose last row is one of these."""
+        return slice(bisect_right(self.ends, rows.start), bisect_right(self.ends, rows.stop))
+
+    def finish(self) -> None:
+        """Fill in the messages that a model ran past, and left with the `seen` of where it stopped.
+
+        The forecast after such a message is the prediction of the next row.
+        """
+        ends = np.array(self.ends, np.int64)
+        channels, messages = np.nonzero(self.until > ends)
+        if len(messages):
+            after, until = ends[messages], self.until[channels, messages]
+            self.coming[:, channels, messages, 0] = self.table[:3, channels, after]
+            learned = (self.kind.is_present(self.batch.values) & (self.gaps != LATE)).cumsum(1)
+            since = learned[channels, until - 1] - learned[channels, after - 1]
+            self.seen[channels, messages] -= since
 
     def predictions(self, channel: int, rows: slice = slice(None)) -> Predictions:
         point, *others = self.table[:4, channel, rows]

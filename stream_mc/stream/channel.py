@@ -1,6 +1,5 @@
 """One signal's model, taking rows that a clock has placed."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -37,15 +36,13 @@ class Channel:
     ) -> None:
         """Predict and learn these rows of the batch's channel `c`, in as few calls as will do.
 
-        One step ahead and without inputs or limits, the forecast after a message is the prediction
-        of the next row. Otherwise each message ends a call.
+        With inputs, limits or a horizon above 1, each message ends a call.
         """
         model, kind, ends = self.model, work.kind, work.ends
         values, gaps, table = work.batch.values[c], work.gaps[c], work.table[:, c]
-        first, last = bisect_right(ends, rows.start), bisect_right(ends, rows.stop)
         cuts = {rows.start, rows.stop}
         if inputs or work.horizon > 1 or c in work.limits:
-            cuts.update(ends[first:last])
+            cuts.update(ends[work.ending_in(rows)])
         if has_breaks:
             own = gaps[rows.start : rows.stop]
             breaks = (own > 0) | np.diff(own == LATE, prepend=False)
@@ -73,21 +70,15 @@ class Channel:
                 xs = coming_inputs(given, known_ahead, steps, horizon) if inputs else None
                 backtest.forecast(origin, model, work.interval, xs)
 
-            within = bisect_left(ends, stop, first, last)
-            if first < within:
-                following = np.array(ends[first:within])
-                work.coming[:, c, first:within, 0] = table[:3, following]
-                learned = (kind.is_present(values[start:stop]) & (gap != LATE)).cumsum()
-                since = learned[-1] - learned[following - start - 1]
-                work.seen[c, first:within] = model.n_samples - since
-            first = within
-            if first < last and ends[first] == stop:
+            taken = work.ending_in(range(start, stop))
+            if taken.start == taken.stop:
+                continue
+            work.seen[c, taken], work.until[c, taken] = model.n_samples, stop
+            if ends[last := taken.stop - 1] == stop:
                 for i, column in enumerate(kind.forecast(model, work.horizon, work.interval)):
-                    work.coming[i, c, first] = column
+                    work.coming[i, c, last] = column
                 if limits := work.limits.get(c):
-                    work.chances[c][first] = kind.chance(model, work.horizon, limits)
-                work.seen[c, first] = model.n_samples
-                first += 1
+                    work.chances[c][last] = kind.chance(model, work.horizon, limits)
 
     def remember(self, values: Floats) -> None:
         self.recent = np.concatenate([self.recent, values[-SETTLED:]])[-SETTLED:]

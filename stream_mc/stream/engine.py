@@ -12,6 +12,7 @@ from stream_mc._common.keyed import Keyed
 from stream_mc.config.stream import ForecastSettings
 from stream_mc.stream.batch import Batch, Results
 from stream_mc.stream.stream import Map, Stream
+from stream_mc.stream.together import Stretch, learn_together, suits
 
 
 class KeyState(Protocol):
@@ -83,6 +84,7 @@ class Engine(Generic[Key, State]):
         state, results = self.states.admit(key, self._start), Results(batch, *self._asked)
         if state:
             state.stream.advance(results, 0, len(batch), spread)
+        results.finish()
         yield Round(results, [Group(key, state, [], slice(None))], np.arange(len(batch)))
 
     def run(
@@ -92,11 +94,15 @@ class Engine(Generic[Key, State]):
         hands = list(hands)
         grouped, rows = batch.take(np.array([i for *_, own in hands for i in own], np.int64))
         results, groups, start = Results(grouped, *self._asked), [], 0
+        waiting: list[Stretch] | None = [] if suits(results) else None
         counts = accumulate(len(own) for *_, own in hands)
         for (key, state, own), count in zip(hands, counts, strict=True):
             stop = results.ends[count - 1] if results.ends else count
             if state:
-                state.stream.advance(results, start, stop, spread)
+                state.stream.advance(results, start, stop, spread, waiting)
             groups.append(Group(key, state, own, slice(start, stop)))
             start = stop
+        if waiting:
+            learn_together(results, waiting)
+        results.finish()
         return Round(results, groups, rows)

@@ -24,6 +24,7 @@ from stream_mc.stream.channel import Channel
 from stream_mc.stream.clock import LATE, SETTLED, Clock, Event
 from stream_mc.stream.episodes import Change, Marks, Moment
 from stream_mc.stream.kinds import LABELS, Interval, Values, kind_for
+from stream_mc.stream.together import Stretch
 
 if TYPE_CHECKING:
     from stream_mc import MarkovAnomalyDetector
@@ -115,15 +116,29 @@ class Stream(Saveable):
         point, lower, upper = (np.resize(column, horizon) for column in columns)
         return Forecast(point, lower, upper, self.clock.upcoming(horizon))
 
-    def advance(self, work: Results, start: int, stop: int, spread: Map = map) -> None:
-        """Predict and learn these rows of `work.batch`, and fill in their results."""
+    def advance(
+        self,
+        work: Results,
+        start: int,
+        stop: int,
+        spread: Map = map,
+        waiting: list[Stretch] | None = None,
+    ) -> None:
+        """Predict and learn these rows of `work.batch`, and fill in their results.
+
+        The last of them may be put on `waiting`, for the caller to give to `learn_together`.
+        """
         if len(work.gaps) != len(self.channels):
             raise ValueError(f"the stream has {len(self.channels)} channels, not {len(work.gaps)}")
         event: int = Event.NOTHING
         while start < stop:
             reached, event, breaks = self.clock.place(work, start, stop, event)
-            if start < reached:
-                self._learn(work, range(start, reached), breaks > 0, spread)
+            rows = range(start, reached)
+            if waiting is not None and not (event or breaks):
+                waiting.append((self.channels, rows))
+                self._note(work, rows)
+            elif rows:
+                self._learn(work, rows, breaks > 0, spread)
             if event:
                 self._handle(event, work, reached)
             start = reached
@@ -221,6 +236,15 @@ class Stream(Saveable):
         jobs = range(len(self.channels) + (self.detector is not None))
         is_large = len(jobs) > 1 and len(rows) >= ROWS_WORTH_A_THREAD
         list((spread if is_large else map)(learn, jobs))
+
+    def _note(self, work: Results, rows: range) -> None:
+        """All that `_learn` does beside the models, for rows without a break."""
+        at = slice(rows.start, rows.stop)
+        if self.detector is not None:
+            self._watch(work, at, has_breaks=False)
+        if self.clock.state["cycle"]:
+            for channel, values in zip(self.channels, work.batch.values, strict=True):
+                channel.remember(values[at])
 
     def _watch(self, work: Results, at: slice, has_breaks: bool) -> None:
         """Show the detector each row that some channel took.

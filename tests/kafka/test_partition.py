@@ -10,19 +10,20 @@ import msgspec
 import numpy as np
 import pytest
 import zstandard
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_mc import MarkovForecaster
 from stream_mc.config import read_config
 from stream_mc.estimators.arrays import MAX_NAMED_INPUTS
 from stream_mc.kafka import partition as partitions
-from stream_mc.kafka import state
+from stream_mc.kafka import shares, state
 from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.placement import home
 from stream_mc.kafka.scores import score
 from stream_mc.kafka.state import MismatchError, Rules, SnapshotStore
 from stream_mc.storage.migrations import CHAINS
+from stream_mc.stream import engine, together
 from stream_mc.stream.tally import Tally
 
 Record = namedtuple("Record", "offset key value timestamp", defaults=[0])
@@ -91,6 +92,27 @@ def feeds(draw, keys="ab"):
 def test_answers_do_not_depend_on_where_batches_end(flags, records):
     singly = blank(flags)
     assert answer(blank(flags), records) == [answer(singly, [record])[0] for record in records]
+
+
+@pytest.mark.parametrize("flags", MODELS.values(), ids=MODELS)
+@settings(max_examples=20)
+@given(feeds(keys="abcd"))
+def test_neither_threads_nor_one_call_for_many_keys_change_an_answer(flags, records):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine, "suits", lambda results: False)
+        key_by_key = answer(blank(flags), records)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shares, "ROWS_A_SHARE", 20)
+        patch.setattr(shares, "ROWS_WORTH_A_THREAD", 0)
+        assert answer(blank(flags), records) == key_by_key
+
+
+@pytest.mark.parametrize("horizon", [1, 3])
+def test_many_keys_are_one_call_at_any_horizon(monkeypatch, horizon):
+    monkeypatch.setattr(together, "replay_many", calls := Mock(wraps=together.replay_many))
+    answer(blank({"forecast.horizon": horizon}), records_of((key, [1, 2]) for key in "abcabc"))
+    ((models, *_),) = (call.args for call in calls.call_args_list)
+    assert len(set(map(id, models))) == 3
 
 
 @pytest.mark.parametrize("flags", MODELS.values(), ids=MODELS)
@@ -264,6 +286,9 @@ def test_only_changed_keys_are_saved_and_only_when_due(monkeypatch):
     assert partition.checkpoint(age=60) == []
     monkeypatch.setattr(partitions, "BACKLOG", 2)
     monkeypatch.setattr(partitions, "BACKLOG_A_KEY", 0)
+    monkeypatch.setattr(partitions, "BYTES_A_MESSAGE", 100)
+    assert partition.checkpoint(age=60) == []  # it is large beside the input that it lacks
+    monkeypatch.setattr(partitions, "BYTES_A_MESSAGE", 2**30)
     assert [key for key, _ in partition.checkpoint(age=60)] == [b"model/b/0", b"manifest/0"]
 
 
