@@ -84,7 +84,7 @@ class Ahead:
                 cycle = max(plain.cycles, default=NEAR)
                 response = Response(model.memory, told, plain.checkpoint, cycle)
                 part = response.advance(now, coming)
-                outlook = Outlook(response.rest, model.trials[:0], plain.checkpoint, self._hint, 1)
+                outlook = Outlook(response.rest, model.trials, plain.checkpoint, self._hint, 1)
                 self._informed = response, outlook
         limits = queries[0]["floor"], queries[0]["ceiling"]
         recursion = np.zeros(len(point))
@@ -93,8 +93,7 @@ class Ahead:
         if outlook.is_ready and response.is_sound:
             queries = queries.copy()
             queries["last"] = memory.ring(response.rest, 0).take(origin - 1, mode="wrap")
-            queries["anchor"], queries["resolution"] = 0, 0
-            queries["floor"], queries["ceiling"] = -np.inf, np.inf
+            queries["resolution"], queries["floor"], queries["ceiling"] = 0, -np.inf, np.inf
             outlook.answer(queries, levels, point, bounds, paths)
             trust = _trust(model, told, queries["step"] * bool(outlook.cycles))
             part += trust * (recursion - point - part)
