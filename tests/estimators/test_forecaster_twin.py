@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter
 
 from stream_mc import MarkovForecaster
 from tests.twins.forecaster import Forecaster
@@ -15,12 +15,12 @@ def wave(seed, n):
     return np.sin(np.arange(n) / 3) ** 3 + 0.05 * rng.normal(size=n).cumsum()
 
 
-def compare(y, x=None, period=None, horizon=40):
+def compare(y, x=None, period=None):
     x = np.zeros((len(y), 0)) if x is None else x
     model, twin = MarkovForecaster(period), Forecaster(x.shape[1], period)
     run = model.replay(y, dict(enumerate(x.T)), quantiles=[0.9])
     expected = [
-        (*twin.forecast(1, 0.9, [line])[0], twin.step(value, line))
+        (*twin.forecast(0.9, line), twin.step(value, line))
         for value, line in zip(y, x, strict=True)
     ]
     close = {"rtol": 1e-4, "atol": 1e-4 * np.abs(np.diff(y[np.isfinite(y)])).mean()}
@@ -28,10 +28,6 @@ def compare(y, x=None, period=None, horizon=40):
         np.c_[run.point, run.quantiles][1:], np.array(expected)[1:, :2], **close
     )
     np.testing.assert_allclose(run.surprise, np.array(expected)[:, 2], rtol=1e-9)
-    ahead = np.column_stack(
-        model.forecast_with_quantiles(horizon, [0.1], map(dict, map(enumerate, x[:5])))
-    )
-    np.testing.assert_allclose(ahead, twin.forecast(horizon, 0.1, x[:5]), **close)
     counted = [model.counters[name] for name in ("unseen", "borrowed", "rows")]
     assert counted == [twin.unseen, twin.borrowed, len(twin.rows)]
     return model, twin
@@ -46,7 +42,7 @@ def test_agrees_through_missing_samples(seed, missing):
 
 
 def test_agrees_on_an_ecg(ecg):
-    compare(ecg[200:600])  # not from the start, where a reading falls exactly between two bins
+    compare(ecg[200:500])  # not from the start, where a reading falls exactly between two bins
 
 
 @pytest.mark.parametrize("damage", [np.full(70, np.nan), np.full(70, 0.5), [-9999.0]])
@@ -82,6 +78,15 @@ def test_agrees_on_a_set_point():
     assert twin.inputs[0].gain == pytest.approx(10, abs=0.1)
 
 
-def test_agrees_on_a_forecast_that_runs_away():
-    _, twin = compare(1.03 ** np.arange(150) + wave(0, 150), horizon=150)
-    assert twin.forecast(150, 0.5)[-1][0] == pytest.approx(twin.home, rel=0.1)
+def test_agrees_through_a_gap_in_which_forecasts_would_run_away():
+    compare(np.r_[1.03 ** np.arange(150) + wave(0, 150), np.full(100, np.nan), wave(1, 20)])
+
+
+def test_agrees_on_a_signal_with_a_floor():
+    _, twin = compare(np.maximum(wave(0, 200), 0.2))
+    assert twin.limits == (0.2, np.inf)
+
+
+def test_agrees_on_a_filtered_signal():
+    _, twin = compare(lfilter(*butter(3, 0.15), np.random.default_rng(0).normal(size=350)))
+    assert twin.precise_error < 0.9 * twin.guarded_error

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tests.twins.errors import Errors, bend
+from tests.twins.limits import limits
 
 SPANS = [(1, 3), (1, 7), (3, 7), (1, 17), (7, 15), (9, 13), (15, 31), (17, 21), (21, 27), (31, 63)]
 VECTORS = [
@@ -97,23 +98,23 @@ class Track:
 
 
 class LeastSquares:
-    def __init__(self, n, variance, least_news=0.1):
-        self.least_news, self.owed = least_news, 0
+    def __init__(self, n, variance, least_information=0.1):
+        self.least_information, self.information = least_information, 0
         self.weights, self.covariance = np.zeros(n), variance * np.eye(n)
 
-    def learn(self, features, error, made, turn=None):
-        usual = min(made.error_size + 0.001, 0.4)
+    def learn(self, features, error, made, turn=None, usual=None):
+        usual = min((made.error_size if usual is None else usual) + 0.001, 0.4)
         noise = (abs(error) + 1.4 * usual) * usual / min(made.unit, 5) * max(abs(error) / 4, 1)
         direction = self.covariance @ features
-        doubt = direction @ features
-        self.weights = self.weights + direction * error / (noise + doubt)
-        self.owed += doubt / noise
-        if self.owed >= self.least_news and doubt:
-            noise, self.owed = doubt / self.owed, 0  # as if this sample had told all that is owed
-            self.covariance = self.covariance - np.outer(direction, direction) / (noise + doubt)
+        variance = direction @ features
+        self.weights = self.weights + direction * error / (noise + variance)
+        self.information += variance / noise
+        if self.information >= self.least_information and variance:
+            noise, self.information = variance / self.information, 0  # as if this sample told all
+            self.covariance = self.covariance - np.outer(direction, direction) / (noise + variance)
         if turn is not None and self.covariance[turn % 32, turn % 32] < 0.04:
             self.covariance[turn % 32, turn % 32] += 32 * 4e-8
-        return direction / (doubt + 1e-4)
+        return direction / (variance + 1e-4)
 
 
 @dataclass
@@ -147,9 +148,10 @@ class Forecaster:
         self.linear, self.rows, self.errors = LeastSquares(32, 0.04), {}, Errors()
         self.agreement, self.power, self.merit, self.caution = 0, 0, [0] * 4, 1
         self.rounding, self.times = 0, []  # of the real samples
-        self.now = self.lessons = self.trials = self.next_trial = 0
-        self.unseen = self.borrowed = self.growth = self.home = self.gap_spread = 0
-        self.ranges = {"values": (0, 0), "means": (0, 0)}
+        self.now = self.updates = self.trials = self.next_trial = 0
+        self.unseen = self.borrowed = self.gap_spread = 0
+        self.precise, self.precise_error, self.guarded_error = LeastSquares(32, 100), 1, 1
+        self.samples, self.limits = [], limits([])
 
     def row_at(self, table, position, usual):
         """The row's key, the row, and whether it was made up from neighbours."""
@@ -173,7 +175,7 @@ class Forecaster:
         for its_track, value in zip(tracks, values, strict=True):
             its_track.receive(value)
         last, made = track.past[0], SimpleNamespace(change=0.0, spread=0.0)
-        if not track.is_still:
+        if not (track.is_still or track.is_lost):
             self.guess_and_correct(track, tracks, made)
         followed = [
             (model.errors[0] / model.errors[1], i, model.gain * its_track.switch)
@@ -183,12 +185,10 @@ class Forecaster:
         change, made.is_switch = made.change, bool(followed)
         if followed:
             change = min(followed)[2]
-        elif track.is_lost:
-            after, before = tracks[-1].past[:2] if self.period else (self.home, self.home)
-            change = after - before + 0.05 * (before - last)
-        made.centre = made.rounded = last + change
+        made.centre = made.rounded = np.clip(last + change, *self.limits)
         if track.scale and abs(steps := (made.centre - track.real) / track.resolution) < 64:
-            made.rounded = track.real + round(steps) * track.resolution
+            rounded = track.real + round(steps) * track.resolution
+            made.rounded = np.clip(rounded, *self.limits)
         made.point = made.rounded if self.rounding > 0 else made.centre
         return made
 
@@ -199,7 +199,8 @@ class Forecaster:
         unit = made.unit = min(0.45 + 0.14 * activity + 0.16 * track.error_size, 64)
         level = (last - track.mean) / (track.scale * track.level_size)
         spans = [track.span(a, a + 1) for a in range(1, 17)] + [track.span(*s) for s in SPANS]
-        made.features = clip(np.array([*spans, *track.errors, level, unit]) / unit, 3)
+        made.unclipped = np.array([*spans, *track.errors, level, unit]) / unit
+        made.features = clip(made.unclipped, 3)
         made.guess = self.linear.weights @ made.features
 
         made.terms, made.inputs = np.zeros((len(tracks), 3)), {}
@@ -223,7 +224,10 @@ class Forecaster:
         made.moves = np.array([row.slopes @ made.features for row in rows])
         made.correction = made.moves @ [1 / 7 + row.trust for row in rows]
         share = np.clip((self.agreement + 0.5) / (self.power + 2), 0, 1)
-        made.move = clip(made.base + share * made.correction, 64)
+        made.guarded = clip(made.base + share * made.correction, 64)
+        made.precise = clip(self.precise.weights @ made.unclipped, 64)
+        lead = np.clip(4 * (1 - self.precise_error / self.guarded_error), 0, 1)
+        made.move = made.guarded + lead * (made.precise - made.guarded)
         made.spread = track.scale * unit * self.caution * np.mean([row.spread for row in rows])
         made.change = made.move * unit * track.scale * (self.merit[min(track.repeats, 3)] >= 0)
 
@@ -246,7 +250,7 @@ class Forecaster:
                 saved = (without - abs(error)) / (without + abs(error) or 1)
                 model.saved = 0.999 * model.saved + saved
                 model.squares = 0.999**2 * model.squares + saved**2
-                model.linear.learn(features, error, made, self.lessons)
+                model.linear.learn(features, error, made, self.updates)
                 model.age += 1
                 for j in range(3 * i, 3 * i + 3):
                     variance = self.blend.covariance[j, j] + 1e-5 + 10 / model.age**2
@@ -256,12 +260,22 @@ class Forecaster:
                 model.linear.weights[16:] *= min(model.ratio / ratio, 4)
                 self.blend.weights[3 * i + 2] *= min(model.ratio / ratio, 4)
                 model.linear.covariance, model.ratio, model.age = 2 * np.eye(32), ratio, 0
-        self.blend.learn(made.terms.ravel(), move - made.move, made)
+        self.blend.learn(made.terms.ravel(), move - made.guarded, made)
+
+    def learn_precise(self, made, move):
+        if self.precise_error < self.guarded_error or self.updates % 7 == 0:
+            error = move - made.precise
+            self.precise.learn(made.unclipped, error, made, self.updates, self.precise_error)
+        own, guarded = np.minimum(
+            abs(move - np.array([made.precise, made.guarded])) * made.unit, 64
+        )
+        self.precise_error += 0.01 * (own - self.precise_error)
+        self.guarded_error += 0.01 * (guarded - self.guarded_error)
 
     def learn(self, made, y):
         move = clip((y - self.track.past[0]) / (made.unit * self.track.scale), 4096)
         error, left, usual = move - made.move, move - made.base, made.error_size / made.unit
-        self.lessons += 1
+        self.updates += 1
         size = max((abs(error) + usual) * usual, made.correction**2 / 10)
         self.agreement = 0.999 * self.agreement + made.correction * left / size
         self.power = 0.999 * self.power + made.correction**2 / size
@@ -272,9 +286,11 @@ class Forecaster:
         self.caution *= 1.045 if abs(y - made.centre) > 2 * made.spread else 0.995
         self.caution = np.clip(self.caution, 0.25, 4)
         self.learn_inputs(made, move)
-        unaided = error + made.effects.sum()
-        direction = self.linear.learn(made.features, unaided, made, self.lessons)
-        nudge = error / ((abs(error) + 0.5) * (2 + np.linalg.norm(made.moves)))
+        self.learn_precise(made, move)
+        guarded = move - made.guarded
+        unaided = guarded + made.effects.sum()
+        direction = self.linear.learn(made.features, unaided, made, self.updates)
+        nudge = guarded / ((abs(guarded) + 0.5) * (2 + np.linalg.norm(made.moves)))
         for (key, row, is_borrowed), its_move in zip(made.visits, made.moves, strict=True):
             self.unseen += key not in self.rows
             self.borrowed += is_borrowed
@@ -300,51 +316,40 @@ class Forecaster:
     def assume(self, track, centre, time):
         if (steps := self.gap(time + 1)) == self.gap(time):
             return
-        track.advance(centre)
-        if not track.scale or steps <= 16:
-            return
-        trend = 2 * min(self.growth / track.scale, 1) * self.growth * steps
-        for name, value, slack in [("values", centre, 2), ("means", track.mean, 0.2)]:
-            low, high = self.ranges[name]
-            margin = 0.1 * (high - low) + trend + slack * track.scale
-            track.is_lost |= not low - margin <= value <= high + margin
+        track.advance(
+            np.clip(centre, min(self.samples), max(self.samples)) if steps > 16 else centre
+        )
+        is_heard = any(
+            model.saved > 1.75 * math.sqrt(model.squares) or model.errors[0] < 0.5 * model.errors[1]
+            for model in self.inputs
+        )
+        track.is_lost = steps >= 64 and not is_heard
 
-    def widen_ranges(self, y):
-        track, (low, high) = self.track, self.ranges["values"]
-        excess = np.clip(max(y - high, low - y), 0, 4 * track.scale)
-        self.growth += (excess - self.growth) * max(0.004, 1 / track.samples)
-        for name, value in [("values", y), ("means", track.mean)]:
-            low, high = self.ranges[name]
-            below, above = np.clip([value - low, high - value], 0, track.plausible) * 0.9999
-            self.ranges[name] = value - below, value + above
-        self.home = track.mean
-
-    def ahead(self, horizon, xs=(), stride=1):
+    def ahead(self, horizon, x=(), stride=1):
         track, tracks = copy.deepcopy((self.track, self.tracks))
+        made = None
         for t in range(stride - 1, horizon * stride, stride):
-            made = self.predict(track, tracks, xs[t] if t < len(xs) else (), self.now + t)
-            self.assume(track, made.centre, self.now + t + stride // 2)
+            if not (made and track.is_lost):
+                made = self.predict(track, tracks, x, self.now + t)
+                self.assume(track, made.centre, self.now + t + stride // 2)
             yield made
 
     def spread_at(self, spread, horizon):
         return self.track.scale + (spread - self.track.scale) / math.sqrt(horizon)
 
-    def forecast(self, horizon, level, xs=()):
-        """Shape (horizon, 2): the points, and the quantiles at `level`."""
-        steps = list(self.ahead(horizon, xs))
-        spread = self.gap_spread if self.gap(self.now) else steps[0].spread
-        horizons = [self.gap(self.now + t) + 1 for t in range(horizon)]
-        return [
-            (made.point, made.centre + self.errors.quantile(level, h) * self.spread_at(spread, h))
-            for h, made in zip(horizons, steps, strict=True)
-        ]
+    def forecast(self, level, x=()):
+        """The next sample's point, and its quantile at a `level` above the median."""
+        (made,), horizon = self.ahead(1, x), self.gap(self.now) + 1
+        spread = self.spread_at(self.gap_spread if horizon > 1 else made.spread, horizon)
+        bound = made.centre + self.errors.quantile(level, horizon) * spread
+        return made.point, max(np.clip(bound, *self.limits), made.point)
 
     def make_trial(self):
         self.trials += 1
-        wait = np.clip(self.track.samples // 256, 8, 256)
+        wait = np.clip(self.track.samples // 256, 8, 128)
         jitter = (self.trials**2 * 2654435761 >> 16) % wait
         self.next_trial = self.track.samples + wait // 2 + jitter
-        longest = 2 * math.gcd(self.trials, 4096)
+        longest = max(2 * math.gcd(self.trials, 4096), 16)
         steps = list(self.ahead(longest, (), self.stride))
         for k in range(1, longest.bit_length()):
             spread = self.spread_at(steps[0].spread, 2**k)
@@ -384,7 +389,8 @@ class Forecaster:
         self.times.append(self.now)
         self.now += 1
         track.observe(y, error)
-        self.widen_ranges(y)
+        self.samples.append(y)
+        self.limits = limits(self.samples)
         if track.scale and track.samples >= self.next_trial:
             self.make_trial()
         return surprise
