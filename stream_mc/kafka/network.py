@@ -1,4 +1,4 @@
-"""kafka-python's network layer, mended where it hangs or wastes time.
+"""kafka-python's network layer and its reading, mended where they hang or waste time.
 
 This and `producer.py` reach past the client's public interface, which is why `pyproject.toml`
 holds it to one minor version.
@@ -11,6 +11,8 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.net.transport import KafkaTCPTransport
+from kafka.record import memory_records
+from kafka.record.default_records import DefaultRecordBatch
 
 READ_BYTES = 2**18
 
@@ -50,3 +52,28 @@ class _Transport(KafkaTCPTransport):  # type: ignore[misc]
         except OSError as error:
             return b"", errors.KafkaConnectionError(error)
         return data, None if data else errors.KafkaConnectionError("socket disconnected")
+
+
+class _Batch(DefaultRecordBatch):  # type: ignore[misc]
+    """Brokers take a header name that is not UTF-8. The client would never get past it."""
+
+    _buffer: bytearray
+
+    def _read_msg(self) -> Any:
+        try:
+            return super()._read_msg()
+        except UnicodeDecodeError:
+            self._buffer = _Lenient(self._buffer)
+            return super()._read_msg()
+
+
+class _Lenient(bytearray):
+    def __getitem__(self, at: Any) -> Any:
+        part = super().__getitem__(at)
+        return _Lenient(part) if isinstance(at, slice) else part
+
+    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
+        return super().decode(encoding, errors)
+
+
+memory_records.DefaultRecordBatch = _Batch

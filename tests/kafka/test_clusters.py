@@ -137,6 +137,18 @@ def test_a_dead_letter_keeps_its_headers(cluster):
     assert (cut[-1][0], bare[0][0], bare[-1][0]) == ("truncated", "reason", "truncated")
 
 
+def test_a_header_whose_name_is_not_utf_8_stops_no_worker(cluster):
+    class Latin1(str):
+        def encode(self, *encoding):
+            return super().encode("latin-1")
+
+    topic = cluster.create()
+    cluster.send(topic, [("a", 1), ("a", b"?")], headers=[(Latin1("größe"), b"7")])
+    assert len(work(cluster, topic, [("a", 2)])["a"]) == 2
+    (letter,) = cluster.read(f"{topic}.dead-letters")
+    assert letter.headers[0] == ("gr\ufffd\ufffde", b"7")
+
+
 @pytest.mark.parametrize(
     ("refused", "error"),
     [

@@ -160,3 +160,25 @@ def test_schemas_that_refer_to_others_and_those_that_are_not_avro():
         for number, reason in [(3, "schema 3 is PROTOBUF"), (4, "not valid Avro"), (5, "not fit")]:
             with pytest.raises(ValueError, match=reason):
                 codec.value(number.to_bytes(5) + b"\2" * 100_000 + b"\0")
+
+
+NOTHING = {"type": "record", "name": "Nothing", "fields": [{"name": "a", "type": "null"}]}
+
+
+@pytest.mark.parametrize(
+    ("schema", "reason"),
+    [
+        ({"type": "array", "items": "null"}, "items hold nothing"),
+        ([NOTHING, {"type": "map", "values": {"type": "array", "items": "Nothing"}}], "nothing"),
+        ({"type": "bytes", "logicalType": "decimal", "precision": 9}, "does not fit"),
+        ({"type": "array"}, "not valid Avro"),
+        ({"type": "record", "name": "A", "fields": 3}, "not valid Avro"),
+    ],
+)
+def test_no_schema_lets_a_message_stop_a_worker(schema, reason):
+    fastavro.schemaless_writer(body := io.BytesIO(), "bytes", b"U" * 2000)
+    with (
+        serving({"/schemas/ids/1": (200, {"schema": json.dumps(schema)})}) as service,
+        pytest.raises(ValueError, match=reason),
+    ):
+        avro(service.url).value(b"\0\0\0\0\1" + body.getvalue())

@@ -4,12 +4,25 @@ import io
 from typing import Any
 
 import fastavro
+from fastavro.read import LOGICAL_READERS
 
 from stream_mc.kafka.codecs.json import Json
 from stream_mc.kafka.codecs.registry import Registry
 
 _HEADER = 5
 _MISFITS = (ArithmeticError, EOFError, LookupError, MemoryError, RecursionError, ValueError)
+_DECIMAL_BYTES = 1024
+_read_decimal = LOGICAL_READERS["bytes-decimal"]
+
+
+def _read_short_decimal(digits: bytes, *schemas: Any) -> Any:
+    """The time grows with the square of the length: minutes, for a megabyte."""
+    if len(digits) > _DECIMAL_BYTES:
+        raise ValueError("the decimal is too long")
+    return _read_decimal(digits, *schemas)
+
+
+LOGICAL_READERS["bytes-decimal"] = LOGICAL_READERS["fixed-decimal"] = _read_short_decimal
 
 
 class Avro:

@@ -16,6 +16,7 @@ ATTEMPTS, PAUSE_SECONDS = 3, 0.3
 UNKNOWN_SECONDS = 10
 """How long the registry's word that it has no such schema is taken for."""
 _NO_SUCH_SCHEMA = 40403
+_INVALID = (LookupError, RecursionError, SchemaParseException, TypeError, ValueError)
 
 
 class RegistryDownError(ServiceError):
@@ -65,7 +66,7 @@ class Registry:
                     return f"schema {number} is {kind}, and only Avro and JSON are read"
                 self._known[number] = self._parse(found, {}, set()) if kind == "AVRO" else None
                 return None
-            except (SchemaParseException, ValueError) as error:
+            except _INVALID as error:
                 return f"schema {number} is not valid Avro ({error})"
             except ServiceError as error:
                 if error.code == _NO_SUCH_SCHEMA:
@@ -80,12 +81,33 @@ class Registry:
             if path not in seen:
                 seen.add(path)
                 self._parse(self._ask(f"{path}?deleted=true"), named, seen)
-        return fastavro.parse_schema(json.loads(found["schema"]), named)
+        schema = fastavro.parse_schema(json.loads(found["schema"]), named)
+        _has_bytes(schema, named, {})
+        return schema
 
     def _ask(self, path: str) -> dict[str, Any]:
         if type((found := self._service.ask(path)).get("schema")) is not str:
             raise ServiceError("the url under [kafka.registry] is not that of a schema registry")
         return found
+
+
+def _has_bytes(schema: Any, named: dict[str, Any], known: dict[str, bool]) -> bool:
+    """Whether a value takes any. An array of those that take none could ask for all memory."""
+    if type(schema) is str:
+        if schema in named and schema not in known:
+            known[schema] = True
+            known[schema] = _has_bytes(named[schema], named, known)
+        return known.get(schema, schema != "null")
+    if type(schema) is list:
+        for choice in schema:
+            _has_bytes(choice, named, known)
+        return True
+    if "fields" in schema:
+        return sum(_has_bytes(field["type"], named, known) for field in schema["fields"]) > 0
+    if "items" in schema and not _has_bytes(schema["items"], named, known):
+        raise ValueError("it has an array whose items hold nothing")
+    _has_bytes(schema.get("values", "null"), named, known)
+    return bool(schema["type"] != "null" and schema.get("size") != 0)
 
 
 @cache
