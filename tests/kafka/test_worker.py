@@ -237,8 +237,8 @@ def delete_state(cluster, topic, patch):
     wait_until(lambda: f"{topic}.state" not in cluster.admin.list_topics(), "the topic is gone")
 
 
-def upgrade(cluster, topic, patch):
-    patch.setitem(CHAINS, "MarkovForecaster", (*CHAINS["MarkovForecaster"], lambda saved: saved))
+def downgrade(cluster, topic, patch):
+    patch.setitem(CHAINS, "MarkovForecaster", CHAINS["MarkovForecaster"][:-1])
 
 
 def reconfigure(cluster, topic, patch):
@@ -250,7 +250,7 @@ def reconfigure(cluster, topic, patch):
     ("change", "cause", "retained"),
     [
         (reconfigure, r"model.max_size was 4(\.0)? and is now 2", 3),
-        (upgrade, "the algorithm version was", 3),
+        (downgrade, "algorithm version", 3),
         (add_partition, "the partition count was 1 and is now 2", 3),
         (expire_input, "needs the input from offset 0, and that has expired up to 1", 2),
         (move_offset, "offset was moved to 2", 3),
