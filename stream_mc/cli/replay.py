@@ -96,6 +96,7 @@ def command(
     form = form or (output_format(output) if output else "csv")
     viewers: dict[str, Any] = {}
     if report:
+        from stream_mc.report import replayed
         from stream_mc.report.html import Report
 
         viewers["report"] = Report()
@@ -110,6 +111,7 @@ def command(
         speed=speed,
         resample=resample,
         viewers=list(viewers.values()),
+        backtest=replayed.backtest_for(config) if report else None,
         keeps_episodes=bool(episodes),
     )
     inputs = [config_path, *(file for recording in replay.recordings for file in recording.files)]
@@ -121,6 +123,7 @@ def command(
 
     def write_report(path: Path) -> None:
         title = ", ".join(Path(recording.name).name for recording in replay.recordings)
+        replayed.conclude(viewers["report"], replay)
         with replacing(path) as page:
             viewers["report"].write(page, title=title, coverage=config.forecast.coverage)
 

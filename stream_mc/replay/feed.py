@@ -28,7 +28,7 @@ class Viewer(Protocol):
     ) -> None: ...
 
     def add(
-        self, channel: str, values: Values, made: Predictions, times: Floats | None
+        self, channel: str, values: Values, made: Predictions, times: Floats | None, numbers: Ints
     ) -> None: ...
 
 
@@ -150,7 +150,7 @@ class Feed:
                     made = group.state.runs[c].count(results, rows)
                     times = None if results.batch.times is None else results.times[rows]
                     for viewer in self._viewers:
-                        viewer.add(name, values[rows], made, times)
+                        viewer.add(name, values[rows], made, times, index[rows])
             made = results.predictions(c)
             self.learned += int((results.kind.is_present(values) & ~made.late).sum())
             columns = {"index": index, "time": results.times, "value": values, "channel": names}

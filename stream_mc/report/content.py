@@ -1,28 +1,31 @@
-"""A digest as the plain data that the page's script draws. NaN becomes null there."""
+"""A digest as the plain data that the page's script draws. NaN and infinity become null there."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from stream_mc._common.arrays import Floats, Ints, Records
+from stream_mc._common.arrays import Records
 from stream_mc._common.printing import printable
-from stream_mc.report.digest import Budget, Digest
-from stream_mc.report.thinning import Trend
-from stream_mc.report.track import OTHER_LABELS, Track
+from stream_mc.report.axis import Axis
+from stream_mc.report.digest import Budget, Digest, sides
+from stream_mc.report.packing import packed, rounded, scale_for
+from stream_mc.report.thinning import Moment, Trend
+from stream_mc.report.track import OTHER_LABELS, Track, drawable
+from stream_mc.stream import Forecast
+from stream_mc.stream.backtest import HorizonErrors
 
 DRAWN_LABELS = 24
-MOST_BEHIND = 0.1
-"""With more than this share of the times out of order, the axis counts samples instead."""
 FEWEST_IN_CLASS = 0.02
 """Classes of interval width are merged until each holds this share of the samples."""
-
-Axis = Literal["date", "elapsed", "sample"]
+FINE, COARSE = 100, 5
+"""The fewest parts of a typical error, or step, that rounding keeps."""
+FINE_ROWS = 20_000
+"""Past so many rows, predictions are coarse. Their last digits are noise, which fills the page."""
 
 
 def summary(name: str, digest: Digest) -> dict[str, Any]:
-    track, tally = digest.track, digest.track.tally
+    track, tally, ahead = digest.track, digest.track.tally, digest.outlook.ahead
     return {
         "name": printable(name),
         "unit": printable(track.unit, 24) if track.unit else None,
@@ -32,83 +35,134 @@ def summary(name: str, digest: Digest) -> dict[str, Any]:
         "samples": track.samples,
         "missing": track.missing,
         "late": track.late,
-        "alarms": track.alarms if track.has_detector else None,
+        "alarms": digest.episodes.count if track.has_detector else None,
         "error": tally.error,
         "baseline": tally.baseline_error,
         "coverage": math.nan if track.is_categorical else tally.coverage,
         "bits": tally.bits,
+        "ahead": ahead
+        and {"steps": ahead.horizon, "error": ahead.error, "baseline": ahead.baseline_error},
     }
 
 
 def detail(digest: Digest, budget: Budget) -> dict[str, Any]:
-    track, rows = digest.track, digest.rows(budget)
-    axis, place = _time_axis(rows, track)
-    x = place(rows["index"])
-    if track.is_categorical:
-        content = _labels(digest, rows)
-    else:
-        errors = rows["error"][rows["error"] > 0]
-        names = ("value", "point", "lower", "upper")
-        content = {name: _rounded(rows[name], errors) for name in names}
-        content["widths"] = _width_classes(digest)
-
-    labels = dict(enumerate(track.labels)) if track.is_categorical else {}
-    steps = np.diff(x) / np.diff(rows["index"])
+    track, rows, outlook = digest.track, digest.rows(budget), digest.outlook
+    axis = Axis(rows, track.dated)
+    content = _labels(digest, rows) if track.is_categorical else _numbers(digest, rows)
+    forecast = outlook.forecast if len(rows) else None
     return content | {
-        "axis": axis,
-        "x": _rounded(x, steps),
-        "strides": np.diff(rows["index"], prepend=0).tolist(),  # these compress better than indices
-        "step": float(np.median(steps)) if len(steps) else 1.0,
+        "axis": axis.kind,
+        "x": packed(axis.place(rows["index"]), _time_scale(axis)),
+        "sample": packed(rows["index"].astype(np.float64), 1.0),
+        "step": axis.step,
         "thinning": digest.outline.width,
-        "radius": budget.radius,
         "trend": {name: digest.trend[name].tolist() for name in Trend.SUMS}
-        | {"x": _rounded(place(digest.trend.index), steps)},
-        "surprises": [
-            {
-                "sample": int(row["index"]),
-                "x": float(place(row["index"])),
-                **{name: float(row[name]) for name in ("time", "surprise")},
-                **{name: labels.get(row[name], float(row[name])) for name in ("value", "point")},
-            }
-            for row in (moment.row for moment in digest.surprises.best)
-        ],
-        "alarms": [
-            alarm._asdict() | {"x": float(place(np.array(alarm.sample)))}
-            for alarm in digest.alarms.kept
-        ],
+        | {"x": rounded(axis.place(digest.trend.index), _time_scale(axis)).tolist()},
+        "surprises": [_surprise(moment, axis, track) for moment in digest.surprises.best],
+        "episodes": _episodes(digest, rows, axis),
+        "forecast": forecast and _forecast(forecast, rows, axis),
+        "trials": outlook.errors and _trials(outlook.errors),
     }
 
 
-def _time_axis(rows: Records, track: Track) -> tuple[Axis, Callable[[Ints], Floats]]:
-    """A place for every sample that never goes back. Repeated or absent times are spread out."""
-    timed = rows[np.isfinite(rows["time"])]
-    latest = np.maximum.accumulate(timed["time"])
-    rising = np.diff(latest, prepend=-np.inf) > 0
-    if rising.sum() < 2 or np.mean(timed["time"] < latest) > MOST_BEHIND:
-        return "sample", lambda index: np.asarray(index, np.float64)
-    known, times = timed["index"][rising].astype(np.float64), latest[rising]
-    step = np.median(np.diff(times) / np.diff(known))
-
-    def place(index: Ints) -> Floats:
-        beyond = index - np.clip(index, known[0], known[-1])
-        return np.asarray(np.interp(index, known, times) + beyond * step)
-
-    return "date" if track.dated else "elapsed", place
+def _time_scale(axis: Axis) -> float:
+    """Whole seconds at least, or a monthly row could slip into the day before."""
+    return max(scale_for(np.array([axis.step]), FINE), 1.0)
 
 
-def _rounded(values: Floats, differences: Floats) -> list[float]:
-    """Values to three digits of a typical difference between them. More would only fill the page.
+def _numbers(digest: Digest, rows: Records) -> dict[str, Any]:
+    errors = rows["error"][rows["error"] > 0]
+    fine = scale_for(errors, FINE)
+    scale = fine if len(rows) <= FINE_ROWS else scale_for(errors, COARSE, (2, 5))
+    point = rounded(rows["point"], scale)
+    return {
+        "value": packed(rows["value"], fine),
+        "point": packed(point, scale, base=rounded(rows["value"], fine)),
+        "lower": packed(rows["lower"], scale, base=point),
+        "upper": packed(rows["upper"], scale, base=point),
+        "side": sides(rows).tolist(),  # which rounding would blur
+        "widths": _width_classes(digest),
+    }
 
-    >>> _rounded(np.array([1000.123456, 7.0]), np.array([0.2, 0.3, 50.0]))
-    [1000.123, 7.0]
-    """
-    typical = np.median(differences) if len(differences) else 0.0
-    if typical > 0:
-        with np.errstate(all="ignore"):
-            rounded = values.round(2 - math.floor(math.log10(typical)))
-        values = np.where(np.isfinite(rounded), rounded, values)
-    listed: list[float] = values.tolist()
-    return listed
+
+def _labels(digest: Digest, rows: Records) -> dict[str, Any]:
+    """Each label's line on the plot, in order of name. The rarest share the last line."""
+    names = digest.track.labels
+    counts = digest.by_label[:, : len(names)]
+    commonest = np.argsort(-counts[0, :-1], kind="stable")[:DRAWN_LABELS]
+    drawn = sorted(commonest.tolist(), key=names.__getitem__)
+    line = np.full(len(names), len(drawn))
+    line[drawn] = np.arange(len(drawn))
+    shown = [names[label] for label in drawn] + [OTHER_LABELS] * (len(names) - 1 > len(drawn))
+    return {
+        name: [None if math.isnan(n) else int(line[int(n)]) for n in rows[name].tolist()]
+        for name in ("value", "point")
+    } | {
+        "wrong": packed(rows["error"], 1.0),
+        "changed": packed(rows["baseline"], 1.0),
+        "bits": packed(drawable(rows["surprise"]), 100.0),
+        "labels": shown,
+        "counts": [np.bincount(line, weights)[: len(shown)].tolist() for weights in counts],
+    }
+
+
+def _surprise(moment: Moment, axis: Axis, track: Track) -> dict[str, Any]:
+    labels = dict(enumerate(track.labels)) if track.is_categorical else {}
+    row = moment.row
+    return {
+        "surprise": moment.height,
+        "row": int(row["number"]),
+        "x": float(axis.place(row["index"])),
+        **{name: float(row[name]) for name in ("time", "lower", "upper")},
+        **{name: labels.get(row[name], float(row[name])) for name in ("value", "point")},
+    }
+
+
+def _episodes(digest: Digest, rows: Records, axis: Axis) -> list[dict[str, Any]]:
+    """One that is still open reaches to the last sample."""
+    if not (records := digest.episodes.records) or not len(rows):
+        return []
+    spans = [(own.start, rows["number"][-1] if own.end is None else own.end) for own in records]
+    places = axis.place(np.interp(spans, rows["number"], rows["index"]))
+    return [
+        {
+            "row": record.start,
+            "lastRow": record.end,
+            "x": x,
+            "until": until,
+            "time": digest.track.time_of(record.start, record.start_time),
+            "lastTime": record.end and digest.track.time_of(record.end, record.end_time),
+            "score": record.peak_score,
+            "sentence": printable(record.sentence, 400),
+            "channels": [printable(name, 40) for name in record.channels if name is not None],
+        }
+        for record, (x, until) in zip(records, places.tolist(), strict=True)
+    ]
+
+
+def _forecast(forecast: Forecast, rows: Records, axis: Axis) -> dict[str, Any] | None:
+    if np.isnan(forecast.point).all():
+        return None
+    point, lower, upper = map(drawable, (forecast.point, forecast.lower, forecast.upper))
+    scale = scale_for((upper - lower)[upper > lower], FINE)
+    x = axis.following(int(rows["index"][-1]), forecast.times)
+    return {
+        "x": packed(x, _time_scale(axis)),
+        "point": packed(point, scale),
+        "lower": packed(lower, scale),
+        "upper": packed(upper, scale),
+    }
+
+
+def _trials(errors: HorizonErrors) -> dict[str, Any]:
+    return {
+        "steps": errors.steps.tolist(),
+        "error": drawable(errors.error).tolist(),
+        "rule": errors.rule,
+        "baseline": drawable(errors.rule_error).tolist(),
+        "coverage": errors.coverage,
+        "count": errors.forecasts,
+    }
 
 
 def _width_classes(digest: Digest) -> list[dict[str, Any]]:
@@ -125,22 +179,3 @@ def _width_classes(digest: Digest) -> list[dict[str, Any]]:
         classes[-1] = {"under": 2 ** (exponent / 2), "counts": merged}
         left -= sum(counts)
     return classes
-
-
-def _labels(digest: Digest, rows: Records) -> dict[str, Any]:
-    """Each label's line on the plot, in order of name. The rarest share the last line."""
-    names = digest.track.labels
-    counts = digest.by_label[:, : len(names)]
-    commonest = np.argsort(-counts[0, :-1], kind="stable")[:DRAWN_LABELS]
-    drawn = sorted(commonest.tolist(), key=names.__getitem__)
-    line = np.full(len(names), len(drawn))
-    line[drawn] = np.arange(len(drawn))
-    shown = [names[label] for label in drawn] + [OTHER_LABELS] * (len(names) - 1 > len(drawn))
-    return {
-        name: [None if math.isnan(n) else int(line[int(n)]) for n in rows[name].tolist()]
-        for name in ("value", "point")
-    } | {
-        "wrong": (rows["error"] > 0).astype(int).tolist(),
-        "labels": shown,
-        "counts": [np.bincount(line, weights)[: len(shown)].tolist() for weights in counts],
-    }

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_mc._common.arrays import Floats, Records
-from stream_mc.report.thinning import Alarms, Moments, Outline, Trend
+from stream_mc._common.arrays import Floats, Ints, Records
+from stream_mc.report.episodes import Episodes
+from stream_mc.report.thinning import Moments, Outline, Trend, around, examples
 from stream_mc.report.track import MAX_LABELS, ROW, Track
-from stream_mc.stream import Predictions, Values
+from stream_mc.stream import Forecast, Predictions, Values
+from stream_mc.stream.backtest import HorizonErrors
+from stream_mc.stream.tally import HorizonTally
 
 SURPRISES, ALARM_EXCERPTS = 10, 20
 _NO_WIDTH = -2200  # below the class of any float
@@ -30,23 +33,38 @@ class Budget:
         return min(max(self.rows // 16, 8), 2048)
 
     @property
-    def alarms(self) -> int:
-        return min(max(self.rows // 16, 8), 1000)
+    def episodes(self) -> int:
+        return min(max(self.rows // 64, 8), 1000)
 
     @property
     def radius(self) -> int:
         """The rows on each side of a moment."""
         return min(self.rows // 100, 1000)
 
+    @property
+    def onset(self) -> int:
+        """The rows on each side of any other alarm."""
+        return self.radius // 20
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What lies past a channel's end, and how far to trust it."""
+
+    forecast: Forecast | None = None
+    errors: HorizonErrors | None = None
+    ahead: HorizonTally | None = None
+
 
 class Digest:
     def __init__(self) -> None:
         self.track = Track()
-        self.outline = Outline("value")
+        self.outline = Outline()
         self.trend = Trend()
-        self.surprises = Moments("surprise", SURPRISES)
-        self.strongest_alarms = Moments("alarm", ALARM_EXCERPTS)
-        self.alarms = Alarms()
+        self.surprises = Moments(SURPRISES)
+        self.strongest_alarms = Moments(ALARM_EXCERPTS)
+        self.episodes = Episodes()
+        self.outlook = Outlook()
         self.ends = np.empty(0, ROW)
         """The first row and the last."""
         self.by_width: Counter[tuple[int, int]] = Counter()
@@ -57,9 +75,18 @@ class Digest:
         self._n_waiting = 0
         self._n_digested = 0  # of the waiting rows: they stay for the excerpts of the next batch
 
-    def add(self, values: Values, made: Predictions, times: Floats | None, budget: Budget) -> None:
-        rows, alarms = self.track.take(values, made, times)
-        self.alarms.add(alarms, budget.alarms)
+    def add(
+        self,
+        values: Values,
+        made: Predictions,
+        times: Floats | None,
+        numbers: Ints | None,
+        budget: Budget,
+    ) -> None:
+        for row, _, record in made.changes:
+            number = self.track.samples + row if numbers is None else int(numbers[row])
+            self.episodes.add(record, number)
+        rows, _ = self.track.take(values, made, times, numbers)
         if len(rows):
             self._waiting.append(rows)
             self._n_waiting += len(rows)
@@ -71,14 +98,18 @@ class Digest:
         self._digest(budget, lookahead=0)
         self.outline.shrink(budget.rows)
         self.trend.shrink(budget.stretches)
-        self.alarms.shrink(budget.alarms)
+        self.episodes.shrink(budget.episodes)
 
     def rows(self, budget: Budget) -> Records:
-        """The outline, with every row around each moment."""
+        """The outline, with every row around each moment and each alarm."""
+        if self.outline.width == 1:
+            return self.outline.rows
         excerpts = [
             moment.excerpt[abs(moment.excerpt["index"] - moment.row["index"]) <= budget.radius]
             for moment in self.surprises.best + self.strongest_alarms.best
         ]
+        for start, rows in self.episodes.onsets.items():
+            excerpts.append(around(rows, rows["number"].searchsorted(start), budget.onset))
         rows = np.concatenate([self.ends, self.outline.rows, *excerpts])
         return rows[np.unique(rows["index"], return_index=True)[1]]
 
@@ -87,10 +118,15 @@ class Digest:
         rows, start = np.concatenate(self._waiting), self._n_digested
         while len(rows) - start > lookahead:
             stop = min(start + budget.batch, len(rows))
-            self._summarise(rows[start:stop], budget)
-            for moments in (self.surprises, self.strongest_alarms):
-                moments.add(rows, start, stop, budget.radius)
+            batch = rows[start:stop]
+            self._summarise(batch, budget)
+            surprise = _wrong_labels(batch) if self.track.is_categorical else _misses(batch)
+            self.surprises.add(rows, start, surprise, budget.radius)
+            self.strongest_alarms.add(rows, start, batch["alarm"], budget.radius)
+            for i in start + np.flatnonzero(~np.isnan(batch["alarm"])):
+                self.episodes.onsets[int(rows["number"][i])] = around(rows, i, budget.onset)
             start = stop
+        self.episodes.shrink(budget.episodes)
         self._n_digested = min(budget.radius, start)
         self._waiting = [rows[start - self._n_digested :].copy()]
         self._n_waiting = len(self._waiting[0])
@@ -98,10 +134,9 @@ class Digest:
     def _summarise(self, batch: Records, budget: Budget) -> None:
         self.ends = np.concatenate([self.ends[:1], batch[:1], batch[-1:]])[[0, -1]]
         if self.track.is_categorical:
-            self.outline.by = "surprise"
+            self.outline.thin = examples
             self._count_labels(batch[~np.isnan(batch["error"])])
         else:
-            batch["surprise"] = _misses(batch)
             self._count_widths(batch)
         self.outline.add(batch, budget.rows)
         self.trend.add(batch, budget.stretches)
@@ -110,8 +145,7 @@ class Digest:
         width = rows["upper"] - rows["lower"]
         fraction, octave = np.frexp(width)
         exponent = np.where(width > 0, 2 * octave - (fraction < 0.5**0.5), _NO_WIDTH)
-        side = (rows["value"] > rows["upper"]).astype(int) - (rows["value"] < rows["lower"])
-        cells = (exponent - _NO_WIDTH) * 3 + side + 1
+        cells = (exponent - _NO_WIDTH) * 3 + sides(rows) + 1
         counts = np.bincount(cells[~np.isnan(rows["error"])])
         for cell in np.flatnonzero(counts).tolist():
             self.by_width[cell // 3 + _NO_WIDTH, cell % 3 - 1] += int(counts[cell])
@@ -122,13 +156,28 @@ class Digest:
             counts += np.bincount(labels[~np.isnan(labels)].astype(int), minlength=len(counts))
 
 
-def _misses(rows: Records) -> Floats:
-    """Each error over half its interval, or over the median error if that is more.
+def sides(rows: Records) -> Ints:
+    """Whether each sample lay below its interval, inside it or above it: -1, 0 or 1."""
+    return (rows["value"] > rows["upper"]).astype(np.int64) - (rows["value"] < rows["lower"])
 
-    This ranks numbers in place of their surprise in bits, which is the same for a wild sample as
-    for any other in a bin that has never been used.
+
+def _misses(rows: Records) -> Floats:
+    """Each error over the most that its interval allowed on that side, if it is more than that.
+
+    The median error counts as allowed too. This ranks numbers in place of their surprise in bits,
+    which is the same for a wild sample as for any other in a bin that has never been used.
     """
     errors = rows["error"][~np.isnan(rows["error"])]
     usual = np.median(errors) if len(errors) else 0.0
+    bound = np.where(rows["value"] > rows["point"], rows["upper"], rows["lower"])
+    is_first = rows["index"] == 1  # predicted before any error was known
     with np.errstate(all="ignore"):
-        return np.asarray(rows["error"] / np.fmax((rows["upper"] - rows["lower"]) / 2, usual))
+        times = rows["error"] / np.fmax(abs(bound - rows["point"]), usual)
+    return np.where((times > 1) & (sides(rows) != 0) & ~is_first, times, np.nan)
+
+
+def _wrong_labels(rows: Records) -> Floats:
+    """The surprise of each label that was not the prediction. A new one's is infinite."""
+    return np.where(
+        rows["error"] > 0, np.where(np.isnan(rows["surprise"]), np.inf, rows["surprise"]), np.nan
+    )

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import html
+from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
 from threading import Lock
@@ -10,20 +11,32 @@ from typing import BinaryIO
 
 import msgspec
 
-from stream_mc._common.arrays import Floats
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc._common.printing import printable
 from stream_mc.report import content
-from stream_mc.report.digest import Budget, Digest
-from stream_mc.stream import Predictions, Values
+from stream_mc.report.digest import Budget, Digest, Outlook
+from stream_mc.stream import Episode, Forecast, Predictions, Values
+from stream_mc.stream.backtest import HorizonErrors
+from stream_mc.stream.tally import HorizonTally
 
 MAX_CHANNELS = 1000
-ROWS = 2**19
+ROWS = 1_500_000
 """The rows that all channels' outlines hold together."""
 DATA_BYTES = 7_000_000
 """What all channels' details may take of the page. plotly takes two million more."""
 
 _ASSETS = files(__package__) / "assets"
-_SCRIPTS = ("format.js", "thinning.js", "charts.js", "page.js")
+_SCRIPTS = (
+    "format",
+    "columns",
+    "thinning",
+    "plots",
+    "timeline",
+    "charts",
+    "tables",
+    "touch",
+    "page",
+)
 
 
 class Report:
@@ -46,10 +59,32 @@ class Report:
         track.unit, track.rate, track.dated = unit, rate, dated
 
     def add(
-        self, channel: str, values: Values, made: Predictions, times: Floats | None = None
+        self,
+        channel: str,
+        values: Values,
+        made: Predictions,
+        times: Floats | None = None,
+        numbers: Ints | None = None,
     ) -> None:
-        """Take a channel's next block. Blocks of one channel must not come at the same time."""
-        self._digest(channel).add(values, made, times, self._budget)
+        """Take a channel's next block. Blocks of one channel must not come at the same time.
+
+        `numbers` are the rows' places in their recording, if it has other rows between them.
+        """
+        self._digest(channel).add(values, made, times, numbers, self._budget)
+
+    def look_ahead(
+        self,
+        channel: str,
+        forecast: Forecast,
+        errors: HorizonErrors | None = None,
+        ahead: HorizonTally | None = None,
+    ) -> None:
+        """Draw a forecast past the channel's end, with the errors that such forecasts had."""
+        self._digest(channel).outlook = Outlook(forecast, errors, ahead)
+
+    def list_episodes(self, channel: str, records: Sequence[Episode]) -> None:
+        """Give all that the channel took part in, as they stand, with rows numbered as in `add`."""
+        self._digest(channel).episodes.conclude(records)
 
     def write(self, file: BinaryIO, *, title: str, coverage: float) -> None:
         """Write the page. `coverage` is the share of samples that the intervals should hold."""
@@ -63,7 +98,7 @@ class Report:
             style=(_ASSETS / "page.css").read_text("utf-8"),
             plotly=_packed((files("plotly") / "package_data" / "plotly.min.js").read_bytes()),
             data=data.replace("<", "\\u003c"),
-            script="\n".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS),
+            script="\n".join((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS),
         )
         file.write(page.encode())
 

@@ -38,7 +38,7 @@ def heading(name: str, track: Track) -> Text:
         spelling = ".1%" if track.is_categorical else ",.0f" if is_large else ".3g"
         unit = f" {printable(track.unit, 12)}" if track.unit else ""
         line.append(f"  error {tally.error:{spelling}}{unit}")
-        line.append(f" (last value {tally.baseline_error:{spelling}})", "dim")
+        line.append(f" (repeating the last: {tally.baseline_error:{spelling}})", "dim")
     if track.missing:
         line.append(f"  {track.missing:,} missing")
     if tally.scored and not track.is_categorical:
@@ -47,7 +47,7 @@ def heading(name: str, track: Track) -> Text:
 
 
 def legend(tracks: list[Track]) -> Text:
-    keys = [("━ signal", SIGNAL), ("━ prediction", PREDICTION), ("━ last value", BASELINE)]
+    keys = [("━ signal", SIGNAL), ("━ prediction", PREDICTION), ("━ repeating the last", BASELINE)]
     keys += [("▼ alarm", ALARM)] * any(track.has_detector for track in tracks)
     return Text("   ").join([Text(" " * (MARGIN - 4)), *(Text(k, f"color({c})") for k, c in keys)])
 
@@ -104,7 +104,7 @@ def episode(record: Episode, track: Track) -> Text:
     """One line: when, how bad, and what happened."""
 
     def when(sample: int, time: float | None) -> str:
-        time = sample / (track.rate or math.nan) if time is None else time
+        time = track.time_of(sample, time)
         return moment(sample, time, track.dated, 10 if (track.rate or 0) > 1 else 60)
 
     end = "now" if record.end is None else when(record.end, record.end_time)

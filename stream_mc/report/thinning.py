@@ -1,12 +1,12 @@
 """Bounded stand-ins for a long run of rows. Each takes its rows in order, a batch at a time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, Records
-from stream_mc.report.track import ROW, Alarm
+from stream_mc.report.track import MAX_LABELS, ROW
 
 APART = 50
 """Two moments are at least so many samples apart."""
@@ -31,24 +31,35 @@ def extremes(rows: Records, width: int, by: str = "value") -> Records:
     return rows.compress(keep)
 
 
-class Outline:
-    """Real rows that trace the whole signal, peaks included."""
+def examples(rows: Records, width: int) -> Records:
+    """In each stretch, the first right and the first wrong prediction of every label."""
+    if width == 1:
+        return rows
+    labels = np.nan_to_num(rows["value"], nan=MAX_LABELS + 1).astype(np.int64)
+    kinds = ((rows["index"] // width) * (MAX_LABELS + 2) + labels) * 2 + (rows["error"] > 0)
+    return rows[np.sort(np.unique(kinds, return_index=True)[1])]
 
-    def __init__(self, by: Literal["value", "surprise"]) -> None:
-        self.by, self.width, self.rows = by, 1, np.empty(0, ROW)
+
+class Outline:
+    """Real rows that trace the whole signal: those that `thin` keeps of each stretch."""
+
+    def __init__(self, thin: Callable[[Records, int], Records] = extremes) -> None:
+        self.thin, self.width, self.rows = thin, 1, np.empty(0, ROW)
         self._new: list[Records] = []
 
     def add(self, rows: Records, limit: int) -> None:
-        self._new.append(extremes(rows, self.width, self.by))
-        if len(self.rows) + sum(map(len, self._new)) > 1.5 * limit:
+        self._new.append(self.thin(rows, self.width))
+        if len(self.rows) + sum(map(len, self._new)) > 1.25 * limit:
             self.shrink(limit)
 
     def shrink(self, limit: int) -> None:
-        self.rows = extremes(np.concatenate([self.rows, *self._new]), self.width, self.by)
-        self._new = []
-        while len(self.rows) > limit:
+        """Keep to the limit, unless one stretch has more labels than that."""
+        if self._new:
+            self.rows, self._new = np.concatenate([self.rows, *self._new]), []
+            self.rows = self.thin(self.rows, self.width)
+        while len(self.rows) > limit and self.width <= self.rows["index"][-1]:
             self.width *= 2
-            self.rows = extremes(self.rows, self.width, self.by)
+            self.rows = self.thin(self.rows, self.width)
 
 
 class Trend:
@@ -92,54 +103,39 @@ class Trend:
             self.width *= 2
 
 
+def around(rows: Records, at: int | np.integer, radius: int) -> Records:
+    return rows[max(at - radius, 0) : at + radius + 1].copy()
+
+
 @dataclass(frozen=True)
 class Moment:
+    height: float
     row: np.void
     excerpt: Records
     """Every row around it."""
 
 
 class Moments:
-    """The rows that are highest in one field, and of those the worst predicted, highest first."""
+    """The rows that are highest by some measure. Of equals, the worst predicted or the latest."""
 
-    def __init__(self, by: Literal["surprise", "alarm"], count: int) -> None:
-        self.by, self.count = by, count
+    def __init__(self, count: int) -> None:
+        self.count = count
         self.best: list[Moment] = []
 
-    def add(self, rows: Records, start: int, stop: int, radius: int) -> None:
-        """Consider `rows[start:stop]`. The rest is there for the excerpts."""
-        bar = self.best[-1].row[self.by] if len(self.best) == self.count else -np.inf
-        left = start + np.flatnonzero(rows[self.by][start:stop] >= bar)
-        left = left[np.lexsort((-rows["error"][left], -rows[self.by][left]))]
+    def add(self, rows: Records, start: int, heights: Floats, radius: int) -> None:
+        """Consider the rows from `start` that have a height. The rest are for the excerpts."""
+        bar = self.best[-1].height if len(self.best) == self.count else -np.inf
+        left = np.flatnonzero(heights >= bar)
+        left = left[np.lexsort((-left, -rows["error"][start + left], -heights[left]))]
         found: list[Moment] = []
         while len(left) and len(found) < self.count:
-            excerpt = rows[max(left[0] - radius, 0) : left[0] + radius + 1]
-            found.append(Moment(rows[left[0]].copy(), excerpt.copy()))
+            at = start + left[0]
+            found.append(Moment(float(heights[left[0]]), rows[at].copy(), around(rows, at, radius)))
             left = left[abs(left - left[0]) >= APART]
 
-        ranked = sorted(self.best + found, key=lambda m: (-m.row[self.by], -m.row["error"]))
+        ranked = sorted(found + self.best, key=lambda m: (-m.height, -m.row["error"]))
         self.best = []
         for moment in ranked:
             is_apart = all(abs(moment.row["index"] - m.row["index"]) >= APART for m in self.best)
             if is_apart and len(self.best) < self.count:
                 self.best.append(moment)
-
-
-class Alarms:
-    """Every alarm or, of too many, the first in each stretch of samples."""
-
-    def __init__(self) -> None:
-        self.width = 1
-        self.kept: list[Alarm] = []
-
-    def add(self, alarms: list[Alarm], limit: int) -> None:
-        for alarm in alarms:
-            if not self.kept or self.kept[-1].sample // self.width < alarm.sample // self.width:
-                self.kept.append(alarm)
-        self.shrink(limit)
-
-    def shrink(self, limit: int) -> None:
-        while len(self.kept) > limit:
-            self.width *= 2
-            starts = _starts(np.array([alarm.sample for alarm in self.kept]), self.width)
-            self.kept = [self.kept[start] for start in starts]

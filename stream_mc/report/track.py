@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_mc._common.arrays import Floats, Records
+from stream_mc._common.arrays import Floats, Ints, Records
 from stream_mc._common.printing import printable
 from stream_mc.stream import Predictions, Values
 from stream_mc.stream.tally import Tally
 
 _MEASURES = ("time", "value", "point", "lower", "upper", "surprise", "error", "baseline", "alarm")
-ROW = np.dtype([("index", np.int64), *((name, np.float64) for name in _MEASURES)])
-"""NaN marks what does not apply. `baseline` is the error of repeating the last value, and `alarm`
-the score of a sample that raised one. A label's `value` and `point` are its number."""
+ROW = np.dtype([("index", np.int64), ("number", np.int64), *((n, np.float64) for n in _MEASURES)])
+"""`index` counts the channel's rows, and `number` those of its recording, which may have other
+keys. NaN marks what does not apply. `baseline` is the error of repeating the last value, and
+`alarm` the score of a sample that raised one. A label's `value` and `point` index `labels`."""
 
 MAX_LABELS = 1000
 OTHER_LABELS = "(other labels)"
@@ -49,17 +50,22 @@ class Track:
         """The name of each label, by its number. Those past the limit share the last."""
         return [*self._names, OTHER_LABELS]
 
+    def time_of(self, number: int, time: float | None) -> float:
+        """A row's own time, or else the one that the rate gives it, or else NaN."""
+        return number / (self.rate or np.nan) if time is None else time
+
     def take(
-        self, values: Values, made: Predictions, times: Floats | None
+        self, values: Values, made: Predictions, times: Floats | None, numbers: Ints | None
     ) -> tuple[Records, list[Alarm]]:
         """Count a block, and give its rows and alarms. A late sample has no row."""
         self.is_categorical = values.dtype == object
         rows = np.empty(len(values), ROW)
         rows["index"] = np.arange(self.samples, self.samples + len(values))
+        rows["number"] = rows["index"] if numbers is None else numbers
         rows["time"] = rows["index"] / (self.rate or np.nan) if times is None else times
-        convert = self._number_labels if self.is_categorical else _drawable
+        convert = self._number_labels if self.is_categorical else drawable
         rows["value"], rows["point"] = convert(values), convert(made.point)
-        rows["lower"], rows["upper"] = _drawable(made.lower), _drawable(made.upper)
+        rows["lower"], rows["upper"] = drawable(made.lower), drawable(made.upper)
         rows["surprise"] = made.surprise
         rows["error"] = rows["baseline"] = rows["alarm"] = np.nan
 
@@ -93,5 +99,5 @@ class Track:
         return numbers
 
 
-def _drawable(values: Values) -> Floats:
+def drawable(values: Values) -> Floats:
     return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)

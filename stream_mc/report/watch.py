@@ -10,7 +10,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.text import Text
 
-from stream_mc._common.arrays import Floats, Records
+from stream_mc._common.arrays import Floats, Ints, Records
 from stream_mc._common.printing import printable
 from stream_mc.report import panels
 from stream_mc.report.track import ROW, Alarm, Track
@@ -30,8 +30,10 @@ class _Channel:
     _blocks: deque[Records] = field(default_factory=lambda: deque([np.empty(0, ROW)]))
     _held: int = 0
 
-    def add(self, values: Values, made: Predictions, times: Floats | None) -> None:
-        rows, alarms = self.track.take(values, made, times)
+    def add(
+        self, values: Values, made: Predictions, times: Floats | None, numbers: Ints | None
+    ) -> None:
+        rows, alarms = self.track.take(values, made, times, numbers)
         self.alarm = alarms[-1] if alarms else self.alarm
         if len(rows):
             self._blocks.append(rows[-ROWS_KEPT:].copy())
@@ -83,12 +85,17 @@ class Watch:
             track.unit, track.rate, track.dated = unit, rate, dated
 
     def add(
-        self, channel: str, values: Values, made: Predictions, times: Floats | None = None
+        self,
+        channel: str,
+        values: Values,
+        made: Predictions,
+        times: Floats | None = None,
+        numbers: Ints | None = None,
     ) -> None:
         """Take a channel's next block, from any thread."""
         with self._lock:
             own = self._channels.setdefault(channel, _Channel())
-            own.add(values, made, times)
+            own.add(values, made, times, numbers)
             for *_, record in made.changes:
                 self._note(record, own.track)
 

@@ -1,12 +1,12 @@
 """Headless Chromium, driven over the pipe of its DevTools protocol."""
 
+import base64
 import json
 import os
 import select
-import shutil
 import subprocess
 
-import pytest
+from tests.report.browser import PATIENCE, Browser, program
 
 FLAGS = [
     "--headless",
@@ -18,48 +18,38 @@ FLAGS = [
     "--disable-sync",
     "--remote-debugging-pipe",
 ]
-PATIENCE = 120  # seconds, so that a hung browser fails the test
 
 
-class Chromium:
+class Chromium(Browser):
     def __init__(self, profile):
-        names = ("chromium", "chromium-browser", "google-chrome")
-        program = next(filter(None, map(shutil.which, names)), None)
-        if program is None:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+        super().__init__()
+        found = program("chromium", "chromium-browser", "google-chrome")
         flags = [*FLAGS, f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)]
         self._process = subprocess.Popen(
             # The protocol is read from descriptor 3 and answered on 4.
-            ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh", program, *flags],
+            ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh", found, *flags],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
         )
-        self._sent, self._unread, self._session, self._events = 0, b"", {}, []
+        self._unread, self._session = b"", {}
         target = self.call("Target.createTarget", url="about:blank")
         self._session = self.call("Target.attachToTarget", **target, flatten=True)
         for domain in ("Page", "Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
-        self.resize(1280, 1400)
 
     def close(self):
         self._session = {}
         self.call("Browser.close")
         self._process.communicate(timeout=PATIENCE)
 
-    def call(self, method, **params):
-        self._sent += 1
-        message = {"id": self._sent, "method": method, "params": params, **self._session}
-        self._process.stdin.write(json.dumps(message).encode() + b"\0")
-        self._process.stdin.flush()
-        while (answer := self._read()).get("id") != self._sent:
-            pass
-        assert "error" not in answer, answer
-        return answer["result"]
-
-    def resize(self, width, height):
-        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+    def resize(self, width, height, touch=False):
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": touch}
         self.call("Emulation.setDeviceMetricsOverride", **size)
+        self.call("Emulation.setTouchEmulationEnabled", enabled=touch, maxTouchPoints=2)
+
+    def set_zone(self, zone):
+        self.call("Emulation.setTimezoneOverride", timezoneId=zone)
 
     def open(self, path):
         self._events.clear()
@@ -75,23 +65,29 @@ class Chromium:
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
-    def click(self, selector):
-        """Click an element, and wait for what its handler draws."""
-        self.evaluate(f"document.querySelector({selector!r}).onclick().then(() => null)")
+    def screenshot(self):
+        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
-    def until(self, condition):
-        self.evaluate(
-            f"new Promise(function poll(done) {{ ({condition}) ? done() : "
-            "setTimeout(poll, 20, done) })"
-        )
+    def press(self, key):
+        self.call("Input.dispatchKeyEvent", type="keyDown", key=key)
 
-    def mouse(self, kind, x, y, **more):
-        self.call("Input.dispatchMouseEvent", type=f"mouse{kind}", x=x, y=y, **more)
+    def point(self, x, y):
+        self._mouse("Moved", x, y)
 
-    def drag(self, start, end):
-        self.mouse("Pressed", *start, button="left", clickCount=1)
-        self.mouse("Moved", *end, button="left", buttons=1)
-        self.mouse("Released", *end, button="left", clickCount=1)
+    def drag(self, *path):
+        """Press, move and release. A path of one spot is a click."""
+        self._mouse("Pressed", *path[0], button="left", clickCount=1)
+        for spot in path[1:]:
+            self._mouse("Moved", *spot, button="left", buttons=1)
+        self._mouse("Released", *path[-1], button="left", clickCount=1)
+
+    def touch(self, *paths):
+        """Move a finger along each path, all at once."""
+        for i, spots in enumerate(zip(*paths, strict=True)):
+            points = [{"x": x, "y": y, "id": finger} for finger, (x, y) in enumerate(spots)]
+            kind = "touchMove" if i else "touchStart"
+            self.call("Input.dispatchTouchEvent", type=kind, touchPoints=points)
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
 
     @property
     def complaints(self):
@@ -102,17 +98,18 @@ class Chromium:
     def requests(self):
         return [event["request"]["url"] for event in self._seen("Network.requestWillBeSent")]
 
-    def _seen(self, *methods):
-        return [event["params"] for event in self._events if event["method"] in methods]
+    def _mouse(self, kind, x, y, **more):
+        self.call("Input.dispatchMouseEvent", type=f"mouse{kind}", x=x, y=y, **more)
 
-    def _read(self):
+    def _send(self, message):
+        self._process.stdin.write(json.dumps(message | self._session).encode() + b"\0")
+        self._process.stdin.flush()
+
+    def _receive(self):
         while b"\0" not in self._unread:
             assert select.select([self._process.stdout], [], [], PATIENCE)[0], "Chromium hangs"
             more = os.read(self._process.stdout.fileno(), 2**20)
             assert more, "Chromium has ended"
             self._unread += more
         text, _, self._unread = self._unread.partition(b"\0")
-        message = json.loads(text)
-        if "method" in message:
-            self._events.append(message)
-        return message
+        return json.loads(text)

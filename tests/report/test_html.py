@@ -2,12 +2,16 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from stream_mc import example_ecg
+from stream_mc.config import Config
 from stream_mc.report import html
 from stream_mc.report.html import Report
+from stream_mc.stream import Stream
 from stream_mc.stream.tally import Tally
 from tests.report.made_up import channels, labels, numbers, page, part, raise_alarms, reported
 
@@ -15,10 +19,6 @@ from tests.report.made_up import channels, labels, numbers, page, part, raise_al
 def only(report):
     (channel,) = channels(page(report))
     return channel, channel["detail"]
-
-
-def samples(detail):
-    return np.cumsum(detail["strides"])
 
 
 @pytest.fixture
@@ -66,15 +66,45 @@ def test_thinning_keeps_peaks_gaps_and_every_sample_around_an_event(small):
     values, made = numbers(60_000)
     values[[12_345, 43_210]] = 9, -9
     values[30_000:31_000] = np.nan
-    made.point[2001] = 50  # just past the end of a batch
+    for column in (made.point, made.lower, made.upper):
+        column[2001] += 50  # just past the end of a batch
     raise_alarms(made, [30_500, 50_000])
     _, detail = only(reported(values, made))
-    held = dict(zip(samples(detail).tolist(), detail["value"], strict=True))
+    held = dict(zip(detail["sample"], detail["value"], strict=True))
     assert len(held) < 3000
     assert (held[12_345], held[43_210], held[30_500]) == (9, -9, None)
-    assert detail["surprises"][0]["sample"] == 2001
-    assert [alarm["sample"] for alarm in detail["alarms"]] == [30_500, 50_000]
+    assert detail["surprises"][0]["row"] == 2001
+    assert [episode["x"] for episode in detail["episodes"]] == [30_500, 50_000]
     assert {0, 59_999, *range(1981, 2022), *range(49_980, 50_021)} <= held.keys()
+
+
+def test_every_listed_alarm_has_its_own_sample_and_the_strongest_are_listed(small):
+    values, made = numbers(60_000)
+    raise_alarms(made, slice(1000, None, 500))
+    made.changes = [
+        own._replace(episode=replace(own.episode, peak_score=own.episode.start % 7000 / 7000))
+        for own in made.changes
+    ]
+    channel, detail = only(reported(values, made))
+    listed = [episode["row"] for episode in detail["episodes"]]
+    assert (channel["alarms"], len(listed)) == (118, 31)
+    assert min(row % 7000 for row in listed) == 5000
+    assert {row + k for row in listed for k in (-1, 0, 1)} <= set(detail["sample"])
+
+
+def test_a_number_inside_its_interval_is_no_surprise():
+    values, made = numbers(1000)
+    made.lower, made.upper = made.point - 0.5, made.point + 9
+    values[[200, 400]] = made.point[[200, 400]] + [8, -1]
+    (surprise,) = only(reported(values, made))[1]["surprises"]
+    assert (surprise["row"], surprise["surprise"]) == (400, pytest.approx(2))
+
+
+def test_a_new_label_is_the_greatest_surprise_and_a_right_prediction_is_none():
+    values, made = labels(["a"] * 300 + ["b"] + ["a"] * 300 + ["new"], ["a"] * 602)
+    made.surprise[[100, 601]] = 9, np.nan
+    surprises = only(reported(values, made))[1]["surprises"]
+    assert [(own["value"], own["surprise"]) for own in surprises] == [("new", None), ("b", 3)]
 
 
 def test_a_wild_sample_is_the_most_surprising_though_its_bits_are_not():
@@ -82,7 +112,7 @@ def test_a_wild_sample_is_the_most_surprising_though_its_bits_are_not():
     values[[500, 1500]] += 5, -50
     made.lower[1] = made.upper[1] = made.point[1]  # as a model's first interval may be
     first, second, *_ = only(reported(values, made))[1]["surprises"]
-    assert (first["sample"], second["sample"]) == (1500, 500)
+    assert (first["row"], second["row"]) == (1500, 500)
     assert first["surprise"] == pytest.approx(50 / 0.1645, rel=0.01)
 
 
@@ -107,7 +137,7 @@ def test_memory_does_not_grow_with_the_recording(small):
 
 def test_twelve_full_channels_of_noise_stay_under_ten_megabytes():
     report, rng = Report(), np.random.default_rng(0)
-    values, made = numbers(html.ROWS // 12)
+    values, made = numbers(html.ROWS // 24)
     made.lower, made.upper = rng.normal(0, 1e4, (2, len(values)))
     raise_alarms(made, slice(None, None, 10))
     for lead in range(12):
@@ -120,6 +150,21 @@ def test_twelve_full_channels_of_noise_stay_under_ten_megabytes():
         assert channel["samples"] == len(values)
         assert channel["detail"]["thinning"] > 1
         assert max(channel["detail"]["value"]) == pytest.approx(values.max(), abs=1e-3)
+
+
+def test_half_an_hour_of_two_leads_is_held_whole():
+    ecg = example_ecg()
+    made = Stream.from_config(Config()).process(ecg, quantiles=(0.05, 0.95))
+    rows = np.arange(650_000) % len(ecg)  # which is too long a way back for gzip to see
+    report = Report()
+    for lead in ("MLII", "V1"):
+        report.describe(lead, rate=360)
+    for lead in ("MLII", "V1"):
+        report.add(lead, ecg[rows], part(made, rows))
+    written = page(report)
+    assert len(written) < 1e7
+    for channel in channels(written):
+        assert np.allclose(channel["detail"]["value"], ecg[rows], rtol=0, atol=1e-9)
 
 
 def test_too_many_channels_are_refused():

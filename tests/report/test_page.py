@@ -1,60 +1,39 @@
 """The report as a reader meets it, in a browser."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from stream_mc.report import html
 from stream_mc.report.html import Report
-from tests.report.chromium import Chromium
-from tests.report.made_up import labels, numbers, page, part, raise_alarms, reported
+from tests.report.made_up import labels, look_ahead, numbers, part, raise_alarms, reported
 
 pytestmark = pytest.mark.browser
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 
 
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    chromium = Chromium(tmp_path_factory.mktemp("profile"))
-    yield chromium
-    chromium.close()
+def traces(browser, name, plot="#timeline"):
+    return browser.evaluate(f"find({plot!r}).data.filter((trace) => trace.name === {name!r})")
 
 
-@pytest.fixture
-def visit(chromium, tmp_path):
-    """Opens a report. It must raise no error and ask for no other file."""
-    path = tmp_path / "report.html"
-
-    def visit(report, **options):
-        path.write_bytes(page(report, **options))
-        chromium.open(path)
-        return chromium
-
-    yield visit
-    assert chromium.complaints == []
-    assert chromium.requests == [path.as_uri()]
+def trace(browser, name, plot="#timeline"):
+    return traces(browser, name, plot)[0]
 
 
-def texts(browser, selector):
-    return browser.evaluate(
-        f"[...document.querySelectorAll({selector!r})].map((element) => element.textContent)"
-    )
-
-
-def trace(browser, name):
-    return browser.evaluate(f"find('#timeline').data.find((trace) => trace.name === {name!r})")
-
-
-def centre(browser, selector):
-    box = browser.evaluate(f"find({selector!r}).getBoundingClientRect().toJSON()")
-    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+def spans(shape):
+    """The left, right, bottom and top of each filled shape in a trace."""
+    x, y = np.array(shape["x"], float), np.array(shape["y"], float)
+    ends = np.flatnonzero(np.isnan(x))
+    parts = [slice(start + 1, end) for start, end in zip([-1, *ends], ends, strict=False)]
+    return [(x[at].min(), x[at].max(), y[at].min(), y[at].max()) for at in parts]
 
 
 def test_the_overview_keeps_a_peak_and_zooming_shows_every_sample(visit):
-    values, made = numbers(30_000)
+    values, made = numbers(20_000)
     values[12_345] = 9
     browser = visit(reported(values, made, rate=100, unit="mV"))
-    assert texts(browser, ".card b")[0] == f"{abs(values - made.point)[1:].mean():.3g} mV"
+    assert browser.texts(".card b")[0] == f"{abs(values - made.point)[1:].mean():.3g} mV"
     overview = trace(browser, "signal")["y"]
     assert max(overview) == 9
     assert len(overview) < 3000
@@ -65,9 +44,11 @@ def test_the_overview_keeps_a_peak_and_zooming_shows_every_sample(visit):
     assert 12_345 in shown
     assert set(np.diff(shown)) == {1}
     assert close["y"] == pytest.approx(values[shown], abs=1e-4)
-    assert trace(browser, "prediction")["y"] == pytest.approx(made.point[shown], abs=1e-4)
-    assert texts(browser, "#resolution") == ["Every sample in view is drawn."]
-    assert texts(browser, "#surprises td")[:3] == ["0:02:03.45", "12,345", "9"]
+    assert trace(browser, "prediction, 1 step ahead")["y"] == pytest.approx(
+        made.point[shown], abs=1e-4
+    )
+    assert browser.texts("#resolution") == ["Every sample in view is drawn."]
+    assert browser.texts("#surprises td")[:2] == ["0:02:03.45", "9"]
 
 
 def test_no_line_is_drawn_across_samples_that_the_page_lacks(visit, monkeypatch):
@@ -76,11 +57,11 @@ def test_no_line_is_drawn_across_samples_that_the_page_lacks(visit, monkeypatch)
     values[50_000] = 9
     browser = visit(reported(values, made))
     browser.click("#surprises tbody tr")
-    assert texts(browser, "#resolution") == ["Every sample in view is drawn."]
+    assert browser.texts("#resolution") == ["Every sample in view is drawn."]
 
     browser.click("#further")
     browser.click("#further")
-    assert "lowest and highest of every 128 samples" in texts(browser, "#resolution")[0]
+    assert "lowest and highest of every 128 samples" in browser.texts("#resolution")[0]
     steps = np.diff(np.array(trace(browser, "signal")["x"], float))
     assert set(steps[~np.isnan(steps)]) == {1}
     shaded = browser.evaluate("find('#timeline').data.find((t) => t.fill && t.name === 'signal')")
@@ -93,24 +74,23 @@ def test_the_mouse_and_the_keys_move_the_view(visit):
     values, made = numbers(10_000)
     raise_alarms(made, [2000])
     browser = visit(reported(values, made))
-    x, y = centre(browser, "#timeline .nsewdrag")
+    x, y = browser.centre("#timeline .nsewdrag")
     browser.drag((x, y), (x + 100, y))
     browser.until("view.range[0] > 0")
     start, end = browser.evaluate("view.range")
     assert (start, end) == pytest.approx((5000, 5900), abs=100)
 
-    browser.call("Input.dispatchKeyEvent", type="keyDown", key="ArrowRight")
+    browser.press("ArrowRight")
     assert browser.evaluate("view.range[0]") == pytest.approx((start + end) / 2)
     browser.click("#whole")
     assert browser.evaluate("view.range") == [-0.5, 9999.5]
 
-    mark = centre(browser, "#timeline .xy4 .trace:first-child .point")
-    browser.mouse("Moved", *mark)
+    mark = browser.centre("#timeline .xy5 .trace:first-child .point")
+    browser.point(*mark)
     browser.until("find('.hovertext')?.textContent === 'a spike'")
-    for kind in ("Pressed", "Released"):
-        browser.mouse(kind, *mark, button="left", clickCount=1)
+    browser.drag(mark)
     browser.until("view.range[0] > 0")
-    assert browser.evaluate("view.range") == [1900, 2100]
+    assert browser.evaluate("view.range") == [1900, 2110]
 
 
 def test_the_running_error_follows_both_predictors(visit):
@@ -118,19 +98,19 @@ def test_the_running_error_follows_both_predictors(visit):
     values[:] = np.arange(2000) % 2
     made.point = values + np.where(np.arange(2000) < 1000, 0.5, 0.25)
     browser = visit(reported(values, made))
-    model = trace(browser, "model")["y"]
+    model = trace(browser, "error of the model")["y"]
     assert (model[500], model[-1]) == (0.5, 0.25)
-    assert set(trace(browser, "last value")["y"]) == {1}
+    assert set(trace(browser, "error of repeating the last value")["y"]) == {1}
 
 
-def test_dates_do_not_move_with_the_reader_and_a_pause_breaks_the_line(chromium, visit):
+def test_dates_do_not_move_with_the_reader_and_a_pause_breaks_the_line(browser, visit):
     values, made = numbers(200)
-    raise_alarms(made, [1])
     times = 1_700_000_100 + 300.0 * np.r_[0:100, 500:600]
-    chromium.call("Emulation.setTimezoneOverride", timezoneId="Asia/Kathmandu")
-    browser = visit(reported(values, made, times, dated=True))
-    assert texts(browser, "#alarms td") == ["2023-11-14 22:20", "1", "a spike"]
-    assert "00:002023-11-15" in texts(browser, "#timeline .xtick")
+    raise_alarms(made, [1], times=times)
+    browser.set_zone("Asia/Kathmandu")
+    visit(reported(values, made, times, dated=True))
+    assert browser.texts("#alarms td")[1:3] == ["2023-11-14 22:20", "2023-11-14 23:10"]
+    assert "00:002023-11-15" in browser.texts("#timeline .xtick")
     assert trace(browser, "signal")["y"].index(None) == 100
 
 
@@ -141,16 +121,113 @@ def test_users_text_stays_text_in_every_channel(visit):
     names = ["<a href='x'>a</a>", "%{x} $b$"]
     report.add("=1+1", *labels(names * 50, [None, *names[:1] * 99]))
     browser = visit(report, title=MARKUP)
-    assert texts(browser, "h1, h2, #alarms td:last-child") == [MARKUP] * 3
-    assert texts(browser, "#timeline .ytitle") == ["<b>V</b>&amp;"]
-    assert texts(browser, "#channels td:first-child") == [MARKUP, "=1+1"]
+    assert browser.texts("h1, h2, #alarms td:first-child") == [MARKUP] * 3
+    assert browser.texts("#timeline .ytitle") == ["<b>V</b>&amp;"]
+    assert browser.texts("#channels td:first-child") == [MARKUP, "=1+1"]
 
     browser.click("#channels tbody tr:last-child")
-    assert texts(browser, "h2") == ["=1+1"]
-    assert texts(browser, "#timeline .ytick") == sorted(names)
-    assert texts(browser, "#reliability .xtick") == sorted(names)
-    assert texts(browser, "img, a") == []
+    assert browser.texts("h2") == ["=1+1"]
+    assert browser.texts("#timeline .ytick") == sorted(names)
+    assert browser.texts("#reliability .ytick") == sorted(names)
+    assert browser.texts("img, a") == []
     assert browser.evaluate("document.body.scrollWidth <= innerWidth")
+
+
+def test_the_forecast_runs_past_the_end_and_every_error_says_how_far_ahead(visit):
+    report = reported(*numbers(1000), 1800.0 * np.arange(1000), dated=True, unit="kW")
+    look_ahead(report, 48)
+    browser = visit(report)
+    for plot in ("#timeline", "#coming"):
+        assert trace(browser, "forecast", plot)["x"] == [1800 * i for i in range(1000, 1048)]
+        assert spans(trace(browser, "its 90% interval", plot)) == [(1_800_000, 1_884_600, 2, 4)]
+        layout = browser.evaluate(f"find({plot!r}).layout")
+        assert layout["xaxis"]["range"][1] > 1_884_600
+        assert layout["yaxis"]["range"][1] > 4
+    assert trace(browser, "the forecast", "#trials")["y"][-1] == 0.48
+    assert trace(browser, "repeating the last week", "#trials")["y"] == [2] * 48
+    near, far, over, *_ = browser.texts(".card")
+    assert near.startswith("Mean error, 1 step ahead")
+    assert far == (
+        "Mean error, 48 steps (1 day) ahead0.5 kW"
+        "repeating the last value errs by 4 kW; this is 0.13× that"
+    )
+    assert over.startswith(
+        "Mean error over the next 48 steps (1 day)0.245 kWrepeating the last week"
+    )
+    assert "120 trial forecasts" in browser.texts("#horizon .note")[0]
+
+
+def test_an_episode_has_its_sentence_span_score_and_channels_and_no_mark_hides_it(visit):
+    values, made = numbers(3000)
+    values[[1000, 2995]] = 9
+    raise_alarms(made, [1000, 2995], "flow reached 9; 0 to 1 is usual")
+    browser = visit(reported(values, made))
+    assert browser.texts("#alarms td") == [
+        *["flow reached 9; 0 to 1 is usual", "row 1,000", "row 1,010", "0.900", "signal"],
+        *["flow reached 9; 0 to 1 is usual", "row 2,995", "still open", "0.600", "signal"],
+    ]
+    assert [own[:2] for own in spans(trace(browser, "alarm span"))] == [(1000, 1010), (2995, 2999)]
+    alarm, surprise = (browser.box(f"#timeline .xy5 .trace:nth-child({n})") for n in (1, 2))
+    assert alarm["bottom"] < surprise["top"]
+
+    for button, start in [("#next", 1000), ("#next", 2995), ("#previous", 1000)]:
+        browser.click(button)
+        left, right = browser.evaluate("view.range")
+        assert left < start < right < left + 250
+        assert browser.texts("#chosen") == [f"row {start:,}: flow reached 9; 0 to 1 is usual"]
+    assert browser.box("nav")["top"] >= 0
+
+
+@pytest.mark.parametrize("rows", [html.ROWS, 20_000])
+def test_close_up_a_narrow_interval_shows_and_the_running_error_rises(visit, monkeypatch, rows):
+    monkeypatch.setattr(html, "ROWS", rows)
+    values, made = numbers(100_000)
+    for column in (values, made.point, made.lower, made.upper):
+        column += 50 * np.sin(np.arange(100_000) / 30)
+    values[70_000] += 1.5
+    browser = visit(reported(values, made))
+    browser.click("#surprises tbody tr")
+    assert browser.box("#timeline .xy2 .js-fill")["height"] > 15
+    running = trace(browser, "error of the model")
+    errors = dict(zip(running["x"], running["y"], strict=True))
+    for last in (69_999, 70_000):
+        wanted = abs(values - made.point)[last - 8 : last + 1].mean()
+        assert errors[last] == pytest.approx(wanted, abs=0.005)  # predictions are to 0.01
+
+
+@pytest.mark.parametrize("rows", [html.ROWS, 2000])
+def test_from_afar_every_label_is_drawn_wherever_it_comes(visit, monkeypatch, rows):
+    monkeypatch.setattr(html, "ROWS", rows)
+    states = list("abcd") * 2500 + ["e"] * 5000 + list("abcd") * 1250
+    browser = visit(reported(*labels(states, states)))
+    bars = spans(traces(browser, "signal")[1])
+    found = sorted((round(bottom), left, right) for left, right, bottom, _ in bars)
+    wanted = [(line, *span) for line in range(4) for span in [(0, 10_000), (15_000, 20_000)]]
+    assert np.array(found) == pytest.approx(np.array([*wanted, (4, 10_000, 15_000)]), abs=64)
+
+
+def test_thirty_channels_are_counted_and_all_can_be_reached(visit):
+    report = Report()
+    for channel in range(30):
+        report.add(f"zone {channel}", *numbers(50, channel))
+    browser = visit(report)
+    assert browser.texts("#channels h3, #channels button") == ["30 channels", "Show all 30"]
+    assert len(browser.texts("#channel option")) == 30
+    browser.click("#channels button")
+    assert browser.box("#channels tr:nth-child(30)")["height"] > 0
+    browser.click("#channels tr:nth-child(30)")
+    assert browser.texts("h2") == ["zone 29"]
+    assert browser.box("h2")["top"] >= -1
+
+
+def test_monthly_rows_get_ticks_on_years_and_months(visit):
+    months = pd.date_range("2012-01-01", periods=120, freq="MS").as_unit("s").asi8
+    browser = visit(reported(*numbers(120), months.astype(float), dated=True))
+    assert browser.texts("#timeline .xtick") == [str(year) for year in range(2012, 2022)]
+    for _ in range(3):
+        browser.click("#closer")
+        assert set(browser.evaluate("find('#timeline').layout.xaxis.tickvals")) <= set(months)
+    assert {"2016-12", "2017-01"} <= set(browser.texts("#timeline .xtick"))
 
 
 def test_the_zoom_carries_over_to_another_lead(visit):
@@ -176,14 +253,16 @@ def test_odd_channels_are_drawn_without_an_error(visit):
     report.describe("empty")
     for name, signal in odd.items():
         report.add(name, signal, part(made, slice(len(signal))))
+        look_ahead(report, 1, name)
+    look_ahead(report, 1, "empty")
     report.add("no label", *labels([None] * 3, [None] * 3))
     browser = visit(report)
     for place, name in enumerate(["empty", *odd, "no label"], 1):
         browser.click(f"#channels tbody tr:nth-child({place})")
         browser.click("#closer")
-        assert texts(browser, "h2") == [name]
+        assert browser.texts("h2") == [name]
         assert "NaN" not in browser.evaluate("document.body.innerText")
 
 
 def test_a_report_of_nothing_says_so(visit):
-    assert texts(visit(Report()), "#status") == ["No samples were read."]
+    assert visit(Report()).texts("#status") == ["No samples were read."]

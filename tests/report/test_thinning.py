@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_mc.report.thinning import APART, Alarms, Moments, Outline, Trend, extremes
-from stream_mc.report.track import ROW, Alarm
+from stream_mc.report.thinning import APART, Moments, Outline, Trend, examples, extremes
+from stream_mc.report.track import ROW
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 signals = st.lists(st.sampled_from([math.nan, -2.0, 0.0, 0.5, 1.0, 7.0]), min_size=1, max_size=200)
@@ -38,7 +38,7 @@ def test_extremes_are_the_lowest_and_highest_of_each_stretch(values, width):
 @quick
 @given(signals, st.integers(1, 9), st.integers(2, 40))
 def test_an_outline_built_in_pieces_is_that_of_the_whole(values, pieces, limit):
-    outline = Outline("value")
+    outline = Outline()
     for piece in np.array_split(rows_of(value=values), pieces):
         outline.add(piece, limit)
     outline.shrink(limit)
@@ -63,9 +63,9 @@ def test_a_trend_sums_each_stretch(errors, pieces, limit):
 def test_one_burst_is_one_moment_even_across_batches():
     surprise = np.random.default_rng(0).random(2000)
     surprise[[995, 1000, 1005, 300, 1700]] = 20, 30, 25, 10, 5
-    rows, moments = rows_of(surprise=surprise), Moments("surprise", 5)
-    moments.add(rows, 0, 1000, radius=8)
-    moments.add(rows, 1000, 2000, radius=8)
+    rows, moments = rows_of(surprise=surprise), Moments(5)
+    moments.add(rows, 0, surprise[:1000], radius=8)
+    moments.add(rows, 1000, surprise[1000:], radius=8)
     found = [moment.row["index"] for moment in moments.best]
     assert found[:3] == [1000, 300, 1700]
     assert all(abs(a - b) >= APART for a, b in combinations(found, 2))
@@ -73,16 +73,22 @@ def test_one_burst_is_one_moment_even_across_batches():
 
 
 def test_of_equal_surprises_the_worst_predicted_is_first():
-    rows, moments = rows_of(surprise=np.ones(500)), Moments("surprise", 2)
+    rows, moments = rows_of(surprise=np.ones(500)), Moments(2)
     rows["error"][[100, 400]] = 1, 2
-    moments.add(rows, 0, 250, radius=0)
-    moments.add(rows, 250, 500, radius=0)
+    moments.add(rows, 0, np.ones(250), radius=0)
+    moments.add(rows, 250, np.ones(250), radius=0)
     assert [moment.row["index"] for moment in moments.best] == [400, 100]
 
 
-def test_too_many_alarms_still_span_the_recording():
-    alarms = Alarms()
-    for sample in [*range(5000), 90_000]:
-        alarms.add([Alarm(sample, 0.0, "a spike")], 100)
-    assert 50 <= len(alarms.kept) <= 100
-    assert (alarms.kept[0].sample, alarms.kept[-1].sample) == (0, 90_000)
+@quick
+@given(st.lists(st.tuples(st.sampled_from([math.nan, 0, 1, 2]), st.booleans()), min_size=1))
+def test_an_outline_of_labels_has_each_one_of_each_stretch_right_and_wrong(pairs):
+    rows = rows_of(value=[label for label, _ in pairs], error=[wrong for _, wrong in pairs])
+    outline = Outline(examples)
+    for piece in np.array_split(rows, 3):
+        outline.add(piece, 5)
+    outline.shrink(5)
+    firsts = {}
+    for i, (label, wrong) in enumerate(pairs):
+        firsts.setdefault((i // outline.width, str(label), wrong), i)
+    assert outline.rows["index"].tolist() == list(firsts.values())

@@ -93,7 +93,7 @@ def test_labels_have_a_line_each():
     lines = frame(watching(*labels(["on", "on", "off"] * 10, [None] + ["on"] * 29)))
     on, off = (next(line for line in lines if f" {name}┤" in line) for name in ("on", "off"))
     assert (on.count("■"), on.count("·"), off.count("■")) == (20, 10, 10)
-    assert "error 34.5% (last value 65.5%)" in lines[0]
+    assert "error 34.5% (repeating the last: 65.5%)" in lines[0]
 
 
 def test_users_text_stays_text():

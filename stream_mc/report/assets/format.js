@@ -1,10 +1,12 @@
 // Numbers and times as text. Times are seconds, and dates never move to the browser's zone.
 
-const MINUTE = 60, HOUR = 3600, DAY = 86400;
+const MINUTE = 60, HOUR = 3600, DAY = 86400, MONTH = 2629746;
 
 // Not toLocaleString, which is too slow for the thousands of numbers in a view.
 const count = (n) => String(n).replace(/\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
 const percent = (share) => (Number.isFinite(share) ? `${(100 * share).toFixed(1)}%` : "–");
+const share = (aim) => `${number(100 * aim, 4)}%`;
+const steps = (n) => `${count(n)} step${n === 1 ? "" : "s"}`;
 
 function number(value, digits = 3) {
   if (!Number.isFinite(value)) return "–";
@@ -14,13 +16,35 @@ function number(value, digits = 3) {
   return count(Number(value.toPrecision(Math.max(digits, whole))));
 }
 
-/** A label's surprise is in bits, and a number's in multiples of the error that was expected. */
+/** Seconds in the largest unit that they fill. Months differ in length, so are taken whole. */
+function duration(seconds) {
+  const months = Math.round(seconds / MONTH), several = (n, unit) => `${number(n)} ${unit}${number(n) === "1" ? "" : "s"}`;
+  if (months && Math.abs(seconds / MONTH - months) < 0.025 * months) return months % 12 ? several(months, "month") : several(months / 12, "year");
+  if (seconds >= 0.9995 * DAY) return several(seconds / DAY, "day");
+  const [size, unit] = [[HOUR, "h"], [MINUTE, "min"], [1, "s"]].find(([size]) => seconds >= 0.9995 * size) ?? [1e-3, "ms"];
+  return `${number(seconds / size)} ${unit}`;
+}
+
+/** So many steps ahead, with the time that the forecast takes to get there. */
+function lead(n, { axis, step, x, forecast }) {
+  return axis === "sample" ? steps(n) : `${steps(n)} (${duration(forecast?.x[n - 1] - x.at(-1) || n * step)})`;
+}
+
+/** A label's surprise is in bits, and a number's in multiples of the error that its interval allowed. */
 function surpriseText(surprise, isLabel) {
-  return `${surprise === null ? "∞" : number(surprise)}${isLabel ? " bits" : "×"}`;
+  if (isLabel) return surprise === null ? "new label" : `${number(surprise)} bits`;
+  return `${surprise === null ? "∞" : number(surprise)}×`;
+}
+
+function surpriseSentence({ value, point, surprise }, isLabel) {
+  const size = surpriseText(surprise, isLabel);
+  if (isLabel) return `${value} came, and ${point} was predicted (${size})`;
+  return `${number(value, 5)} came, and ${number(point, 5)} was predicted: ${size} the error that the interval allowed`;
 }
 
 /** Plotly reads tags and entities in its text, so users' text goes through this. */
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const wrapped = (text) => (text.match(/\S.{0,38}(?=\s|$)|\S{1,39}/gu) ?? []).map(plain).join("<br>");
 
 /** A place on an axis of dates, elapsed time or samples, fine enough to tell `step` apart. */
 function place(x, axis, step) {
@@ -38,13 +62,27 @@ function place(x, axis, step) {
   return `${rounded < 0 ? "−" : ""}${Math.floor(whole / HOUR)}:${clock.slice(3)}${fraction}`;
 }
 
-/** About `most` round places between two others, with their names. */
-function ticks([from, to], axis, most) {
-  const least = Math.max((to - from) / most, axis === "sample" ? 1 : 1e-6);
-  const decimal = (size) => {
-    const power = 10 ** Math.floor(Math.log10(size));
-    return power * [1, 2, 5, 10].find((multiple) => multiple * power >= size);
-  };
+/** The first of 1, 2, 5, 10, 20 and so on that is at least `size`. */
+function decimal(size) {
+  const power = 10 ** Math.floor(Math.log10(size));
+  return power * [1, 2, 5, 10].find((multiple) => multiple * power >= size);
+}
+
+/** The first days of months or years, which are at least `least` seconds apart. */
+function calendarTicks([from, to], least) {
+  const months = [1, 2, 3, 6].find((n) => n * 31 * DAY >= least) ?? 12 * Math.ceil(decimal(least / (366 * DAY)));
+  const date = new Date(from * 1000), first = Math.floor((12 * date.getUTCFullYear() + date.getUTCMonth()) / months);
+  const starts = Array.from({ length: (to - from) / (months * MONTH) + 3 }, (_, i) => (
+    new Date(0).setUTCFullYear(0, (first + i) * months) / 1000
+  ));
+  const tickvals = starts.filter((x) => from <= x && x <= to);
+  return { tickvals, ticktext: tickvals.map((x) => place(x, "date", DAY).slice(0, months < 12 ? -3 : -6)) };
+}
+
+/** Up to `most` round places between two others, with their names. They are no closer than `finest`. */
+function ticks([from, to], axis, finest, most) {
+  const least = Math.max((to - from) / most, 0.99 * finest, 1e-6);
+  if (axis === "date" && least > 10 * DAY && to - from > 2 * MONTH && Math.max(-from, to) < 1e12) return calendarTicks([from, to], least);
   const clock = [2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, ...[1, 2, 3, 6, 12].map((h) => h * HOUR)];
   const onClock = () => clock.find((size) => size >= least) ?? DAY * Math.ceil(decimal(least / DAY));
   const step = axis === "sample" || least <= 1 ? decimal(least) : onClock();

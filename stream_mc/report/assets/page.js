@@ -1,135 +1,63 @@
-// Fills the page and answers its controls. Users' text only ever enters it as text nodes.
+// Draws the chosen channel, and answers the page's controls.
 
-const find = (selector) => document.querySelector(selector);
 const report = JSON.parse(find("#report").textContent);
 const OPTIONS = {
-  responsive: true,
   displayModeBar: false,
   doubleClick: false,
   showTips: false,
   typesetMath: false,
   showAxisRangeEntryBoxes: false,
 };
-const view = { channel: null, range: null };
+const view = { channel: null, range: null, event: null };
 
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
+function draw(selector, figureFor) {
+  const plot = find(selector), width = plot.clientWidth, { data, layout } = figureFor(width);
+  return Plotly.react(plot, data, { height: 330, width, ...layout }, OPTIONS);
 }
 
-const note = (text, tag = "p") => Object.assign(element(tag, text), { className: "note" });
-
-function unpack(base64) {
-  const text = atob(base64), bytes = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
-}
-
-/** A row for each item. `columns` maps a heading to the text of an item's cell. */
-function fillTable(section, items, columns, choose) {
-  const rows = items.map((item) => {
-    const row = element("tr", ...Object.values(columns).map((cell) => element("td", cell(item))));
-    row.tabIndex = 0;
-    row.onclick = () => {
-      for (const other of rows) other.ariaCurrent = other === row;
-      return choose(item);
-    };
-    row.onkeydown = (event) => event.key === "Enter" && row.click();
-    return row;
-  });
-  const head = element("tr", ...Object.keys(columns).map((name) => element("th", name)));
-  find(`${section} table`).replaceChildren(element("thead", head), element("tbody", ...rows));
-  find(`${section} table`).hidden = !items.length;
-}
-
-function errorText({ categorical, unit }, error) {
-  if (categorical) return percent(error);
-  return unit && error !== null ? `${number(error)} ${unit}` : number(error);
-}
-
-const ratio = ({ error, baseline }) => (baseline ? `${(error / baseline).toFixed(2)}×` : "–");
-
-function fillCards(channel) {
-  const { samples, missing, late, rate, error, baseline, alarms, categorical } = channel;
-  const flaws = [missing && `${count(missing)} missing`, late && `${count(late)} late`].filter(Boolean);
-  const measure = categorical ? "Wrong predictions" : "Mean absolute error";
-  const cards = [
-    [measure, errorText(channel, error), `last value: ${errorText(channel, baseline)}`],
-    ["Error against last value", ratio(channel), "under 1× is better"],
-    categorical
-      ? ["Mean surprise", `${number(channel.bits)} bits`, "fewer is better"]
-      : ["Inside the interval", percent(channel.coverage), `the aim is ${number(100 * report.coverage, 4)}%`],
-    ["Samples", count(samples), flaws.join(", ") || "none missing"],
-  ];
-  if (alarms !== null) cards.push(["Alarms", count(alarms), "one for each episode"]);
-  find("#cards").replaceChildren(...cards.map(([name, figure, remark]) => {
-    const card = element("div", note(name), element("b", figure), note(remark));
-    return Object.assign(card, { className: "card" });
-  }));
-  find("#name").replaceChildren(channel.name, note(rate >= 1 ? ` ${number(rate, 5)} Hz` : "", "span"));
-}
-
-function fillEvents({ detail, alarms, dated, categorical }) {
-  const step = detail.axis === "sample" ? 1e-3 : detail.step;
-  const when = { Time: ({ time }) => (time === null ? "–" : place(time, dated ? "date" : "elapsed", step)) };
-  const isTimed = [...detail.surprises, ...detail.alarms].some(({ time }) => time !== null);
-  const where = { ...(isTimed && when), Sample: ({ sample }) => count(sample) };
-  const cell = (value) => (typeof value === "string" ? value : number(value, 5));
-  fillTable("#surprises", detail.surprises, {
-    ...where,
-    Value: ({ value }) => cell(value),
-    Prediction: ({ point }) => cell(point),
-    Surprise: ({ surprise }) => surpriseText(surprise, categorical),
-  }, visit);
-  find("#surprises .note").textContent = categorical
-    ? "The labels that the model thought least likely. Choose one to see it."
-    : "The errors that most exceed what the interval allowed. Choose one to see it.";
-  fillTable("#alarms", detail.alarms, { ...where, Evidence: ({ evidence }) => evidence }, visit);
-  const listed = detail.alarms.length;
-  const some = listed < alarms ? `${count(listed)} of the ${count(alarms)} are shown, spread over the recording. ` : "";
-  find("#alarms .note").textContent = alarms ? `${some}Choose one to see it.` : "None was raised.";
-  find("#alarms").hidden = alarms === null;
+function drawForecast(channel) {
+  const { forecast, trials } = channel.detail;
+  find("#forecast").hidden = !forecast;
+  find("#horizon").hidden = !trials;
+  if (forecast) {
+    find("#forecast .note").textContent = `The ${lead(forecast.x.length, channel.detail)} after the recording's end.`
+      + (trials ? "" : " No such forecast was tried on this channel, so its error is not known.");
+  }
+  if (trials) {
+    find("#horizon .note").textContent = `Over ${count(trials.count)} trial forecasts in the recording's last two thirds, `
+      + `beside the simple rule that did best. Their ${share(report.coverage)} intervals held ${percent(trials.coverage)} of what came.`;
+  }
+  return Promise.all([
+    forecast && draw("#coming", (pixels) => outlook(channel, report.coverage, pixels)),
+    trials && draw("#trials", () => horizonErrors(channel)),
+  ]);
 }
 
 function drawCalibration(channel) {
-  const tail = number(50 * (1 - report.coverage));
   find("#calibration .note").textContent = channel.categorical
     ? "How often each label came, beside how often it was the prediction."
-    : `An honest interval misses ${tail}% of samples on each side, whether it is narrow or wide.`;
+    : `One step ahead, an honest interval misses ${share((1 - report.coverage) / 2)} of samples on each side, whether it is narrow or wide.`;
   const figure = channel.categorical ? labelCalibration : intervalCalibration;
-  const { data, layout } = figure(channel, report.coverage);
-  return Plotly.newPlot("reliability", data, layout, OPTIONS);
+  return draw("#reliability", (pixels) => figure(channel, report.coverage, pixels));
 }
 
-/** Draw between two places, kept within the recording. By default, all of it. */
+/** Draw between two places, kept within the recording and its forecast. By default, all of them. */
 function zoom(from = -Infinity, to = Infinity) {
-  const { x, step, thinning } = view.channel.detail;
-  const [start, end] = [(x[0] ?? 0) - step / 2, (x.at(-1) ?? 0) + step / 2];
+  const { x, step, thinning, forecast, labels } = view.channel.detail;
+  const [start, end] = [(x[0] ?? 0) - step / 2, ((forecast?.x ?? x).at(-1) ?? 0) + step / 2];
   const span = Math.min(Math.max(to - from, 8 * step), end - start);
   from = Math.min(Math.max(from, start), end - span);
   view.range = [from, from + span];
-  const { data, layout, isComplete } = timeline(view.channel, view.range, report.coverage, find("#timeline").clientWidth);
-  const kept = view.channel.categorical ? "least and most surprising" : "lowest and highest";
-  find("#resolution").textContent = isComplete
-    ? "Every sample in view is drawn."
-    : thinning > 1
-      ? `The page holds the ${kept} of every ${count(thinning)} samples, and every sample around the surprises and the strongest alarms.`
-      : "At this distance, the range of the samples is drawn.";
-  return Plotly.react("timeline", data, layout, OPTIONS);
-}
-
-/** Zoom in on an event: a few heartbeats or 200 samples, or the outline where no more is held. */
-function visit(event) {
-  const { x, step, axis, radius, thinning, sample, labels } = view.channel.detail;
-  let samples = labels ? 40 : axis === "sample" ? 100 : Math.max(1.5 / step, 100);
-  if (thinning > 1) {
-    const at = rank(x, event.x), isOutline = sample[at + 2] - sample[at - 2] > 4;
-    samples = isOutline ? Math.max(samples, 20 * thinning) : Math.min(samples, radius - 1);
-  }
-  const reach = samples * step;
-  find("#timeline").scrollIntoView({ block: "nearest", behavior: "smooth" });
-  return zoom(event.x - reach, event.x + reach);
+  const kept = labels ? "an example of each label in" : "the lowest and highest of";
+  return draw("#timeline", (pixels) => {
+    const figure = timeline(view.channel, view.range, report.coverage, pixels);
+    find("#resolution").textContent = figure.isComplete
+      ? "Every sample in view is drawn."
+      : thinning > 1
+        ? `The page holds ${kept} every ${count(thinning)} samples, and every sample around the surprises and alarms.`
+        : "At this distance, the range of the samples is drawn.";
+    return figure;
+  });
 }
 
 function move(shift, scale) {
@@ -137,20 +65,50 @@ function move(shift, scale) {
   return zoom(middle - (scale * (to - from)) / 2, middle + (scale * (to - from)) / 2);
 }
 
+/** Say which alarm or surprise is chosen, if any. */
+function choose(event) {
+  view.event = event;
+  markChosen("#alarms, #surprises", event);
+  const words = event && (event.sentence ?? surpriseSentence(event, view.channel.categorical));
+  find("#chosen").textContent = event ? `${when(view.channel, event.time, event.row)}: ${words}` : "";
+}
+
+/** Zoom in on an event, with a few heartbeats or 200 samples around it, or what the page holds of those. */
+async function visit(event) {
+  const { detail } = view.channel, { axis, step, labels } = detail, { x, until = x } = event;
+  const wanted = labels ? 40 : axis === "sample" ? 100 : Math.max(1.5 / step, 100);
+  const held = wholeAround(detail, x, wanted), samples = held >= 8 ? held : Math.max(wanted, 20 * detail.thinning);
+  const margin = Math.max(samples * step, (until - x) / 4);
+  choose(event);
+  await zoom(x - margin, until + margin);
+  find("#signal").scrollIntoView();
+}
+
+/** Go to the next alarm, or with -1 the one before: from the chosen one if that is in view. */
+function visitAlarm(direction) {
+  const { episodes } = view.channel.detail, [from, to] = view.range, at = episodes.indexOf(view.event);
+  const isInView = at >= 0 && view.event.until >= from && view.event.x <= to;
+  const nearest = direction > 0 ? episodes.find(({ x }) => x >= from) : episodes.findLast(({ x }) => x <= to);
+  const episode = isInView ? episodes[at + direction] : nearest;
+  return episode && visit(episode);
+}
+
+const drawAll = (range) => Promise.all([zoom(...range), drawForecast(view.channel), drawCalibration(view.channel)]);
+
 /** Show a channel. The zoom stays if it covers the same times as the one before. */
 async function show(channel) {
-  if (typeof channel.detail === "string") {
-    const detail = JSON.parse(await unpack(channel.detail));
-    let sample = 0;
-    channel.detail = { ...detail, sample: detail.strides.map((stride) => (sample += stride)) };
-  }
+  if (typeof channel.detail === "string") channel.detail = await readDetail(channel.detail);
   const before = view.channel?.detail, { x, axis } = channel.detail;
   const slack = (x.at(-1) - x[0]) / 1000;
   const isAligned = before?.axis === axis && [0, -1].every((i) => Math.abs(before.x.at(i) - x.at(i)) <= slack);
   view.channel = channel;
-  fillCards(channel);
-  fillEvents(channel);
-  await Promise.all([isAligned ? zoom(...view.range) : zoom(), drawCalibration(channel)]);
+  markChosen("#channels", channel);
+  find("#channel").selectedIndex = report.channels.indexOf(channel);
+  fillCards(channel, report.coverage);
+  fillAlarms(channel, visit);
+  fillSurprises(channel, visit);
+  choose(null);
+  await drawAll(isAligned ? view.range : []);
 }
 
 function listen() {
@@ -160,35 +118,34 @@ function listen() {
     ["#closer", ["+", "="], () => move(0, 1 / 3)],
     ["#further", ["-"], () => move(0, 3)],
     ["#whole", ["0"], () => zoom()],
+    ["#previous", ["p"], () => visitAlarm(-1)],
+    ["#next", ["n"], () => visitAlarm(1)],
   ];
-  for (const [button, , act] of controls) find(button).onclick = act;
-  document.onkeydown = ({ key, ctrlKey, metaKey, altKey }) => {
-    if (!(ctrlKey || metaKey || altKey)) controls.find(([, keys]) => keys.includes(key))?.[2]();
+  for (const [button, , act] of controls) find(button).onclick = async () => act();
+  document.onkeydown = ({ key, target, ctrlKey, metaKey, altKey }) => {
+    if (!(ctrlKey || metaKey || altKey || target.id === "channel")) controls.find(([, keys]) => keys.includes(key))?.[2]();
   };
+  find("#channel").onchange = ({ target }) => show(report.channels[target.selectedIndex]);
   const plot = find("#timeline");
   plot.on("plotly_relayout", () => zoom(...plot.layout.xaxis.range));
   plot.on("plotly_doubleclick", () => zoom());
-  plot.on("plotly_click", ({ points: [mark] }) => mark.data.yaxis === "y4" && visit(mark));
-  matchMedia("(prefers-color-scheme: dark)").onchange = () => show(view.channel);
+  plot.on("plotly_click", ({ points }) => points[0].customdata && visit(points[0].customdata));
+  document.querySelectorAll(".plot").forEach(spareTouches);
+  followFingers(plot, () => view.range, zoom);
+  new ResizeObserver(() => plot.clientWidth !== plot.layout.width && requestAnimationFrame(() => drawAll(view.range))).observe(plot);
+  matchMedia("(prefers-color-scheme: dark)").onchange = () => drawAll(view.range);
 }
 
 async function start() {
   find("#status").textContent = report.channels.length ? "Drawing…" : "No samples were read.";
   if (!report.channels.length) return;
-  document.head.append(element("script", await unpack(find("#plotly").textContent)));
-  const hasAlarms = report.channels.some(({ alarms }) => alarms !== null);
-  fillTable("#channels", report.channels, {
-    Channel: ({ name }) => name,
-    Samples: ({ samples }) => count(samples),
-    Error: (channel) => errorText(channel, channel.error),
-    "Last value's error": (channel) => errorText(channel, channel.baseline),
-    Ratio: ratio,
-    "In interval": ({ coverage }) => percent(coverage),
-    ...(hasAlarms && { Alarms: ({ alarms }) => (alarms === null ? "–" : count(alarms)) }),
-  }, show);
-  find("#channels").hidden = report.channels.length === 1;
+  document.head.append(element("script", await inflate(find("#plotly").textContent)));
+  fillChannels(report.channels, async (channel) => {
+    await show(channel);
+    find("main").scrollIntoView();
+  });
   find("main").hidden = false;
-  await find("#channels tbody tr").onclick();
+  await show(report.channels[0]);
   listen();
   find("#status").hidden = true;
 }
