@@ -49,7 +49,7 @@ class RecordingSettings(Section, frozen=True):
 
 def listed(given: float | str | tuple[float | str, ...]) -> list[str]:
     """A setting that takes one value or several, as a list of texts."""
-    return [str(item) for item in (given if isinstance(given, tuple) else [given])]
+    return [str(item) for item in (given if isinstance(given, tuple | list) else [given])]
 
 
 def unit_seconds(unit: str) -> float:

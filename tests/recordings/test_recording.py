@@ -28,6 +28,10 @@ def test_ways_to_name_a_column(tmp_path, column):
     assert read(tmp_path, TABLE, columns=column)[1].values.tolist() == [5, 3, 6, 1]
 
 
+def test_columns_may_come_as_a_list(tmp_path):
+    assert read(tmp_path, TABLE, columns=["Temp out"])[1].values.tolist() == [5, 3, 6, 1]
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
