@@ -22,7 +22,7 @@ from stream_mc.stream.tally import HorizonTally
 MAX_CHANNELS = 1000
 ROWS = 1_500_000
 """The rows that all channels' outlines hold together."""
-DATA_BYTES = 7_000_000
+DATA_BYTES = 7_500_000
 """What all channels' details may take of the page. plotly takes two million more."""
 
 _ASSETS = files(__package__) / "assets"

@@ -19,7 +19,7 @@ def program(*names):
 class Browser:
     """A subclass sends commands, reads messages, and turns input into its own events."""
 
-    SCROLLS_BY_TOUCH = True
+    SCROLLS_BY_TOUCH = LISTS_FILES = True
 
     def __init__(self):
         self._sent, self._events = 0, []

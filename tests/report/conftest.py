@@ -30,4 +30,4 @@ def visit(browser, tmp_path):
 
     yield visit
     assert browser.complaints == []
-    assert browser.requests == [path.as_uri()]
+    assert browser.requests == ([path.as_uri()] if browser.LISTS_FILES else [])

@@ -15,6 +15,8 @@ KEYS = {"ArrowRight": "\ue014"}
 class Firefox(Browser):
     SCROLLS_BY_TOUCH = False
     """Its made-up touches reach the page, but not the part of the browser that scrolls."""
+    LISTS_FILES = False
+    """Opening the page itself is not among its `requests`."""
 
     def __init__(self, profile):
         super().__init__()

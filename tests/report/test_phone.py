@@ -72,6 +72,14 @@ def test_tapping_an_alarm_shows_it_with_the_controls(phone):
     assert (start + end) / 2 == pytest.approx(1.7e9 + 60 * 2005, abs=1)
 
 
+def test_a_tap_reads_a_sample_and_one_on_a_mark_goes_there(phone):
+    phone.touch([over(phone, "#timeline")])
+    phone.until("/sample .*prediction/.test(find('#timeline .hoverlayer').textContent)")
+    phone.touch([phone.centre("#timeline .xy5 .trace:first-child .point")])
+    phone.until("find('#chosen').textContent")
+    assert "the signal averaged 3.1" in phone.texts("#chosen")[0]
+
+
 def test_no_table_is_cut_and_every_cell_has_its_heading(phone):
     assert phone.evaluate("document.documentElement.scrollWidth") <= WIDTH
     cells = phone.evaluate(
