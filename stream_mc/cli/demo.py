@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.option(
     "--plot",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Draw the paper's figures 2 to 5 in this picture, such as demo.png, .svg or .pdf.",
+    help="Draw the forecast and the paper's figures 2 to 5, in such as demo.png or .svg.",
 )
 def command(plot: Path | None) -> None:
     """Replay the bundled ECG through each model and compare them."""
@@ -30,8 +30,11 @@ def command(plot: Path | None) -> None:
 
     from rich.console import Console
 
+    from stream_mc.config.stream import ForecastSettings
     from stream_mc.data import ECG_HEADER, ECG_RATE, example_ecg
+    from stream_mc.report import forecast_panel, forecast_words
     from stream_mc.report.comparison import BINS, ORDER, Comparison
+    from stream_mc.report.next_beat import AHEAD, STOP, next_beat
 
     console, ecg = Console(highlight=False), example_ecg()
     console.width = min(console.width, 80)
@@ -47,10 +50,17 @@ def command(plot: Path | None) -> None:
         f"neighbours help at the {comparison.unseen.sum()} samples whose context is unseen. "
         "MarkovForecaster, the default model, needs no range and no bins.\n"
     )
+    (outcome, came), settings = next_beat(ecg), ForecastSettings()
+    console.print(f"[bold]Through the next beat:[/] it stops at {STOP} s and forecasts {AHEAD} s.")
+    for line in forecast_panel.plot(outcome, settings, console.width, came):
+        console.print(line, no_wrap=True)
+    console.print(
+        f"That is one of the better examples. {forecast_words.trust(outcome, settings)}\n"
+    )
     if plot:
         from stream_mc.report import figure
 
-        figure.save(comparison, ECG_RATE, plot)
+        figure.save(comparison, (outcome, came), ECG_RATE, plot)
         click.echo(f"Wrote {plot}\n", err=True)
     console.print("[bold]Next:[/] predict your own recording, or explore this one in a browser.")
     program = "stream-mc" if shutil.which("stream-mc") else sys.argv[0]

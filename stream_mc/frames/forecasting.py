@@ -1,6 +1,7 @@
 """`stream_mc.forecast`."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -8,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stream_mc._common.arrays import Floats, Ints
+from stream_mc._common.arrays import Ints
 from stream_mc._common.durations import seconds
+from stream_mc._common.validation import samples
 from stream_mc.config import Config, read_config
-from stream_mc.config.horizon import horizon_steps
+from stream_mc.config.horizon import horizon_steps, parsed
 from stream_mc.frames.cores import run_all
 from stream_mc.frames.table import Names, Table, is_numeric, listed, naming_keywords
 from stream_mc.frames.timing import written
@@ -82,16 +84,11 @@ def forecast(
     1 2025-01-17 17:00:00+01:00       2.0
     2 2025-01-17 18:00:00+01:00       5.0
     """
+    asked = None if horizon is None else parsed(written(horizon))
     lagged, ahead = listed(inputs), listed(known_ahead)
     table = Table(data, time, key, columns, [*lagged, *ahead])
     if set(ahead).intersection(table.columns):
         raise ValueError("a column that is predicted cannot be known ahead")
-    if text := [
-        name
-        for name in table.inputs
-        if table.frame[name].dtype.kind != "b" and not is_numeric(table.frame[name])
-    ]:
-        raise ValueError(f"the input {text[0]!r} must hold numbers")
     if resample is not None:
         table.resample(step := seconds(written(resample)))
     labels = not all(is_numeric(table.frame[name]) for name in table.columns)
@@ -99,7 +96,7 @@ def forecast(
         "model.kind": "classifier" if labels else None,
         "model.period": written(period),
         "time.step": written(step),
-        "forecast.horizon": written(horizon),
+        "forecast.horizon": asked,
         "forecast.coverage": written(coverage),
         "forecast.above": _limit(above),
         "forecast.below": _limit(below),
@@ -107,7 +104,6 @@ def forecast(
     config = read_config(flags=flags)
     config.forecast.check_horizon(labels=labels)
     check_limits(config.forecast, Stream.from_config(config).model, list(map(str, table.columns)))
-    asked = None if horizon is None else config.forecast.horizon
     groups = table.groups()
     table.check_senders(groups)
     grid = table.grid(groups, config.time.step_seconds)
@@ -116,29 +112,32 @@ def forecast(
     if not (grid[0] or table.timing) and getattr(config.model, "cycle", None):
         raise ValueError(f"a period of {period} needs the time between samples; pass --step")
 
-    values = {name: table.values(name) for name in table.columns}
-    if labels:
-        values = {name: column.astype(object) for name, column in values.items()}
-    given = {name: table.values(name).astype(np.float64) for name in table.inputs}
-    present = np.any([kind_of(column).is_present(column) for column in values.values()], axis=0)
-    jobs, series = [], []
-    for rows in groups:
-        last = len(rows) - int(present[rows][::-1].argmax()) * bool(ahead)
-        past, future = _split(table, given, lagged, rows[:last], rows[last:])
-        for name, column in values.items():
-            batch = Batch(column[rows[:last]][None], *past)
-            known = [str(own) for own in ahead]
-            jobs.append(
-                partial(
-                    _forecast, batch, future, str(name), known, config, asked, grid[0], backtest
-                )
-            )
-            series.append((rows[:last], name))
-    made = run_all(jobs, workers, progress)
-    kept = [(*about, own) for about, own in zip(series, made, strict=True) if own]
+    question = _Question(config, asked, grid[0], list(map(str, ahead)), backtest)
+    series = list(_series(table, groups, lagged, labels))
+    made = run_all([partial(question.answer, *own) for _, *own in series], workers, progress)
+    kept = [(rows, name, own) for (rows, name, *_), own in zip(series, made, strict=True) if own]
     if not kept:
         raise ValueError("data has no sample to forecast from")
     return _framed(table, kept, backtest)
+
+
+@dataclass(frozen=True)
+class _Question:
+    """What is asked of every series."""
+
+    config: Config
+    horizon: int | str | None
+    usual_step: float | None
+    known_ahead: list[str]
+    backtest: bool
+
+    def answer(self, name: Hashable, batch: Batch, future: Future) -> Ahead | None:
+        stream, settings = Stream.from_config(self.config), self.config.forecast
+        stream.known_ahead = self.known_ahead
+        if self.backtest and not stream.is_categorical:
+            stream.channels[0].backtest = Backtest(self.horizon or len(future) or None)
+        stream.advance(Results(batch, settings.quantiles, 1, False), 0, len(batch))
+        return look_ahead(stream, [str(name)], self.horizon, settings, future, self.usual_step)[0]
 
 
 def _limit(limit: Limit) -> Any:
@@ -147,43 +146,30 @@ def _limit(limit: Limit) -> Any:
     return written(limit)
 
 
-def _split(
-    table: Table, inputs: dict[Hashable, Floats], lagged: list[Hashable], past: Ints, coming: Ints
-) -> tuple[tuple[Floats | None, Floats | None, dict[str, Floats]], Future]:
-    """One key's times, offsets and inputs up to its last sample, and the inputs after that."""
-    times, offsets = (table.timing.seconds, table.timing.offsets) if table.timing else (None, None)
-    known = {
-        str(name): np.r_[np.nan, column[past[:-1]]] if name in lagged else column[past]
-        for name, column in inputs.items()
+def _series(
+    table: Table, groups: list[Ints], lagged: list[Hashable], labels: bool
+) -> Iterator[tuple[Ints, Hashable, Batch, Future]]:
+    """For each key and column: the rows to learn, its name, their batch, and the inputs after."""
+    values = {
+        name: table.values(name).astype(object if labels else float) for name in table.columns
     }
-    future = Future(
-        {str(name): column[coming] for name, column in inputs.items() if name not in lagged},
-        None if times is None else times[coming],
-        {str(name): float(inputs[name][past[-1]]) for name in lagged},
-    )
-    return (
-        None if times is None else times[past],
-        None if offsets is None else offsets[past],
-        known,
-    ), future
-
-
-def _forecast(
-    batch: Batch,
-    future: Future,
-    name: str,
-    known_ahead: list[str],
-    config: Config,
-    horizon: int | str | None,
-    usual_step: float | None,
-    backtest: bool,
-) -> Ahead | None:
-    stream = Stream.from_config(config)
-    stream.known_ahead = known_ahead
-    if backtest and not stream.is_categorical:
-        stream.channels[0].backtest = Backtest(horizon or len(future) or None)
-    stream.advance(Results(batch, config.forecast.quantiles, 1, False), 0, len(batch))
-    return look_ahead(stream, [name], horizon, config.forecast, future, usual_step)[0]
+    inputs = {name: samples(table.frame[name], f"the input {name!r}") for name in table.inputs}
+    ahead = [name for name in inputs if name not in lagged]
+    present = np.any([kind_of(column).is_present(column) for column in values.values()], axis=0)
+    clock = (table.timing.seconds, table.timing.offsets) if table.timing else (None, None)
+    for rows in groups:
+        last = len(rows) - (int(present[rows][::-1].argmax()) if ahead else 0)
+        past, coming = rows[:last], rows[last:]
+        times, offsets = (None if column is None else column[past] for column in clock)
+        known = {str(name): inputs[name][past] for name in ahead}
+        known |= {str(name): np.r_[np.nan, inputs[name][past[:-1]]] for name in lagged}
+        future = Future(
+            {str(name): inputs[name][coming] for name in ahead},
+            table.timing.seconds[coming] if table.timing else None,
+            {str(name): float(inputs[name][past[-1]]) for name in lagged},
+        )
+        for name, column in values.items():
+            yield past, name, Batch(column[past][None], times, offsets, known), future
 
 
 def _framed(table: Table, made: list[tuple[Ints, Hashable, Ahead]], backtest: bool) -> Any:

@@ -11,6 +11,7 @@ from stream_mc._common.durations import DAY, spoken
 from stream_mc.estimators.timing import is_timed, seconds_of
 
 _PROBED = 20
+_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?(?!\d)|\d{4}-\d\d$|\d\d?[-/.]\d\d?[-/.]\d{4}"
 
 
 class Timing:
@@ -59,7 +60,7 @@ def keeps_to_the_wall(times: Floats, offsets: Floats) -> bool:
 
 
 def as_times(column: Any) -> Any:
-    """A column or an index as a timed index, or None if it is neither dates nor ISO 8601 text."""
+    """A column or an index as a timed index, or None if it holds no dates."""
     index = pd.Index(column)
     if is_timed(index):
         return index
@@ -68,14 +69,14 @@ def as_times(column: Any) -> Any:
     first = index[:1000].dropna()[:_PROBED]
     if index.dtype.kind not in "OU" or not len(first):
         return None
-    if not first.astype(str).str.match(r"\d{4}-\d\d(-\d\d|$)").all():
+    if not first.astype(str).str.match(_DATE).all():
         return None
     try:
         return pd.to_datetime(index, format="ISO8601")
-    except ValueError as error:
-        cause = str(error).split(". ")[0]
+    except ValueError:
+        where = "the index" if index.name is None else repr(index.name)
         raise ValueError(
-            f"the times in {index.name or 'the index'!r} cannot be read ({cause}); "
+            f"the times in {where}, such as {first[0]!r}, are not all ISO 8601 in one zone; "
             "convert them with pandas.to_datetime"
         ) from None
 

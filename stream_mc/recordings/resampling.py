@@ -75,8 +75,8 @@ class Resampled(Recording):
 def check_step(step: float, own_step: float) -> None:
     if step < 0.9 * own_step:
         raise ValueError(
-            f"--resample averages, so its step must be at least that of the samples, "
-            f"{spoken(own_step)}, not {spoken(step)}"
+            f"samples that are {spoken(own_step)} apart cannot be averaged over {spoken(step)}; "
+            "give a longer step with --resample"
         )
 
 

@@ -68,7 +68,8 @@ class Forecasting(Replay):
         )
         super().__init__(paths, plain, load=load, backtest=Backtest(horizon), resample=resample)
         config.forecast.check_horizon(labels=self.streams.labels)
-        model = self.streams.unused()[0].model if load else config.model.build(None)
+        saved = [run.stream for _, run in self.runs] + self.streams.unused()
+        model = saved[0].model if saved else config.model.build(None)
         check_limits(
             config.forecast, model, [own.name for feed in self.feeds for own in feed.columns]
         )

@@ -60,6 +60,14 @@ def band(axes: Axes, x: Any, point: Floats, lower: Floats, upper: Floats, covera
     axes.fill_between(x, lower, upper, color=FORECAST, alpha=0.18, lw=width, label=label)
 
 
+def entitle(axes: Axes, title: str, note: str) -> None:
+    lines = textwrap.wrap(note, 160)
+    axes.annotate(
+        "\n".join(lines), (0, 1), (0, 6), "axes fraction", "offset points", color=NOTE, fontsize=8
+    )
+    axes.set_title(title, loc="left", fontsize=10, fontweight="bold", pad=9 + 10 * len(lines))
+
+
 def _panel(axes: Axes, outcome: Outcome, settings: ForecastSettings) -> None:
     made, past = outcome.ahead.forecast, outcome.past
     x: Any = np.r_[outcome.past_times, made.times]
@@ -82,15 +90,8 @@ def _panel(axes: Axes, outcome: Outcome, settings: ForecastSettings) -> None:
     axes.set(xlabel=label, ylabel=printable(outcome.column.unit, 20) if outcome.column.unit else "")
     axes.margins(x=0.01)
     axes.grid(axis="y", alpha=0.25)
-    note = textwrap.wrap(
-        " ".join([words.trust(outcome, settings), *words.chance(outcome, settings)]), 150
-    )
-    axes.annotate(
-        "\n".join(note), (0, 1), (0, 6), "axes fraction", "offset points", color=NOTE, fontsize=8
-    )
-    axes.set_title(
-        printable(outcome.name, 80), loc="left", fontweight="bold", pad=9 + 10 * len(note)
-    )
+    said = [words.trust(outcome, settings), *words.chance(outcome, settings)]
+    entitle(axes, printable(outcome.name, 80), " ".join(said))
 
 
 def _zone(offset: float | None) -> str:

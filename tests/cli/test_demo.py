@@ -7,6 +7,7 @@ from matplotlib.image import imread
 
 from stream_mc import example_ecg
 from stream_mc.cli import main
+from stream_mc.report.next_beat import STOP, next_beat
 
 NAMES = [
     "Repeat the last value",
@@ -32,8 +33,17 @@ def test_the_demo_compares_four_predictors_and_the_default_wins(tmp_path):
     assert [row.split("  ")[0].strip() for row in rows] == NAMES
     last, bare, smoothed, default = (float(row[23:].split()[0]) for row in rows)
     assert last == round(abs(np.diff(example_ecg())).mean(), 4)
+    assert "Through the next beat" in result.stdout
     assert default < last < smoothed < bare
     assert (result.exit_code, list(tmp_path.iterdir())) == (0, [])
+
+
+def test_the_forecast_runs_through_the_next_beat_without_having_seen_it():
+    ecg = example_ecg()
+    hidden = np.where(np.arange(len(ecg)) < STOP * 360 - 0.5, ecg, np.nan)
+    made, came = next_beat(hidden)[0].ahead.forecast, ecg[np.isnan(hidden)][:216]
+    assert abs(made.point.argmax() - came.argmax()) < 18
+    assert np.corrcoef(made.point, came)[0, 1] > 0.7
 
 
 def test_the_command_that_it_suggests_works(tmp_path):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from stream_mc import BinnedMarkovForecaster, MarkovForecaster, example_ecg
 from stream_mc.report import figure
@@ -39,7 +40,8 @@ def test_real_valued_predictions_are_scored_as_they_were_made(comparison):
 
 
 def test_the_figure_circles_unseen_contexts_and_ends_at_each_mad(comparison):
-    without, _, _, mad = figure.draw(comparison, 360).axes
+    figure.draw(picture := Figure(layout="constrained"), comparison, 360)
+    without, _, _, mad = picture.axes
     signal, _, circles = without.lines
     in_view = comparison.unseen[: len(signal.get_xdata())]
     assert np.array_equal(circles.get_xdata(), signal.get_xdata()[in_view])
