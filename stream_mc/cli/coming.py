@@ -79,6 +79,8 @@ def verdicts(outcomes: list[Outcome], settings: ForecastSettings) -> Iterator[st
             cells += [f"{errors.coverage:.0%}", str(errors.forecasts), errors.rule]
         table.append([printable(own.name, 40), *cells])
     yield from aligned(table)
+    if lacking := words.unplanned(max(outcomes, key=lambda own: own.ahead.unplanned)):
+        yield lacking
     if len(outcomes) > VERDICTS_SHOWN:
         yield f"The other {len(outcomes) - VERDICTS_SHOWN:,} channels were not tested."
 
@@ -100,7 +102,9 @@ def _table(run: Forecasting, outcomes: list[Outcome]) -> Iterator[str]:
             return ""
         return format(value, {"time": ".10g", "chance": ".0%"}.get(name, f",.{decimals[row]}f"))
 
-    lines = list(aligned([list(table), *([cell(name, row) for name in table] for row in kept)]))
+    lines = list(
+        aligned([list(table), *([cell(name, row) for name in table] for row in kept.tolist())])
+    )
     if len(kept) < n:
         lines.insert(ROWS_AT_EACH_END + 1, f"… {n - len(kept):,} more, which --output writes …")
     yield from lines

@@ -114,7 +114,7 @@ def forecast(
 
     question = _Question(config, asked, grid[0], list(map(str, ahead)), backtest)
     series = list(_series(table, groups, lagged, labels))
-    made = run_all([partial(question.answer, *own) for _, *own in series], workers, progress)
+    made = run_all([partial(question.answer, *own[1:]) for own in series], workers, progress)
     kept = [(rows, name, own) for (rows, name, *_), own in zip(series, made, strict=True) if own]
     if not kept:
         raise ValueError("data has no sample to forecast from")
@@ -194,7 +194,7 @@ def _framed(table: Table, made: list[tuple[Ints, Hashable, Ahead]], backtest: bo
 def _counted_on(table: Table, rows: Ints, n: int) -> Ints:
     """Without times: the index's next numbers if it rises evenly, or else the next positions."""
     index = table.frame.index[rows]
-    steps = np.unique(np.diff(index)) if index.dtype.kind in "iu" and not table.keys else []
+    steps: Any = np.unique(np.diff(index)) if index.dtype.kind in "iu" and not table.keys else []
     last, step = (index[-1], steps[0]) if len(steps) == 1 and steps[0] > 0 else (len(rows) - 1, 1)
     return np.asarray(last + step * np.arange(1, n + 1), np.int64)
 

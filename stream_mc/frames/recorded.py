@@ -36,7 +36,7 @@ class RecordedFill:
         if self._resample and step and not recording.has_times:
             frame.insert(0, time, np.arange(len(frame)) * step)
         times = frame[time].to_numpy() if time in frame else np.empty(0)
-        on_wall = np.isfinite(offsets).any() and (
+        on_wall = bool(np.isfinite(offsets).any()) and (
             (self._resample or 0) > 3600 or keeps_to_the_wall(times, offsets)
         )
         if recording.dated:

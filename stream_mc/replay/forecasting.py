@@ -87,7 +87,7 @@ class Forecasting(Replay):
         ):
             most = self.config.recording.max_keys
             raise ValueError(f"there are over {most:,} keys; raise --max-keys to forecast them all")
-        found = []
+        found: list[Outcome] = []
         for feed in self.feeds:
             streams = {key: feed.engine.states[key].stream for key in sorted(feed.engine.states)}
             usual = next(filter(None, (stream.grid[0] for stream in streams.values())), None)

@@ -25,7 +25,7 @@ def save(comparison: Comparison, beat: tuple[Outcome, Floats], rate: float, path
     """Write the figure in the format that the file's ending names."""
     with rc_context(STYLE), replacing(path) as file:
         figure = Figure((10, 7.6), layout="constrained")
-        above, below = figure.subfigures(2, height_ratios=[2.9, 4.7], hspace=0.03)
+        above, below = figure.subfigures(2, squeeze=False, height_ratios=[2.9, 4.7]).flat
         draw_beat(above.subplots(), *beat)
         draw(below, comparison, rate)
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)

@@ -30,14 +30,23 @@ def decimals(forecast: Forecast) -> int:
 def trust(outcome: Outcome, settings: ForecastSettings) -> str:
     errors, unit = outcome.ahead.errors, outcome.column.unit
     if not errors:
-        return "The recording is too short to tell how far to trust this forecast."
+        return unplanned(outcome) or "The recording is too short to tell how far to trust this."
     reach, steps = int(errors.steps[-1]), len(outcome.ahead.forecast.point)
     scope = "" if reach == steps else f", checked only {reach:,} steps ahead,"
     return (
         f"{errors.forecasts} such forecasts on this recording{scope} were off by "
         f"{amount(errors.error.mean(), unit)} on average. The best simple rule, {errors.rule}, was "
         f"off by {amount(errors.rule_error.mean(), unit)}. The {100 * settings.coverage:g}% "
-        f"interval held {errors.coverage:.0%} of the samples."
+        f"interval held {errors.coverage:.0%} of the samples. {unplanned(outcome)}"
+    ).strip()
+
+
+def unplanned(outcome: Outcome) -> str:
+    if not (steps := outcome.ahead.unplanned):
+        return ""
+    return (
+        f"The inputs of the last {steps:,} steps are not known, so their error is not either: add "
+        "rows that have the inputs and no value."
     )
 
 

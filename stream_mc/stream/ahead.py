@@ -16,6 +16,9 @@ from stream_mc.stream.batch import Forecast
 from stream_mc.stream.kinds import NUMBERS
 from stream_mc.stream.stream import Stream
 
+FEWEST_FORECASTS = 5
+"""The errors of fewer say too little."""
+
 
 @dataclass
 class Future:
@@ -52,7 +55,9 @@ class Ahead:
 
     forecast: Forecast
     errors: HorizonErrors | None
-    """Those of earlier forecasts, if the channel had a backtest."""
+    """Those of earlier forecasts, if the channel had a backtest. They knew the coming inputs."""
+    unplanned: int = 0
+    """The last steps, for which this forecast does not know them. `errors` leaves those out."""
 
     @property
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -78,10 +83,11 @@ def look_ahead(
     """
     if usual_step and not stream.grid[0]:
         stream.clock.give_step(usual_step)
+    known = min(int(future.steps(stream).max(initial=0)), MAX_STEPS)
     if horizon is None:
-        known = min(int(future.steps(stream).max(initial=0)), MAX_STEPS)
         horizon = 1 if stream.is_categorical else known or None
     steps = horizon_steps(horizon, *stream.grid)
+    planned = min(known, steps) if stream.known_ahead else steps
     xs = None if stream.is_categorical else future.xs(stream, steps)
 
     def ahead(c: int) -> Ahead:
@@ -92,7 +98,10 @@ def look_ahead(
         elif settings.has_limits:
             made.chance = np.full(steps, np.nan)
         errors = backtest.errors() if backtest else None
-        return Ahead(made, errors.within(steps) if errors and errors.steps[0] <= steps else None)
+        is_telling = errors and errors.forecasts >= FEWEST_FORECASTS and errors.steps[0] <= planned
+        return Ahead(
+            made, errors.within(planned) if errors and is_telling else None, steps - planned
+        )
 
     return [ahead(c) if own.model.n_samples else None for c, own in enumerate(stream.channels)]
 

@@ -98,6 +98,14 @@ def test_it_says_how_far_to_trust_it():
     assert "The chance of rising above 200 is under 1% by 2024-04-02 13:00:00." in said
 
 
+def test_errors_that_knew_the_inputs_are_not_claimed_for_steps_without_them():
+    said = invoke("forecast plan.csv --known-ahead valve --horizon 8").stderr
+    assert "checked only 5 steps ahead" in said
+    assert "The inputs of the last 3 steps are not known" in said
+    errors = stream_mc.forecast(PLAN, 8, known_ahead="valve", backtest=True).error
+    assert list(errors.isna()) == [False] * 5 + [True] * 3
+
+
 def test_a_saved_model_goes_on_as_if_it_had_not_stopped():
     LOAD[:170].to_csv("old.csv", index=False)
     LOAD[170:].to_csv("new.csv", index=False)
