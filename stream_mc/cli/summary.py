@@ -219,7 +219,7 @@ def _episodes(figures: dict[str, Any]) -> Iterator[str]:
                 f"{time:.3f} s" if isinstance(time, float) else time or "-",
                 "open" if end is None else str(end),
                 f"{episode['peak_score']:.3f}",
-                episode["evidence"],
+                episode["peak_evidence"],
                 episode["sentence"] + also(episode["channels"][1:]),
             ]
         )

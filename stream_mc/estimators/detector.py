@@ -217,7 +217,7 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
         if len(names) > Machine.MAX_CHANNELS:
             raise ValueError(
                 f"a detector watches up to {Machine.MAX_CHANNELS} channels, not {len(names)}: "
-                "choose some with `on`"
+                "choose some, with `on` or with --column"
             )
         return names
 

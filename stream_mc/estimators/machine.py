@@ -28,8 +28,9 @@ from stream_mc.storage import Snapshot, expect
 
 FIRST_SEARCH, RAREST_SEARCH = 512, 32_768
 """A cycle is sought whenever a channel has grown older by half, within these many samples."""
-SHORTEST_PERIOD = 2 * measures.WINDOW
-"""The measures see shorter cycles as shapes."""
+SHORTEST_PERIOD, SHORTEST_TIMETABLE = 2 * measures.WINDOW, 24
+"""The measures see a shorter cycle as a shape. But one of whole samples, such as a day of hours,
+is kept by a clock, so its phase can be trusted."""
 SAME_PERIOD = 0.02
 _PAST = measures.WINDOW, measures.PARTS
 
@@ -210,7 +211,8 @@ class Machine:
         """Follow the longest cycle that the channel's memory shows. A new one needs a new chart."""
         watch = self.watches[c]
         period = max(cycles.find(self.memories[c], int(watch["clock"])))
-        period = period if period >= SHORTEST_PERIOD else 0.0
+        if period < (SHORTEST_TIMETABLE if period.is_integer() else SHORTEST_PERIOD):
+            period = 0.0
         watch["next_search"] = watch["samples"] + min(watch["samples"] // 2, RAREST_SEARCH)
         if abs(period - watch["period"]) > SAME_PERIOD * period:
             watch["untimely"] = np.zeros((), levels.CHART)

@@ -81,6 +81,11 @@ def test_a_lasting_change_becomes_the_new_normal(y, gain):
     assert np.mean(score[AT + 1000 :] >= 0.5) < 0.005
 
 
+@pytest.mark.parametrize("seed", range(4, 10))
+def test_a_lasting_rise_in_noise_is_one_episode_while_it_is_learned(seed):
+    assert len(alarms(noise(N, seed) * np.where(T < AT, 1, 5), AT, AT + 1500)) == 1
+
+
 def test_more_noise(y):
     y[AT:] += np.diff(y, 2).std() * noise(N - AT, 1)
     assert caught(y, within=64)
@@ -99,7 +104,7 @@ def test_a_fading_signal(y):
 @pytest.mark.parametrize("pace", [0.8, 1.25])
 def test_a_new_rhythm(pace):
     phase = np.where(T < AT, T, AT + pace * (T - AT)) / PERIOD
-    assert caught(wave(phase), within=2 * PERIOD) == "shape"
+    assert caught(wave(phase), within=PERIOD) == "cycle"
 
 
 def test_a_new_shape():
@@ -166,6 +171,13 @@ def test_quiet_on_a_steady_signal(steady):
 
 @pytest.mark.parametrize("lost", [1, 20, 100])
 def test_quiet_after_a_lost_packet(y, lost):
+    y[AT : AT + lost] = np.nan
+    assert alarms(y, AT, AT + 1000) == {}
+
+
+@pytest.mark.parametrize("lost", [1, 3, 6])
+def test_the_kink_where_a_smooth_signal_lost_samples_is_no_noise(lost):
+    y = np.sin(T / 13) + np.sin(T / 31)
     y[AT : AT + lost] = np.nan
     assert alarms(y, AT, AT + 1000) == {}
 
@@ -252,6 +264,15 @@ def test_a_day_at_night_level_is_one_incident_and_the_next_day_is_none(seed):
     assert (evidence, 72 < delay < 120) == ("cycle", True)
 
 
+@pytest.mark.parametrize("working_days", [5, 7])
+def test_a_day_at_night_level_is_seen_by_noon_in_hourly_rows(working_days):
+    day, hour = divmod(np.arange(24 * 56), 24)
+    is_open = (day % 7 < working_days) & (day != 44)
+    y = 30 * is_open * np.maximum(np.sin((hour - 6) * np.pi / 12), 0) ** 2 + noise(len(day))
+    ((delay, evidence),) = alarms(y, 24 * 21).items()
+    assert (evidence, 6 < delay - 24 * 23 <= 12) == ("cycle", True)
+
+
 def test_a_new_timetable_is_unusual_for_one_day():
     busy, rest = office(0, 24)
     busy[288 * 17 :] = np.roll(busy, 36)[288 * 17 :]
@@ -268,6 +289,13 @@ def test_a_solar_panels_night_is_no_stuck_sensor_but_its_dark_day_is_an_incident
     found = alarms(y, 1440 * 4)
     assert list(found.values()) == ["cycle"]
     assert 0 < min(found) - 1440 * 14 < 200
+
+
+def test_a_dark_day_is_one_incident_from_the_morning_even_at_a_sample_a_second():
+    day, t = 86_400, np.arange(11 * 86_400)
+    y = np.maximum(np.sin(2 * np.pi * t / day), 0) * (100 + noise(len(t))) * (t < 10 * day)
+    ((delay, evidence),) = alarms(y, 10 * day).items()
+    assert (evidence, delay < 3600) == ("cycle", True)
 
 
 def test_a_sensor_that_often_rests_at_zero_can_still_stick_elsewhere():

@@ -177,6 +177,13 @@ def test_sentences(fault, sentence):
     assert detector.episode.sentence == sentence
 
 
+@pytest.mark.parametrize("size", [0.6, 3, 10])
+def test_the_record_of_a_spike_tells_of_the_spike_and_not_of_the_way_back(size):
+    y = np.sin(T / 15) + 0.01 * noise(N)
+    y[AT] -= size * np.sign(y[AT])
+    assert MarkovAnomalyDetector().replay(y).episodes[-1].seen == y[AT]
+
+
 def test_on_chooses_channels(tmp_path):
     x, detector = plant(), MarkovAnomalyDetector(on=["flow", "heat", "absent"])
     x["hum"][AT] = x["heat"][AT + 500] = 50

@@ -10,7 +10,7 @@ YOUTH = {
     "value": 384, "median": 384, "kink": 384, "jump": 384, "mean 4": 768, "mean 16": 1536,
     "mean 64": 3072, "noise": 3072, "shape": 1536, "state": 1536,
 }  # fmt: skip
-EVIDENCE = {"value": "extreme", "median": "extreme", "kink": "jump", "state": "shape"}
+EVIDENCE = {"value": "extreme", "median": "extreme", "state": "shape"}
 
 
 def octaves(value):
@@ -47,8 +47,8 @@ class Range:
 
 
 class Chart:
-    def __init__(self, smoothing, limit):
-        self.smoothing, self.limit = smoothing, limit
+    def __init__(self, limit, drifts=False):
+        self.smoothing, self.limit, self.drifts = 1 / 8, limit, drifts
         self.spread = 0.0
         self.restart()
 
@@ -75,15 +75,14 @@ class Chart:
         self.mean += self.smoothing * (y - self.mean)
         span, offset = min(self.count, span), self.mean - self.baseline
         self.noise, self.last = self.noise + (abs(y - self.last) - self.noise) / span, y
-        if is_away:
-            self.spread += (min(abs(offset), self.tolerance) - self.spread) / span
-        else:
+        if not is_away:
             self.spread += (abs(offset) - self.spread) / span
             self.baseline += offset / span
             white = self.noise / math.sqrt(2) * math.sqrt(self.smoothing / (2 - self.smoothing))
             wander = median([1, self.spread / (white + 1e-300), 32])
             least = max(1.25 * quantum - 8 * self.noise, 1e-300)
             self.tolerance = max(self.limit * self.spread * (3 + wander) / 4, least)
+            self.tolerance += self.drifts * abs(self.baseline)
         self.held = max(self.held + (1 if is_away else -1), 0)
         if self.held >= lasting or self.spread > widest:
             self.restart()
@@ -92,8 +91,8 @@ class Chart:
 class Channel:
     def __init__(self, sensitivity):
         self.sensitivity, self.caution = sensitivity, 1
-        self.level, self.unrelated = Chart(1 / 8, 5 / sensitivity), Chart(1 / 8, 10 / sensitivity)
-        self.untimely = Chart(1 / 32, 10 / sensitivity)
+        self.level, self.unrelated = Chart(5 / sensitivity), Chart(10 / sensitivity)
+        self.untimely = Chart(10 / sensitivity, drifts=True)
         self.history, self.steps, self.rests, self.slopes = [], [], [], {}
         self.period, self.settled, self.episode = 0, 0, None
         self.moments, self.counts = [], {}
@@ -144,7 +143,10 @@ class Channel:
         now["kink"] = tame[0] - 2 * tame[1] + tame[2]
         now["jump"] = tame[0] - fmean(past)
         now |= {f"mean {n}": fmean(tame[:n]) for n in (4, 16, 64)}
-        now["noise"] = fmean(map(abs, [now["kink"], *self.past("kink", 63)]))
+        now["gap"], gaps = self.gap, self.ranges["gap"]
+        is_torn = max(self.gap, *self.past("gap", 1)) > gaps.floor + gaps.width
+        now["roughness"] = self.past("noise", 1)[0] if is_torn else abs(now["kink"])
+        now["noise"] = fmean([now["roughness"], *self.past("roughness", 63)])
         now["repeats"] = self.repeats + 1 if y == raw[0] else 0
         changes = tame[0] - tame[16], tame[16] - tame[32], tame[32] - tame[64]
         levels = tame[0] - self.centre, fmean(tame[:32]) - self.centre
@@ -171,6 +173,7 @@ class Channel:
         if name in ("shape", "state"):
             beyond, margin = value - high if self.age >= self.rebinned else 0.0, margin + 0.4
         else:
+            margin *= 1.25 if name in ("kink", "noise") else 1
             if name == "noise" and value < low:
                 margin *= math.sqrt(low / high)
             beyond = max(value - high, low - value)
@@ -212,9 +215,10 @@ class Channel:
         return max(*excesses.values(), stuck, missing), evidence
 
     def lingers(self, now):
-        is_lasting = self.episode and self.episode["last"] - self.episode["start"] >= 64
-        if not is_lasting or self.is_frozen(now["repeats"]):
+        if not self.episode or self.episode["last"] - self.episode["start"] < 64:
             return False
+        if self.is_frozen(now["repeats"]):
+            return self.stuck(now) >= 0.25
         cores = {name: (r.floor, r.floor + r.width) for name, r in self.ranges.items()}
         return any(self.excess(name, now, *cores[name]) >= 0.25 for name in YOUTH)
 
@@ -233,8 +237,9 @@ class Channel:
     def shifts(self, now):
         usual, mean, cycle = self.ranges["mean 16"], now["mean 16"], self.untimely
         margin = 0.15 * usual.width * self.caution / self.sensitivity
+        margin *= 2 if not self.episode and self.age < self.settled else 1
         is_new = self.level.shifted or not usual.low - margin <= mean <= usual.high + margin
-        is_known = cycle.count >= self.period and cycle.spread < self.level.spread / 3
+        is_known = cycle.count >= self.period and cycle.spread < usual.width / 32
         return {
             "level": is_new * self.level.excess(now["tame"]),
             "cycle": (cycle.shifted or is_known) * cycle.excess(now["untimely"]),
@@ -311,8 +316,10 @@ class Channel:
         if self.age >= 192:
             excess, evidence = self.judge(now)
             rareness = now["shape bits"] / (self.most_bits() + 1)
+        is_sticking = self.stuck(now) > 0 and now["repeats"] > 3 and not self.rests_at(y)
         for name, shift in shifts.items():
-            excess, evidence = (shift, name) if excess < 1 <= shift else (excess, evidence)
+            if excess < 1 <= shift:
+                excess, evidence = shift, "stuck" if is_sticking else name
         lingers = self.lingers(now)
 
         if y != (last := self.past("value", 1)[0]):
@@ -384,7 +391,11 @@ class Detector:
                 newest = {"start": self.position, "joinable": joinable, "found": []}
                 self.episodes.append(newest)
             channel.episode = newest
-        channel.episode["found"].append((evidence != "relation", excess, -c, evidence))
+        found = channel.episode["found"]
+        if evidence == "kink":
+            own = [earlier for earlier in found if earlier[0] and earlier[2] == -c]
+            evidence = max(own)[-1] if own else "jump"
+        found.append((evidence != "relation", excess, -c, evidence))
         channel.episode |= {"last": self.position, "until": self.position + 65}
 
     def take(self, row):
@@ -402,10 +413,11 @@ class Detector:
             age, length = channel.age, channel.length
             excess, evidence, rareness, lingers = channel.take(y, sum(terms or [math.nan]))
             if terms and not channel.slopes:
-                self.rows, self.window = [], 256
+                self.rows, self.window = [], 1024
             if excess >= 1:
                 self.note(c, excess, evidence)
-                channel.settled = age + 4 * min(self.position - channel.episode["start"], length)
+                lasted = self.position - channel.episode["start"]
+                channel.settled = age + 4 * min(lasted, 2 * length)
             elif lingers:
                 channel.episode["until"] = self.position + 65
             excesses.append(excess)

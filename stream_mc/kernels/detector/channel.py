@@ -116,6 +116,8 @@ def judge(
     for chart in (0, 2, 1):
         if out.excess < 1 <= out.shifts[chart]:
             out.excess, out.finding.measure = out.shifts[chart], SHIFT + chart
+            if evidence.is_sticking(watch, ranges, out.moment):
+                out.finding.measure = REPEATS
 
 
 @step

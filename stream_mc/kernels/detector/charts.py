@@ -9,15 +9,14 @@ from stream_mc.kernels.detector import evidence, levels
 from stream_mc.kernels.detector.levels import LASTING
 from stream_mc.kernels.detector.measures import MEAN_16, TAME, VALUE
 
-SMOOTHING, CYCLE_SMOOTHING = 1 / 8, 1 / 32
 LIMIT = 5.0
 """In mean deviations, which is four standard ones. A residual has no range to pass as well, and
 must go twice as far."""
 SPAN = 4096.0
 TURNS = 5
 """How many of a cycle's last turns say what is usual."""
-UNEXPLAINED = 1 / 3
-"""A cycle is judged if it leaves at most this share of the level's spread."""
+UNEXPLAINED = 1 / 32
+"""A cycle is judged if it leaves a spread of at most this share of the level's range."""
 
 
 @step
@@ -38,12 +37,13 @@ def judge(watch: Record, ranges: Records, sensitivity: float, sample: Record) ->
     """Fill `sample.shifts`. No level within its range starts a shift, so what recurs is usual."""
     y, usual, cycle = sample.moment[TAME], ranges[MEAN_16], watch.untimely
     beyond = max(usual.low - sample.moment[MEAN_16], sample.moment[MEAN_16] - usual.high)
-    if watch.level.shifted or sensitivity * beyond > evidence.MARGIN * usual.width:
-        sample.shifts[0] = levels.excess(watch.level, y, SMOOTHING)
-    sample.shifts[1] = levels.excess(watch.unrelated, y - sample.related, SMOOTHING)
-    is_known = cycle.count >= watch.period and cycle.spread < UNEXPLAINED * watch.level.spread
+    margin = evidence.MARGIN * usual.width * (1 + evidence.is_settling(watch))
+    if watch.level.shifted or sensitivity * beyond > margin:
+        sample.shifts[0] = levels.excess(watch.level, y)
+    sample.shifts[1] = levels.excess(watch.unrelated, y - sample.related)
+    is_known = cycle.count >= watch.period and cycle.spread < UNEXPLAINED * usual.width
     if cycle.shifted or is_known:
-        sample.shifts[2] = levels.excess(cycle, y - sample.timely, CYCLE_SMOOTHING)
+        sample.shifts[2] = levels.excess(cycle, y - sample.timely)
 
 
 @step
@@ -52,17 +52,19 @@ def learn(watch: Record, ranges: Records, sample: Record) -> None:
     y, limit, cycle = sample.moment[TAME], LIMIT / watch.sensitivity, watch.untimely
     quantum = evidence.quantum(watch, ranges, y)
     widest = ranges[VALUE].width + abs(y - ranges[VALUE].floor) + quantum
-    levels.follow(watch.level, y, sample.shifts[0] >= 1, SMOOTHING, SPAN)
-    levels.tolerate(watch.level, SMOOTHING, limit, quantum)
+    levels.follow(watch.level, y, sample.shifts[0] >= 1, SPAN)
+    levels.tolerate(watch.level, limit, quantum)
     levels.accept(watch.level, LASTING, widest)
     if math.isfinite(y - sample.related):
-        levels.follow(watch.unrelated, y - sample.related, sample.shifts[1] >= 1, SMOOTHING, SPAN)
-        levels.tolerate(watch.unrelated, SMOOTHING, 2 * limit, quantum)
+        levels.follow(watch.unrelated, y - sample.related, sample.shifts[1] >= 1, SPAN)
+        levels.tolerate(watch.unrelated, 2 * limit, quantum)
         if watch.unrelated.held >= LASTING:
             watch.relation.size = 0
         levels.accept(watch.unrelated, LASTING, widest)
     if math.isfinite(y - sample.timely) and (y != sample.timely or cycle.shifted):
         span = max(SPAN, 2 * watch.period)
-        levels.follow(cycle, y - sample.timely, sample.shifts[2] >= 1, CYCLE_SMOOTHING, span)
-        levels.tolerate(cycle, CYCLE_SMOOTHING, 2 * limit, quantum)
+        levels.follow(cycle, y - sample.timely, sample.shifts[2] >= 1, span)
+        levels.tolerate(cycle, 2 * limit, quantum)
+        if not cycle.shifted:  # the baseline is the drift from turn to turn, which may stop
+            cycle.tolerance += abs(cycle.baseline)
         levels.accept(cycle, max(LASTING, watch.period / 2), widest)

@@ -10,12 +10,12 @@ from stream_mc._common.arrays import Record, Records
 from stream_mc.kernels.compiler import step
 from stream_mc.kernels.detector.evidence import NOTHING, RELATION
 from stream_mc.kernels.detector.levels import LASTING
-from stream_mc.kernels.detector.measures import GAP, REPEATS, WINDOW
+from stream_mc.kernels.detector.measures import GAP, KINK, REPEATS, WINDOW
 
 QUIET = WINDOW
 """This many usual samples end an episode."""
 SETTLING = 4
-"""A change settles for this many times its length, and at most for this many blocks."""
+"""A change settles for this many times its length, counted up to two blocks."""
 
 EPISODE = np.dtype(
     [
@@ -69,13 +69,20 @@ def _join(machine: Record, watch: Record, measure: int, position: int) -> None:
 
 @step
 def note(machine: Record, watches: Records, watch: Record, found: Record, position: int) -> None:
-    """Add a channel's evidence to its episode, which may be a new one."""
+    """Add a channel's evidence to its episode, which may be a new one.
+
+    The way back from a spike is a larger kink than the spike, but is not what happened. So a kink
+    adds to a channel's blame, and leaves its story as it is.
+    """
     if watch.leader == NOTHING:
         _join(machine, watch, found.measure, position)
     kept, episode = watch.finding, watches[watch.leader].episode
     if blame(found) > blame(kept):
-        kept.measure, kept.excess = found.measure, found.excess
-        kept.seen, kept.low, kept.high = found.seen, found.low, found.high
+        if found.measure != KINK or blame(kept) < 1:
+            kept.measure, kept.seen = found.measure, found.seen
+            kept.low, kept.high = found.low, found.high
+        kept.excess = found.excess
     episode.last, episode.peak = position, max(episode.peak, found.excess)
-    watch.settled = watch.learned + SETTLING * min(position - episode.start, watch.length)
+    length = min(position - episode.start, 2 * watch.length)
+    watch.settled = watch.learned + SETTLING * length
     prolong(watches, watch, position)

@@ -10,6 +10,7 @@ from stream_mc.kernels.compiler import step
 from stream_mc.kernels.detector.measures import (
     GAP,
     JUMP,
+    KINK,
     MEAN_4,
     MEAN_16,
     MEAN_64,
@@ -37,6 +38,8 @@ MUTE = 2 * WINDOW
 
 MARGIN = 0.15
 """As a share of the range's width."""
+ROUGH = 1.25
+"""Second differences magnify noise, so the margins of KINK and NOISE are this much wider."""
 LINGERING = 0.25
 """This share of a margin keeps a lasting episode open."""
 DIGITS = 1.25
@@ -105,6 +108,7 @@ def _excess(
     if which >= SHAPE:
         margin += LEAST_BITS
     else:
+        margin *= ROUGH if which in (KINK, NOISE) else 1.0
         if value < low:
             beyond = low - value
             if which == NOISE:  # it varies less when it is small
@@ -129,11 +133,16 @@ def is_frozen(watch: Record, ranges: Records, repeats: float) -> bool:
 
 
 @step
+def _is_at_rest(watch: Record, y: float) -> bool:
+    is_at_rest: bool = y == watch.rest and watch.rests >= USUAL_RESTS
+    return is_at_rest
+
+
+@step
 def usual_repeats(watch: Record, ranges: Records, y: float) -> float:
     """A signal may stay as long as before at a value where it has often rested."""
     usual: float = ranges[REPEATS].high
-    is_at_rest = y == watch.rest and watch.rests >= USUAL_RESTS
-    return max(usual, watch.longest_rest) if is_at_rest else usual
+    return max(usual, watch.longest_rest) if _is_at_rest(watch, y) else usual
 
 
 @step
@@ -151,6 +160,20 @@ def muted_for(watch: Record) -> int:
 
 
 @step
+def is_settling(watch: Record) -> bool:
+    """Whether an episode has ended so lately that the ranges may not hold all of its change."""
+    is_settling: bool = watch.leader == NOTHING and watch.learned < watch.settled
+    return is_settling
+
+
+@step
+def is_sticking(watch: Record, ranges: Records, now: Floats) -> bool:
+    """Whether a run is unusual, away from any usual rest, though it may be no evidence yet."""
+    is_long: bool = now[REPEATS] > max(ranges[REPEATS].high, CHANCE_REPEATS)
+    return is_long and watch.steps >= SURE_STEPS and not _is_at_rest(watch, now[VALUE])
+
+
+@step
 def strongest(watch: Record, ranges: Records, now: Floats, sensitivity: float) -> tuple[float, int]:
     """The largest excess, and the measure to blame.
 
@@ -158,12 +181,11 @@ def strongest(watch: Record, ranges: Records, now: Floats, sensitivity: float) -
     A gap, a stuck sensor and an extreme value disturb the other measures, so they take the blame.
     """
     is_muted = muted_for(watch) > 0 or is_frozen(watch, ranges, now[REPEATS])
-    is_settling = watch.leader == NOTHING and watch.learned < watch.settled
     excess, extreme, blamed = 0.0, 0.0, VALUE
     for which in range(VALUE + 1 if is_muted else REPEATS):
         usual = ranges[which]
         candidate = sensitivity * _excess(watch, ranges, which, now, usual.low, usual.high)
-        if is_settling and candidate >= 1:
+        if is_settling(watch) and candidate >= 1:
             lowest, highest = extremes(usual)
             candidate = sensitivity * _excess(watch, ranges, which, now, lowest, highest) / 2
         extreme = candidate if which == VALUE else extreme
@@ -185,8 +207,11 @@ def strongest(watch: Record, ranges: Records, now: Floats, sensitivity: float) -
 @step
 def lingers(watch: Record, ranges: Records, now: Floats, sensitivity: float) -> bool:
     """Whether a measure is still well beyond what three blocks have reached."""
+    if is_frozen(watch, ranges, now[REPEATS]):
+        usual_run = usual_repeats(watch, ranges, now[VALUE])
+        return _run_excess(watch, usual_run, now[REPEATS], SHORTEST_STUCK) >= LINGERING
     excess = 0.0
-    for which in range(0 if is_frozen(watch, ranges, now[REPEATS]) else REPEATS):
+    for which in range(REPEATS):
         low = ranges[which].floor
         excess = max(excess, _excess(watch, ranges, which, now, low, low + ranges[which].width))
     return sensitivity * excess >= LINGERING

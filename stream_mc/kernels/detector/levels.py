@@ -1,6 +1,6 @@
 """A control chart: whether a signal's smoothed level has left its baseline, and stays away.
 
-    mean      ← mean + smoothing · (y − mean)
+    mean      ← mean + SMOOTHING · (y − mean)
     tolerance = limit · spread · (3 + wander) / 4
 
 `spread` is the mean of |mean − baseline|. `wander` is that spread over what the noise alone would
@@ -17,6 +17,7 @@ from stream_mc.kernels.compiler import step
 from stream_mc.kernels.detector.evidence import DIGITS, FIRST_JUDGED, SMALLEST
 from stream_mc.kernels.scale import clip
 
+SMOOTHING = 1 / 8
 LASTING = 512
 """A shift that has lasted this long is the new normal."""
 RETURN = 0.75
@@ -49,11 +50,11 @@ def _bounded(chart: Record, y: float) -> float:
 
 
 @step
-def excess(chart: Record, y: float, smoothing: float) -> float:
+def excess(chart: Record, y: float) -> float:
     """How many tolerances from the baseline `y` takes the mean. A NaN takes it none."""
     if chart.count < FIRST_JUDGED or not math.isfinite(y):
         return 0.0
-    mean = chart.mean + smoothing * (_bounded(chart, y) - chart.mean)
+    mean = chart.mean + SMOOTHING * (_bounded(chart, y) - chart.mean)
     distance: float = abs(mean - chart.baseline) / chart.tolerance
     return distance / RETURN if chart.shifted else distance
 
@@ -64,30 +65,28 @@ def restart(chart: Record) -> None:
 
 
 @step
-def follow(chart: Record, y: float, is_away: bool, smoothing: float, span: float) -> None:
-    """Learn a sample into running means over `span`. A shift does not move the baseline."""
+def follow(chart: Record, y: float, is_away: bool, span: float) -> None:
+    """Learn a sample into running means over `span`. A shift moves no baseline or spread."""
     if chart.count == 0:
         chart.last = chart.mean = chart.baseline = y
         chart.spread = chart.noise = 0.0
     y = _bounded(chart, y)
-    chart.mean += smoothing * (y - chart.mean)
+    chart.mean += SMOOTHING * (y - chart.mean)
     chart.count += 1
     rate, distance = 1 / min(chart.count, span), abs(chart.mean - chart.baseline)
-    if is_away:
-        distance = min(distance, chart.tolerance)
-    else:
+    if not is_away:
         chart.baseline += rate * (chart.mean - chart.baseline)
-    chart.spread += rate * (distance - chart.spread)
+        chart.spread += rate * (distance - chart.spread)
     chart.noise += rate * (abs(y - chart.last) - chart.noise)
     chart.last, chart.shifted = y, int(is_away)
     chart.held = chart.held + 1 if is_away else max(chart.held - 1, 0)
 
 
 @step
-def tolerate(chart: Record, smoothing: float, limit: float, quantum: float) -> None:
+def tolerate(chart: Record, limit: float, quantum: float) -> None:
     """Set the tolerance, which stands still during a shift."""
     if not chart.shifted:
-        from_noise = chart.noise * math.sqrt(smoothing / (2 - smoothing) / 2)
+        from_noise = chart.noise * math.sqrt(SMOOTHING / (2 - SMOOTHING) / 2)
         wander = min(max(chart.spread / (from_noise + SMALLEST), 1.0), MOST_WANDER)
         least = max(DIGITS * quantum - DITHER * chart.noise, SMALLEST)
         chart.tolerance = max(limit * chart.spread * (3 + wander) / 4, least)

@@ -74,14 +74,16 @@ def _read(watch: Record, past: Floats, ranges: Records, y: float, now: Floats) -
 
 
 @step
-def _smooth(watch: Record, past: Floats, now: Floats) -> None:
+def _smooth(watch: Record, past: Floats, ranges: Records, now: Floats) -> None:
+    """A smooth signal has a kink where samples are lost. Unless that is usual, it is no noise."""
     last = ago(watch, past, 1, TAME)
     now[KINK] = (now[TAME] - last) - (last - ago(watch, past, 2, TAME))
     now[JUMP] = now[TAME] - ago(watch, past, 1, MEAN_64)
     now[MEAN_4] = _mean_of_four(watch, past, now, TAME, 1)
     now[MEAN_16] = _mean_of_four(watch, past, now, MEAN_4, 4)
     now[MEAN_64] = _mean_of_four(watch, past, now, MEAN_16, 16)
-    now[NOISE_1] = abs(now[KINK])
+    is_torn = max(now[GAP], ago(watch, past, 1, GAP)) > ranges[GAP].floor + ranges[GAP].width
+    now[NOISE_1] = ago(watch, past, 1, NOISE) if is_torn else abs(now[KINK])
     now[NOISE_4] = _mean_of_four(watch, past, now, NOISE_1, 1)
     now[NOISE_16] = _mean_of_four(watch, past, now, NOISE_4, 4)
     now[NOISE] = _mean_of_four(watch, past, now, NOISE_16, 16)
@@ -120,7 +122,7 @@ def measure(
     """Fill `out` with the moment of `y` and the keys of its two vectors."""
     now, vectors = out.moment, scratch(_VECTORS)
     _read(watch, past, ranges, y, now)
-    _smooth(watch, past, now)
+    _smooth(watch, past, ranges, now)
     _place(watch, past, now, vectors.changes, vectors.levels)
     out.keys[0] = rarity.key_of(watch.number, SHAPE, vectors.changes)
     now[SHAPE_1] = _bits(watch, index, rows, SHAPE, vectors.changes)

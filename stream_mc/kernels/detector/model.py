@@ -139,7 +139,7 @@ def take(
             if is_present:
                 channel.learn(watch, past, ranges[c], index, rows, sample)
                 if math.isfinite(sample.related) and not watch.relation.size:  # it broke for good
-                    machine.window, machine.gathered = relations.FIRST_WINDOW, 0
+                    machine.window, machine.gathered = relations.FRESH_WINDOW, 0
             else:
                 watch.gap += 1
             remember(memories[c], watch.clock, sample.moment[TAME] if is_present else math.nan)

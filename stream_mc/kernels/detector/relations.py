@@ -17,6 +17,8 @@ from stream_mc.kernels.stack import scratch
 MAX_CHANNELS = 256
 MAX_PARTNERS = 4
 FIRST_WINDOW, LAST_WINDOW = 256, 8192
+FRESH_WINDOW = 4 * FIRST_WINDOW
+"""After a relation has broken for good. In a shorter one, smooth signals go together by chance."""
 UNEXPLAINED = 0.25
 """A relation leaves at most this share of the channel's variance."""
 GAIN = 0.8
