@@ -1,9 +1,10 @@
-"""MarkovAnomalyDetector on incidents and heartbeats that people labelled.
+"""MarkovAnomalyDetector on faults, incidents and heartbeats that people labelled, and on noise.
 
-    .venv/bin/python scripts/benchmark_alarms.py NAB_FOLDER ECG_FOLDER
+    .venv/bin/python scripts/benchmark_alarms.py --skab FOLDER --nab FOLDER --ecg FOLDER
 
-NAB_FOLDER holds CSV files of the Numenta Anomaly Benchmark, and a windows.json that maps each
-file's name to its labelled windows, as [first row, last row] counted from 0. ECG_FOLDER holds
+Each folder is optional. That of --skab is `data` in the Skoltech Anomaly Benchmark's repository.
+That of --nab holds CSV files of the Numenta Anomaly Benchmark, and a windows.json that maps each
+file's name to its labelled windows, as [first row, last row] counted from 0. That of --ecg holds
 records of the MIT-BIH Arrhythmia Database with their .atr files.
 """
 
@@ -23,7 +24,52 @@ MISS_WEIGHT, FALSE_ALARM_WEIGHT = 1.0, 0.11  # NAB's standard profile; a hit wei
 PROBATION, LONGEST_PROBATION = 0.15, 750
 PART_SECONDS, SETTLING_SECONDS = 900, 30
 FEWEST_BEATS = 20
+SKAB_TRAINING = 400
+SKAB_CHOSEN_ON = {
+    *(f"valve1/{n}" for n in range(0, 16, 2)),
+    *(f"valve2/{n}" for n in range(0, 4, 2)),
+    *(f"other/{n}" for n in range(1, 15, 2)),
+}
+"""The runs on which the detector's constants were chosen."""
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def skab_run(path: Path, blank: MarkovAnomalyDetector) -> dict[str, int]:
+    """One run's rows after its first 400, as the leaderboard counts them."""
+    rows = pd.read_csv(path, sep=";", index_col="datetime")
+    run = blank.clone().replay(rows.drop(columns=["anomaly", "changepoint"], errors="ignore"))
+    flagged = run.score[SKAB_TRAINING:] >= 0.5
+    faulty = np.asarray(rows.get("anomaly", np.zeros(len(rows))))[SKAB_TRAINING:] > 0
+    return {
+        "runs": 1,
+        "alarms": run.alarm.sum(),
+        "faulty": faulty.sum(),
+        "healthy": (~faulty).sum(),
+        "missed": (faulty & ~flagged).sum(),
+        "false": (flagged & ~faulty).sum(),
+    }
+
+
+def skab_table(folder: Path, blank: MarkovAnomalyDetector) -> pd.DataFrame:
+    """F1, and the percentages of healthy rows flagged (FAR) and of faulty ones missed (MAR)."""
+    paths = {f"{path.parent.name}/{path.stem}": path for path in sorted(folder.glob("*/*.csv"))}
+    if not paths:
+        raise click.UsageError(f"{folder} holds no runs, such as valve1/0.csv")
+    runs = pd.DataFrame({name: skab_run(path, blank) for name, path in paths.items()}).T
+    has_fault, is_chosen_on = runs["faulty"] > 0, runs.index.isin(SKAB_CHOSEN_ON)
+    parts = {
+        "constants chosen on": runs[has_fault & is_chosen_on],
+        "held out": runs[has_fault & ~is_chosen_on],
+        "all with a fault": runs[has_fault],
+        "fault-free": runs[~has_fault],
+    }
+    sums = pd.DataFrame({name: part.sum() for name, part in parts.items() if len(part)}).T
+    hits = sums["faulty"] - sums["missed"]
+    return sums[["runs", "alarms"]].assign(
+        F1=(2 * hits / (2 * hits + sums["missed"] + sums["false"])).round(3),
+        FAR=(100 * sums["false"] / sums["healthy"]).round(1),
+        MAR=(100 * sums["missed"] / sums["faulty"]).round(1),
+    )
 
 
 def scaled_sigmoid(position: Floats) -> Floats:
@@ -92,13 +138,19 @@ def ecg_table(folder: Path, blank: MarkovAnomalyDetector) -> pd.DataFrame:
 
 
 @click.command(help=__doc__)
-@click.argument("nab_folder", type=FOLDER)
-@click.argument("ecg_folder", type=FOLDER)
+@click.option("--skab", type=FOLDER)
+@click.option("--nab", type=FOLDER)
+@click.option("--ecg", type=FOLDER)
 @click.option("--sensitivity", default=1.0, show_default=True)
-def main(nab_folder: Path, ecg_folder: Path, sensitivity: float) -> None:
+def main(skab: Path | None, nab: Path | None, ecg: Path | None, sensitivity: float) -> None:
     blank = MarkovAnomalyDetector(sensitivity=sensitivity)
-    click.echo(f"NAB files, in name order\n{nab_table(nab_folder, blank)}\n")
-    click.echo(f"Ventricular beats\n{ecg_table(ecg_folder, blank).to_string()}\n")
+    for title, table, folder in [
+        ("SKAB runs", skab_table, skab),
+        ("NAB files, in name order", nab_table, nab),
+        ("Ventricular beats", ecg_table, ecg),
+    ]:
+        if folder:
+            click.echo(f"{title}\n{table(folder, blank).to_string()}\n")
     noises = np.random.default_rng(0).normal(size=(20, 200_000))
     alarms = np.array([blank.clone().replay(y).alarm for y in noises])
     early, late = alarms[:, :20_000].sum(1).mean(), alarms[:, 20_000:].sum(1).mean()
