@@ -37,7 +37,7 @@ class Notes:
         self.point, self.surprise, self.quantiles = y, y, np.c_[y, y]
         return self
 
-    def forecast_with_quantiles(self, horizon, quantiles):
+    def forecast_with_quantiles(self, horizon, quantiles, xs):
         return np.zeros(horizon), np.zeros((horizon, 2))
 
 
