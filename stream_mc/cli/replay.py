@@ -129,11 +129,12 @@ def command(
 
     with _stopping_on_signals(replay) as caught:
         faults = _run(replay, output, form, viewers.get("watch"))
-        for path, keep in [
+        kept: list[tuple[Path | None, Callable[[Path], None]]] = [
             (save, replay.save),
             (episodes, partial(write_episodes, replay=replay)),
             (report, write_report),
-        ]:
+        ]
+        for path, keep in kept:
             if path:
                 with _noting(faults, OSError, ValueError):
                     keep(path)

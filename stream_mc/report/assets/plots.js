@@ -12,7 +12,7 @@ function frame(layout) {
     font: { family: "system-ui, sans-serif", size: 12, color: colour("faint") },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
-    margin: { l: 52, r: 8, t: 32, b: 36 },
+    margin: { l: 68, r: 8, t: 32, b: 36 }, // room for most ticks, or they and the legend push each other
     legend: { orientation: "h", traceorder: "normal", x: 0, y: 1, yanchor: "bottom" },
     hoverlabel: {
       bgcolor: colour("paper"),
