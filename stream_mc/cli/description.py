@@ -8,6 +8,7 @@ from scipy import special
 
 from stream_mc.estimators.binned import BinnedMarkovForecaster, Transitions
 from stream_mc.estimators.classifier import MarkovClassifier
+from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.estimators.regressor import MarkovRegressor
 from stream_mc.reduction.frozen import FrozenForecaster
 from stream_mc.storage import migrations
@@ -45,6 +46,8 @@ def _channel(channel: Channel, stream: Stream) -> dict[str, Any]:
 
 
 def _contents(model: Any) -> dict[str, Any]:
+    if isinstance(model, MarkovForecaster):
+        return {"cycles_in_samples": model.cycles}
     if isinstance(model, MarkovRegressor):
         if model.key is None:
             return {"forecaster": describe(model.forecaster)}

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from stream_mc._common.durations import spoken
+from stream_mc._common.durations import roughly, spoken
 from stream_mc._common.printing import aligned, also, indented_json, printable
 from stream_mc._common.validation import MIB
 from stream_mc.recordings import Recording
@@ -160,6 +160,7 @@ def _figures(feed: Feed, run: Run, horizon: int) -> dict[str, Any]:
             "mae": tally.error,
             "baseline_mae": tally.baseline_error,
             "coverage": tally.coverage,
+            "cycles": getattr(stream.channels[run.c].model, "cycles", ()),
         }
     if horizon > 1:
         figures["horizon"] = horizon
@@ -197,6 +198,12 @@ def _cells(figures: dict[str, Any], counts: list[str], coverage: float) -> dict[
         cells["mean abs. error"] = shown("mae", ".4g", unit)
         cells["repeating the last"] = shown("baseline_mae", ".4g", unit)
         cells[f"in {100 * coverage:g}% interval"] = shown("coverage", ".1%")
+    if figures.get("cycles"):
+        step = figures["step"] or (figures["rate"] and 1 / figures["rate"])
+        cells["cycles"] = " and ".join(
+            roughly(step * period) if step else f"{period:,.6g} samples"
+            for period in figures["cycles"]
+        )
     if "horizon" in figures:
         cells[f"error {figures['horizon']} ahead"] = shown("horizon_mae", ".4g", unit)
         cells[f"repeating, {figures['horizon']} ahead"] = shown("horizon_baseline_mae", ".4g", unit)

@@ -15,6 +15,7 @@ from stream_mc.estimators.base import MAX_HORIZON, Columns, Features, StreamFore
 from stream_mc.estimators.calls import compiled
 from stream_mc.estimators.far import crossing
 from stream_mc.estimators.far.ahead import Ahead, span
+from stream_mc.estimators.far.outlook import find_cycles
 from stream_mc.estimators.inputs import NO_INPUTS, coming, numeric_columns, numeric_features
 from stream_mc.kernels.forecaster.inputs import is_heard
 from stream_mc.kernels.forecaster.season import MAX_PERIOD
@@ -94,8 +95,8 @@ class MarkovForecaster(StreamForecaster):
     @property
     def cycles(self) -> tuple[float, ...]:
         """The periods that were found, in samples: none, one, or one and a multiple of it."""
-        outlook = self._ahead.outlook(self._arrays.model)
-        return outlook.cycles if outlook else ()
+        model = self._arrays.model
+        return find_cycles(model.memory[0], span(model)[0], self.period)
 
     @property
     def counters(self) -> dict[str, int]:

@@ -83,6 +83,14 @@ def test_the_chain_of_a_binned_model():
     assert ["bins", "4"] in lines
 
 
+def test_the_cycles_that_a_forecaster_found():
+    model = MarkovForecaster()
+    model.replay(np.tile(np.arange(24.0), 20))
+    described, lines = inspected(model)
+    assert described["cycles_in_samples"] == [24]
+    assert ["cycles_in_samples", "24"] in lines
+
+
 def test_a_model_with_inputs():
     facts, _ = inspected(taught(binned(inputs={"u": (0, 4, 4)}), Y, {"u": Y}))
     assert facts["settings"]["inputs"] == {"u": [0, 4, 4]}

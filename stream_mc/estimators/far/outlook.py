@@ -61,13 +61,13 @@ class Outlook:
         changes = abs(np.diff(real))
         if not changes.any():
             return
-        found = _with_hint(*cycles.find(self._memory, checkpoint), hint)
-        self.cycles = tuple(period for period in found if period)
+        self.cycles = find_cycles(line, checkpoint, hint)
+        period, longer = (*self.cycles, 0.0, 0.0)[:2]
         frame = np.zeros(1, FRAME)
         scale = math.ldexp(1, max(math.frexp(np.median(changes[changes > 0]))[1], -1000))
         frame["centre"], frame["scale"] = real[-1], scale
         frame["zero"] = -min(float(real[-1]) / scale, 1e30) if real.min() >= 0 else np.nan
-        frame["period"], frame["longer"] = found[0], found[1] or USUAL_MULTIPLE * found[0]
+        frame["period"], frame["longer"] = period, longer or USUAL_MULTIPLE * period
         frame["start"] = frame["stop"] = checkpoint - len(samples)
         size = memory.capacity(self._memory)
         lengths = size // BLOCK_SIZES + PADDING
@@ -107,6 +107,10 @@ class Outlook:
     def _fit(self) -> None:
         backtest = Backtest(self._past, self._samples(), self._trials)
         self._knots = backtest.knots(self.knots_wanted)
+
+
+def find_cycles(line: Floats, checkpoint: int, hint: int | None) -> tuple[float, ...]:
+    return tuple(filter(None, _with_hint(*cycles.find(line, checkpoint), hint)))
 
 
 def _with_hint(period: float, longer: float, hint: int | None) -> tuple[float, float]:

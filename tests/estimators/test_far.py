@@ -1,0 +1,171 @@
+"""`MarkovForecaster` many steps ahead."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy.signal import butter, lfilter, sosfilt
+
+from stream_mc import MarkovForecaster, load
+
+DAY, WEEK, INTERVAL = 24, 168, (0.05, 0.95)
+
+
+def normal(n, seed=0):
+    return np.random.default_rng(seed).normal(size=n)
+
+
+def demand(weeks=10, seed=0):
+    t = np.arange(weeks * WEEK)
+    shape = np.exp(np.sin(t * 2 * np.pi / DAY)) * np.where(t // DAY % 7 < 5, 1, 0.4)
+    return 10 + 5 * shape + 0.1 * lfilter([1], [1, -0.9], normal(len(t), seed))
+
+
+def learned(y, x=None, **settings):
+    model = MarkovForecaster(**settings)
+    model.replay(y, x)
+    return model
+
+
+def backtest(y, horizon, count=40, **settings):
+    """From origins in the second half: the origins, and the truth, point, lower and upper."""
+    origins = np.linspace(len(y) // 2, len(y) - horizon, count).astype(int)
+    model, rows = MarkovForecaster(**settings), []
+    for start, t in zip([0, *origins], origins, strict=False):
+        model.replay(y[start:t])
+        point, bounds = model.forecast_with_quantiles(horizon, INTERVAL)
+        rows.append([y[t : t + horizon], point, *bounds.T])
+    return origins, *np.swapaxes(rows, 0, 1)
+
+
+def test_tomorrow_beats_last_week_with_no_settings():
+    y = demand()
+    origins, truth, point, lower, upper = backtest(y, DAY)
+    last_week = np.array([y[t - WEEK :][:DAY] for t in origins])
+    assert abs(point - truth).mean() < 0.85 * abs(last_week - truth).mean()
+    assert ((lower <= truth) & (truth <= upper)).mean() == pytest.approx(0.9, abs=0.06)
+    assert ((lower <= point) & (point <= upper)).all()
+    assert learned(y).cycles == (DAY, WEEK)
+
+
+@pytest.mark.parametrize("period", [DAY, WEEK, 50])
+def test_a_hint_does_no_harm(period):
+    errors = [abs(np.subtract(*backtest(demand(), DAY, period=p)[1:3])) for p in (period, None)]
+    assert errors[0].mean() < 1.03 * errors[1].mean()
+
+
+def test_a_forecast_runs_through_the_next_beat(ecg):
+    origins, truth, point, *_ = backtest(ecg[:20_000], 180)
+    level = np.array([np.median(ecg[t - 1024 : t]) for t in origins])
+    assert abs(point - truth).mean() < 0.7 * abs(level[:, None] - truth).mean()
+    assert np.median(point.max(axis=1)[truth.max(axis=1) > 0.5]) > 0
+
+
+def test_intervals_hold_while_the_signal_moves():
+    rng = np.random.default_rng(0)
+    is_moving = (rng.random(120) < 0.3).repeat(100)
+    y = lfilter([1], [1, -0.9], normal(12_000) * np.where(is_moving, 1, 0.05)).cumsum()
+    origins, truth, _, lower, upper = backtest(y, 30, count=400)
+    moving = is_moving[origins - 20] & is_moving[origins]
+    assert ((lower <= truth) & (truth <= upper))[moving, -1].mean() > 0.78
+    assert np.median((upper - lower)[moving]) > 3 * np.median((upper - lower)[~moving])
+
+
+def test_a_floor_is_kept_until_the_signal_goes_through_it():
+    sun = np.maximum(np.sin(np.arange(2000) * np.pi / 48), 0) * (100 + 10 * normal(2000))
+    model = learned(sun)
+    assert model.forecast_quantiles(200, (0.001,)).min() == 0
+    model.replay(-1 - np.arange(30.0))
+    assert max(model.forecast(3)) < -20
+
+
+def test_a_slow_counter_goes_on_rising():
+    y = (np.random.default_rng(0).random(8000) < 0.2).cumsum()
+    assert learned(y).forecast(1000)[-1] - y[-1] == pytest.approx(200, rel=0.2)
+
+
+def test_a_cycle_longer_than_the_finest_memory_is_followed():
+    t = np.arange(130_000)
+    y = np.sin(t * np.pi / 10_000) + 0.02 * normal(len(t))
+    assert abs(learned(y[:-5000], max_size=1).forecast(5000) - y[-5000:]).mean() < 0.06
+
+
+def test_a_filtered_signal_is_predicted_as_well_as_by_least_squares():
+    y = (sosfilt(butter(4, 0.1, output="sos"), normal(8000)) * 2**15).round()
+    past = np.lib.stride_tricks.sliding_window_view(y[:-1], 17)
+    weights = np.linalg.lstsq(past[:4000], y[17:4017])[0]
+    ours = abs(MarkovForecaster().replay(y).point - y)[-3000:].mean()
+    assert ours < 1.1 * abs(past @ weights - y[17:])[-3000:].mean()
+
+
+def test_tomorrow_follows_the_weather_that_is_foretold():
+    t = np.arange(10 * WEEK)
+    weather = np.sin(t * np.pi / 12) + lfilter([0.3], [1, -0.97], normal(len(t), 1))
+    y, model, errors = demand() + 2 * weather, MarkovForecaster(), []
+    for start in range(0, len(t) - 200, 100):
+        model.replay(y[start : start + 100], {"heat": weather[start : start + 100]})
+        coming = slice(start + 100, start + 100 + DAY)
+        told = model.forecast(DAY, [{"heat": heat} for heat in weather[coming]])
+        errors.append(abs(np.array([told, model.forecast(DAY)]) - y[coming]).mean(axis=1))
+    told, untold = np.mean(errors[7:], axis=0)
+    assert told < 0.3 * untold
+
+
+def test_a_plant_follows_the_inputs_that_are_planned():
+    u = normal(2040)
+    y = lfilter([0, 1], [1, -1.6, 0.9], u) + 0.01 * normal(2040, 1)
+    point = learned(y[:2000], {"u": u[:2000]}).forecast(40, [{"u": value} for value in u[2000:]])
+    assert abs(point - y[2000:]).mean() < 0.1 * y.std()
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 1000), st.lists(st.integers(0, 839), max_size=4), st.sampled_from([0.3, 4]))
+def test_asking_earlier_and_saving_change_no_forecast(tmp_path_factory, seed, cuts, max_size):
+    u, xs = normal(840, seed), [{"u": 1.0}] * 5
+    y, model = demand(5, seed) + u, MarkovForecaster(max_size=max_size)
+    y[cuts] = np.nan
+    for part, its_u in zip(*(np.split(a, sorted(cuts)) for a in (y, u)), strict=True):
+        model.replay(part, {"u": its_u})
+        model.forecast(100), model.forecast(7, xs)
+    model.save(path := tmp_path_factory.mktemp("far") / "model.npz")
+    for other in (learned(y, {"u": u}, max_size=max_size), load(path)):
+        for given_xs in (None, xs):
+            assert_array_equal(
+                other.forecast_quantiles(30, INTERVAL, given_xs),
+                model.forecast_quantiles(30, INTERVAL, given_xs),
+            )
+
+
+def test_the_chance_of_crossing_rises_when_the_peak_is_due():
+    y = demand()
+    model = learned(y[: 9 * WEEK + 14])
+    chance, due = model.crossing_probability(DAY, above=19), np.argmax(y[9 * WEEK + 14 :] > 19)
+    assert chance[due - 2] < 0.05 < 0.95 < chance[due + 1]
+    assert (np.diff(chance) >= 0).all()
+    assert model.crossing_probability(DAY, below=0).max() == 0
+    assert model.crossing_probability(DAY, above=19, below=15)[0] == 1
+
+
+def test_chances_of_crossing_are_calibrated():
+    y, model, said, happened = lfilter([1], [1, -0.8], normal(9000)), MarkovForecaster(), [], []
+    for t in range(30, 8970, 30):
+        model.replay(y[t - 30 : t])
+        said.append(model.crossing_probability(20, above=2.5)[-1])
+        happened.append(y[t : t + 20].max() > 2.5)
+    assert np.mean(said[50:]) == pytest.approx(np.mean(happened[50:]), abs=0.08)
+
+
+@pytest.mark.parametrize("y", [[], [3.0], [3.0] * 100, [1, 2, 3]])
+def test_a_young_or_constant_model_has_chances(y):
+    assert learned(y).crossing_probability(4, above=-50).tolist() == [1] * 4
+    assert learned(y).crossing_probability(4, above=1000).tolist() == [0] * 4
+
+
+@pytest.mark.parametrize(
+    ("limits", "message"),
+    [({}, "give a limit"), ({"above": 1, "below": 2}, "2 > 1"), ({"above": "x"}, "above must be")],
+)
+def test_bad_limits_are_refused(limits, message):
+    with pytest.raises(ValueError, match=message):
+        MarkovForecaster().crossing_probability(3, **limits)
