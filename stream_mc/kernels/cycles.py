@@ -158,7 +158,7 @@ def _search(work: Record, n: int, first: int) -> tuple[float, float]:
 
 
 @kernel
-def _difference_at(memory: Floats, now: int, lag: float, reach: float) -> float:
+def difference_at(memory: Floats, now: int, lag: float, reach: float) -> float:
     """D at one lag, without the drift, over the `reach` samples before `now`."""
     level = level_holding(memory, now, reach)
     size = 1 << BLOCK_BITS * level
@@ -181,11 +181,11 @@ def _refine(memory: Floats, now: int, period: float, doubt: int) -> float:
     """The whole number of samples within `doubt` of a period at which D is least, by halving."""
     reach, period = min(8 * period, now), np.rint(period)
     turns = max(int(reach / period / 2), 1)
-    least = _difference_at(memory, now, turns * period, reach)
+    least = difference_at(memory, now, turns * period, reach)
     while doubt > 1:
         doubt >>= 1
         for trial in (period - doubt, period + doubt):
-            difference = _difference_at(memory, now, turns * trial, reach)
+            difference = difference_at(memory, now, turns * trial, reach)
             if difference < least:
                 period, least = trial, difference
     return float(period)
@@ -197,7 +197,7 @@ def _multiple(work: Record, memory: Floats, now: int, period: float) -> int:
     reach = min(max(min(span(memory, 0, now), 4 * TURNS * period), 4 * MOST_MULTIPLE * period), now)
     lags = min(int(reach / period * 0.6), TURNS)
     for turn in range(1, lags + 1):
-        work.differences[turn] = _difference_at(memory, now, turn * period, reach)
+        work.differences[turn] = difference_at(memory, now, turn * period, reach)
     _tabulate(work, lags)
     best, margin = 0, 0.0
     for turns in range(2, min(lags * 2 // 3, MOST_MULTIPLE) + 1):

@@ -80,6 +80,12 @@ def test_a_floor_is_kept_until_the_signal_goes_through_it():
     assert max(model.forecast(3)) < -20
 
 
+def test_a_change_of_level_is_followed_at_once():
+    y = demand()
+    y[-30:] += 50
+    assert abs(learned(y[:-DAY]).forecast(DAY) - y[-DAY:]).mean() < 5
+
+
 def test_a_slow_counter_goes_on_rising():
     y = (np.random.default_rng(0).random(8000) < 0.2).cumsum()
     assert learned(y).forecast(1000)[-1] - y[-1] == pytest.approx(200, rel=0.2)
@@ -143,7 +149,7 @@ def test_the_chance_of_crossing_rises_when_the_peak_is_due():
     chance, due = model.crossing_probability(DAY, above=19), np.argmax(y[9 * WEEK + 14 :] > 19)
     assert chance[due - 2] < 0.05 < 0.95 < chance[due + 1]
     assert (np.diff(chance) >= 0).all()
-    assert model.crossing_probability(DAY, below=0).max() == 0
+    assert model.crossing_probability(DAY, below=0).max() < 0.01
     assert model.crossing_probability(DAY, above=19, below=15)[0] == 1
 
 

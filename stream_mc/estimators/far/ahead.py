@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc._common.arrays import Floats, Ints, Records
+from stream_mc._common.arrays import Floats, Records
 from stream_mc.estimators import memory
 from stream_mc.estimators.calls import compiled
 from stream_mc.estimators.far.crossing import NO_PATHS
@@ -13,8 +13,9 @@ from stream_mc.kernels.forecaster.inputs import EVIDENCE_KEPT, is_heard
 from stream_mc.kernels.forecaster.layout import NEAR, Model
 from stream_mc.kernels.outlook.model import QUERY
 
-TRUSTED_FROM, TRUSTED_IN_CYCLES_FROM, TRUST_SPAN = 0.1, 0.4, 0.2
-"""The recursion takes over as inputs save it this share of its error, up to TRUST_SPAN more."""
+SAVED_SHARES, ERROR_RATIOS = (0.05, 0.2), (0.4, 0.6)
+"""The recursion takes over as inputs save it more of its error, and as it errs less than the
+outlook. These are the ranges over which it does."""
 
 
 class Ahead:
@@ -95,8 +96,7 @@ class Ahead:
             queries["last"] = memory.ring(response.rest, 0).take(origin - 1, mode="wrap")
             queries["resolution"], queries["floor"], queries["ceiling"] = 0, -np.inf, np.inf
             outlook.answer(queries, levels, point, bounds, paths)
-            trust = _trust(model, told, queries["step"] * bool(outlook.cycles))
-            part += trust * (recursion - point - part)
+            part += _trust(model, told, outlook) * (recursion - point - part)
             np.clip(point + part, *limits, out=point)
             np.clip(bounds + part[:, None], *limits, out=bounds)
 
@@ -113,10 +113,11 @@ def _told(model: Model, given: Floats) -> list[int]:
     return [i for i in named if is_heard(model.inputs, i)]
 
 
-def _trust(model: Model, told: list[int], steps_in_cycles: Ints) -> Floats:
-    """The recursion's share. It soon forgets a cycle, and so needs more evidence further on."""
-    counted = min(int(model.state["updates"][0]) + 1, 1 / (1 - EVIDENCE_KEPT))
+def _trust(model: Model, told: list[int], outlook: Outlook) -> float:
+    """The recursion's share: a resonant or integrating plant is more than a regression can fit."""
+    state = model.state[0]
+    counted = min(int(state["updates"]) + 1, 1 / (1 - EVIDENCE_KEPT))
     saved = float(model.inputs["saved"][told].max()) / counted
-    least = np.interp(steps_in_cycles, [NEAR, 2 * NEAR], [TRUSTED_FROM, TRUSTED_IN_CYCLES_FROM])
-    trust: Floats = ((saved - least) / TRUST_SPAN).clip(0, 1)
-    return trust
+    error = float(state["track"]["error_size"]) * float(state["track"]["scale"])
+    ratio = error / max(outlook.near_error, 1e-300)
+    return float(np.interp(saved, SAVED_SHARES, (0, 1)) * np.interp(ratio, ERROR_RATIOS, (1, 0)))

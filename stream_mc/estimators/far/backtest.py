@@ -15,8 +15,12 @@ TRIALS, MORE_ORIGINS = 256, 256
 LEAST_PAST = 12
 LEAST_ORIGINS = 4
 STEPS_PER_ORIGIN = 3
-RECENCY = 2.0
-"""The latest origin weighs 1 + RECENCY times as much as the first."""
+RECENCY, QUANTILE_RECENCY = 2.0, 8.0
+"""An origin weighs 1 / (1 + RECENCY · age), for ages from 0 to 1. Quantiles square their weight."""
+TOLERANCE = 4.0
+"""A member's weight is halved where its misfit is this many times its usual one."""
+LAST_RESORT = 0.01
+"""The least weight of the last value, which never misfits."""
 INHERITED = 0.3
 """The share of a knot's prior weights that come from the knot before."""
 OPTIMISM = 3.0
@@ -45,18 +49,23 @@ class Backtest:
         with np.errstate(over="ignore"):
             self._recursion[tried] = (trials["changes"] / frame["scale"]).clip(-FARTHEST, FARTHEST)
         self._moments = np.zeros(len(self._origins), mixture.MOMENT)
+        self._tolerances = np.ones(MEMBERS, np.float32)
 
     def knots(self, count: int) -> Records:
         """The first `count` knots, or none if the past is too short even for the first."""
-        knots, sizes = np.zeros(count, kernels.KNOT), [0.0]
+        knots = np.zeros(count, kernels.KNOT)
         kernels.prepare_all(self._past, self._origins, self._prior(2**count), self._moments)
+        self._tolerances[:] = TOLERANCE * self._moments["misfits"].mean(axis=0) + 1e-6
+        knots["tolerances"] = self._tolerances
         for k in range(count):
             rows, steps, truth = self._rows(2 << k)
             if len(np.unique(rows)) >= LEAST_ORIGINS and 3 << k + 1 <= len(self._values):
-                sizes.append(self._fit(knots[: k + 1], rows, steps, truth))
+                self._fit(knots[: k + 1], rows, steps, truth)
             elif k:  # as the knot before, with errors that grow as they did up to there
-                knots[k] = knots[k - 1]
-                growth = min(max(sizes[-1] / sizes[-2], 1), 2) if sizes[-2] else 2**0.5
+                knots[k], sizes = knots[k - 1], knots["size"]
+                is_known = k > 1 and sizes[k - 2] > 0
+                growth = min(max(sizes[k - 1] / sizes[k - 2], 1), 2) if is_known else 2**0.5
+                sizes[k] *= growth
                 knots["gains"][k, :, [0, 3]] *= growth
             else:
                 return knots[:0]
@@ -67,7 +76,7 @@ class Backtest:
         is_used = np.ones(MEMBERS, np.float32)
         is_used[:RULES_FROM] = (SET_OF < analogues.SEARCHES) | (self._past.frame[0]["period"] > 0)
         if step <= NEAR:
-            is_used[:RULES_FROM] *= (SET_OF != analogues.MEDIUM) & (SET_OF != analogues.LONG)
+            is_used[:RULES_FROM] *= (SET_OF == analogues.QUICK) | (SET_OF >= analogues.SEARCHES)
         return is_used / np.float32(np.count_nonzero(is_used))
 
     def _rows(self, knot: int) -> tuple[Ints, Ints, Floats]:
@@ -88,20 +97,23 @@ class Backtest:
         self, rows: Ints, steps: Ints, weights: NDArray[np.float32]
     ) -> tuple[NDArray[np.float32], Floats]:
         members, mixed = np.empty((len(rows), MEMBERS), np.float32), np.empty((len(rows), 5))
-        kernels.consult_all(self._past, self._moments, rows, steps, weights, members, mixed)
+        kernels.consult_all(
+            self._past, self._moments, rows, steps, weights, self._tolerances, members, mixed
+        )
         return members, mixed
 
-    def _fit(self, knots: Records, rows: Ints, steps: Ints, truth: Floats) -> float:
-        """Fit the last of these knots, and return its mean absolute error."""
+    def _fit(self, knots: Records, rows: Ints, steps: Ints, truth: Floats) -> None:
+        """Fit the last of these knots."""
         knot, step = knots[-1], 1 << len(knots)
-        importance = 1 / (1 + RECENCY * (1 - rows / rows[-1]))
-        importance *= len(np.unique(rows)) / len(rows)
+        ages = 1 - rows / rows[-1]
+        importance = len(np.unique(rows)) / len(rows) / (1 + RECENCY * ages)
         prior = self._prior(step)
         errors = self._consult(rows, steps, prior)[0] - truth.astype(np.float32)[:, None]
         if len(knots) > 1:
             prior += np.float32(INHERITED) * (knots[-2]["weights"] - prior)
         weights = np.empty(MEMBERS, np.float32)
         fitting.fit_weights(errors, importance, prior, weights)
+        weights[mixture.LAST_VALUE] += LAST_RESORT
         knot["weights"] = weights
         mixed = self._consult(rows, steps, weights)[1]
 
@@ -116,10 +128,10 @@ class Backtest:
         signs[..., 4], signs[..., 5] = abs(change), abs(gap)
         is_scored = is_tried | (step > 2 * NEAR) | (is_tried.sum() < 4 * LEAST_ORIGINS)
         misses = (truth - change)[is_scored]
-        _calibrate(knot, signs[:, is_scored], misses, importance[is_scored])
+        scaled = _fit_scales(knot, signs[:, is_scored], misses, importance[is_scored])
         independent = min(len(np.unique(rows[is_scored])), len(self._values) / step)
-        knot["quantiles"] *= 1 + OPTIMISM / independent
-        return float(abs(misses).mean())
+        knot["quantiles"] = _quantiles(scaled, ages[is_scored], independent)
+        knot["size"] = abs(misses).mean()
 
     def _gaps(self, knots: Records, rows: Ints, steps: Ints, mixed: Floats) -> Floats:
         """By how much the recursion exceeded the mixture, at each row's anchor."""
@@ -144,8 +156,8 @@ def _share(gaps: Floats, misses: Floats, step: int) -> float:
     return float(shares[np.argmin(errors + pull)])
 
 
-def _calibrate(knot: Records, signs: Floats, misses: Floats, importance: Floats) -> None:
-    """Fit the scale of the errors to each side, and count the quantiles of errors over scales."""
+def _fit_scales(knot: Records, signs: Floats, misses: Floats, importance: Floats) -> Floats:
+    """Fit the scale of the errors to each side, and return the errors over their scales."""
     sizes, scaled = abs(misses) + 1e-6, np.zeros(len(misses))
     least = np.where(np.arange(kernels.SIGNS), sizes.mean() / 4, 1)
     for side, is_here in enumerate([misses <= 0, misses > 0]):
@@ -157,6 +169,15 @@ def _calibrate(knot: Records, signs: Floats, misses: Floats, importance: Floats)
         gains = np.minimum(gains, sizes.mean() / least)
         knot["gains"][side] = gains
         scaled[is_here] = (misses / (signs[side] * gains).sum(axis=1))[is_here]
-    knot["quantiles"] = np.interp(
-        _LEVELS * (len(scaled) + 1) - 1, np.arange(len(scaled)), np.sort(scaled)
-    )
+    return scaled
+
+
+def _quantiles(errors: Floats, ages: Floats, independent: float) -> Floats:
+    """Recent errors count most, so that intervals follow a signal that grows wilder or calmer."""
+    order = np.argsort(errors, kind="stable")
+    weights = 1 / np.square(1 + QUANTILE_RECENCY * ages[order])
+    weights /= weights.mean()
+    levels = (weights.cumsum() - weights / 2 + 0.5) / (len(weights) + 1)
+    optimism = OPTIMISM * np.square(weights).mean() / independent
+    quantiles: Floats = np.interp(_LEVELS, levels, errors[order]) * (1 + optimism)
+    return quantiles

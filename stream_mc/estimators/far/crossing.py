@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from stream_mc._common import validation
 from stream_mc._common.arrays import Floats
 from stream_mc.kernels.outlook.analogues import WIDTH
-from stream_mc.kernels.outlook.mixture import RULES_FROM
+from stream_mc.kernels.outlook.mixture import MEMBERS
 
 _EVEN = (np.arange(16) + 0.5) / 16
 LEVELS = np.r_[0.001, 0.005, _EVEN, 0.995, 0.999]
@@ -28,7 +28,7 @@ def limits(above: float | None, below: float | None) -> tuple[float, float]:
 
 def no_paths(horizon: int) -> NDArray[np.float32]:
     """Room for each continuation's offset and weight at each step."""
-    return np.zeros((2, horizon, RULES_FROM, WIDTH), np.float32)
+    return np.zeros((2, horizon, MEMBERS, WIDTH), np.float32)
 
 
 def chances(

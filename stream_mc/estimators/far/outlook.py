@@ -26,7 +26,7 @@ LEAST_SPACING, PER_DOUBLING = 32, 8
 """Checkpoints come this many times while the memory's age doubles, but no closer than this."""
 USUAL_MULTIPLE = 7
 """Where no longer cycle was found, a week of the short one competes all the same."""
-SAME_PERIOD = 0.06
+SAME_PERIOD, HINT_SLACK = 0.06, 1.03
 
 
 def checkpoints(now: int, fresh: int, capacity: int) -> tuple[int, int]:
@@ -42,7 +42,7 @@ def checkpoints(now: int, fresh: int, capacity: int) -> tuple[int, int]:
 
 def working_size(capacity: int) -> int:
     """The most bytes that an outlook holds, for a memory of this capacity."""
-    return 15 * capacity + kernels.KNOTS * kernels.KNOT.itemsize * (capacity >= 1024)
+    return 17 * capacity + kernels.KNOTS * kernels.KNOT.itemsize * (capacity >= 1024)
 
 
 class Outlook:
@@ -82,6 +82,11 @@ class Outlook:
     def is_ready(self) -> bool:
         return len(self._knots) > 0
 
+    @property
+    def near_error(self) -> float:
+        """The mean absolute error two steps ahead."""
+        return float(self._knots["size"][0] * self._past.frame["scale"][0])
+
     def answer(
         self,
         queries: Records,
@@ -110,23 +115,23 @@ class Outlook:
 
 
 def find_cycles(line: Floats, checkpoint: int, hint: int | None) -> tuple[float, ...]:
-    return tuple(filter(None, _with_hint(*cycles.find(line, checkpoint), hint)))
+    """A hint fills an empty place, or sharpens a period that repeats worse. It displaces none."""
+    period, longer = cycles.find(line, checkpoint)
+    if hint and period:
+        turns, multiple = max(round(hint / period), 1), round(longer / period)
+        if turns <= cycles.MOST_MULTIPLE and abs(hint / turns - period) <= SAME_PERIOD * period:
+            hinted, found = (_unlikeness(line, checkpoint, p) for p in (hint / turns, period))
+            if hinted <= HINT_SLACK * found:
+                period, multiple = hint / turns, multiple or turns * (turns > 1)
+        longer = multiple * period
+    return tuple(filter(None, (period or float(hint or 0), longer)))
 
 
-def _with_hint(period: float, longer: float, hint: int | None) -> tuple[float, float]:
-    """A named period sharpens one that was found, or fills an empty place. It displaces none.
-
-    >>> _with_hint(290.0, 2030.0, 288), _with_hint(24.0, 0.0, 168), _with_hint(24.0, 168.0, 50)
-    ((288.0, 2016.0), (24.0, 168.0), (24.0, 168.0))
-    """
-    if not hint or not period:
-        return period or float(hint or 0), longer
-    turns = max(round(hint / period), 1)
-    if abs(hint / turns - period) > SAME_PERIOD * period:
-        return period, longer
-    multiple = round(longer / period) or (turns if 1 < turns <= cycles.MOST_MULTIPLE else 0)
-    sharp = hint / turns if turns <= cycles.MOST_MULTIPLE else period
-    return sharp, sharp * multiple
+def _unlikeness(line: Floats, now: int, period: float) -> float:
+    """How much the signal differs from itself, some whole periods earlier."""
+    reach = min(16.0 * period, float(now))
+    lags = [turns * period for turns in (1, 2, 4, 8) if turns == 1 or turns * period < reach * 0.6]
+    return sum(cycles.difference_at(line, now, lag, reach) for lag in lags) / len(lags)
 
 
 @cache

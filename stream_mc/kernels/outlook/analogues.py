@@ -25,16 +25,16 @@ WIDTH = 16
 """The most analogues in a set."""
 
 # The sets. The first SEARCHES are found by searching, from the shortest vectors to the longest.
-SHORT, MEDIUM, LONG = range(SEARCHES)
-LAST_CYCLE, CYCLES, SMOOTH_CYCLES, LIKE_CYCLES, LONGER_CYCLES, BOTH_CYCLES = range(3, 9)
-SETS = 9
+QUICK, SHORT, MEDIUM, LONG = range(SEARCHES)
+LAST_CYCLE, CYCLES, SMOOTH_CYCLES, LIKE_CYCLES, LONGER_CYCLES, BOTH_CYCLES = range(4, 10)
+SETS = 10
 
 BLOCKS = 32
 _FADING = np.cumprod(np.full(BLOCKS, 0.88))
 _AGE_WEIGHTS = (_FADING / math.fsum(_FADING)).astype(np.float32)
-LEVEL_SHARE, CYCLE_LEVEL_SHARE = 0.1, 0.5
+LEVEL_SHARE, CYCLE_LEVEL_SHARE = 0.015, 0.5
 """λ in a search, and among cycles."""
-REACHES = np.array([1024, 8192, 8192])
+REACHES = np.array([1024, 8192, 8192, 8192])
 """How many blocks back each search looks."""
 SHORTLIST, NEAREST = 20, 13
 LEAST_LAG = 3

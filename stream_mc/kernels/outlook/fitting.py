@@ -14,7 +14,7 @@ from stream_mc.kernels.stack import scratch
 ROUNDS, SWEEPS = 6, 4
 LEAST_ERROR = 0.2
 """Errors below this share of the mean one count as squares, so that the reweighting is stable."""
-PRIOR_WEIGHT = 8.0
+PRIOR_WEIGHT = 16.0
 """The pull of the prior weights, in forecasts."""
 LEAST_WEIGHT = 0.015
 SPREAD_ROUNDS = 16

@@ -1,8 +1,8 @@
 """The far forecast: a mixture whose members compete on their errors.
 
 Most members are what followed a set of analogues, moved to meet the present in one of a few ways.
-The others are plain rules. Members, like the continuations within one, are combined by a weighted
-mean of the middle, so that one odd day or beat moves nothing.
+The others are plain rules. The forecast is about the weighted median of all their continuations,
+so that one odd day or beat moves nothing.
 """
 
 import math
@@ -16,13 +16,15 @@ from stream_mc.kernels.lanes import Lanes, below, load, maximum, minimum, store,
 from stream_mc.kernels.outlook import analogues as sets
 from stream_mc.kernels.outlook.analogues import ANALOGUES, SETS, WIDTH
 from stream_mc.kernels.outlook.past import Past, mean
+from stream_mc.kernels.stack import scratch
 
 # How a continuation is moved: not at all; by the difference between then and now in the last
 # sample, in the last eighth of the set's span, or in all of it; or by the ratio of those two.
 AS_IT_WAS, BY_LAST, BY_LATE, BY_LEVEL, TIMES_LATE, TIMES_LEVEL = range(6)
 _ANALOGUE_MEMBERS = {
-    sets.SHORT: (AS_IT_WAS, BY_LAST, BY_LEVEL),
-    sets.MEDIUM: (AS_IT_WAS, BY_LAST, BY_LEVEL),
+    sets.QUICK: (AS_IT_WAS, BY_LAST),
+    sets.SHORT: (BY_LAST, BY_LEVEL),
+    sets.MEDIUM: (AS_IT_WAS, BY_LEVEL),
     sets.LONG: (BY_LATE, BY_LEVEL),
     sets.LAST_CYCLE: (AS_IT_WAS, BY_LAST, BY_LEVEL),
     sets.CYCLES: (AS_IT_WAS, BY_LAST, BY_LEVEL),
@@ -39,8 +41,10 @@ LAST_VALUE, LATE_MEAN, LONG_MEAN, MEDIAN, DRIFT, LATE_DRIFT = range(RULES_FROM, 
 MEMBERS = 32
 LATE_SPAN, LONG_SPAN = 16, 1024
 
-CONTINUATIONS_KEPT, MEMBERS_KEPT = 0.4, 0.6
-"""The middle share of the weight that is averaged."""
+KEPT = 0.4
+"""A member's value is the mean of this middle share of its continuations."""
+MEDIAN_ROUNDS, MEDIAN_SOFTNESS = 3, 0.3
+"""Weiszfeld's rounds, and the share of the mean deviation that counts as none."""
 SMOOTHING = 24
 """SMOOTH_CYCLES are read as means over a cycle divided by this."""
 RATIO_DAMPING = 0.1
@@ -52,6 +56,8 @@ MOMENT = np.dtype(
     [
         ("sets", ANALOGUES, (SETS,)),
         ("moves", "f4", (RULES_FROM, WIDTH)),  # each continuation's shift, or its ratio less 1
+        ("shares", "f4", (MEMBERS, WIDTH)),  # each continuation's weight within its member
+        ("misfits", "f4", (MEMBERS,)),  # how far each member is from the last sample itself
         ("rules", "f4", (MEMBERS,)),  # each rule's value, or its slope
         ("now", "i8"),
         ("last", "f8"),
@@ -64,6 +70,7 @@ STEP = np.dtype(
     [
         ("continuations", "f4", (MEMBERS, WIDTH)),
         ("members", "f4", (MEMBERS,)),
+        ("weights", "f4", (MEMBERS,)),  # as `combine` used them
         ("raw", "f4", (WIDTH,)),
         ("turns", "f4", (WIDTH,)),
     ]
@@ -72,14 +79,19 @@ STEP = np.dtype(
 
 
 @step
-def _middle(lanes: Lanes, weighted: Lanes, values: Floats, weights: Floats, kept: float) -> float:
-    """The weighted mean of the middle share `kept`. Ranks are counted, which beats sorting."""
+def _sizes(lanes: Lanes) -> Lanes:
+    return maximum(lanes, 0 - lanes)
+
+
+@step
+def _middle(lanes: Lanes, weighted: Lanes, values: Floats, weights: Floats) -> float:
+    """The weighted mean of the middle share KEPT. Ranks are counted, which beats sorting."""
     under = over = weighted * 0
     for i in range(len(values)):
         if weights[i]:
             under += below(values[i], lanes) * weights[i]
             over += below(lanes, values[i]) * weights[i]
-    inside = maximum(minimum(1 - over, 0.5 + kept / 2) - maximum(under, 0.5 - kept / 2), 0)
+    inside = maximum(minimum(1 - over, 0.5 + KEPT / 2) - maximum(under, 0.5 - KEPT / 2), 0)
     shares = weighted * inside / maximum(1 - over - under, 1e-6)
     return float(total(shares * lanes) / total(shares))
 
@@ -111,7 +123,7 @@ def _analogue(past: Past, kind: int, now: int, lag: float, ahead: int, width: in
 def _set_moves(past: Past, moment: Record, member: int) -> None:
     kind, move, now = SET_OF[member], _MOVE_OF[member], moment.now
     found, moves = moment.sets[kind], moment.moves[member]
-    is_late = move == BY_LATE or move == TIMES_LATE
+    is_late = (move == BY_LATE) | (move == TIMES_LATE)
     width = 1 if move == BY_LAST else max(found.span // 8, 2) if is_late else found.span
     present = mean(past, now, width)
     moves[:] = 0
@@ -128,7 +140,7 @@ def prepare(past: Past, now: int, wanted: NDArray[np.float32], moment: Record) -
     last = mean(past, now, 1)
     for i in range(MEMBERS):
         rules[i] = mean(past, now - (2 * i + 1) * reach // (2 * MEMBERS), 1) - last
-    median = _middle(load(rules, MEMBERS), load(_EVEN, MEMBERS), rules, _EVEN, CONTINUATIONS_KEPT)
+    median = _middle(load(rules, MEMBERS), load(_EVEN, MEMBERS), rules, _EVEN)
     level, activity = mean(past, now, reach), 0.0
     for i in range(LATE_SPAN):
         activity += abs(mean(past, now - i, 1) - mean(past, now - i - 1, 1))
@@ -140,13 +152,18 @@ def prepare(past: Past, now: int, wanted: NDArray[np.float32], moment: Record) -
     zero = past.frame[0].zero
     moment.now, moment.last, moment.activity = now, last, activity / LATE_SPAN
     moment.damped_zero = zero - RATIO_DAMPING * (level - zero) if level > zero else math.nan
-    kind = -1
+    moment.shares[:], moment.shares[:, 0], kind = 0, 1, -1
     for member in range(RULES_FROM):
         if wanted[member]:
             if SET_OF[member] != kind:
                 kind = SET_OF[member]
                 sets.find(past, now, kind, moment.sets[kind])
             _set_moves(past, moment, member)
+            if moment.sets[kind].count:
+                store(moment.shares[member], load(moment.sets[kind].weights, WIDTH))
+    said = scratch(STEP)
+    consult(past, moment, 0, wanted, said)
+    store(moment.misfits, _sizes(load(said.members, MEMBERS)))
 
 
 @kernel
@@ -161,9 +178,10 @@ def consult(
     out.members[DRIFT] *= ahead
     out.members[LATE_DRIFT] *= min(ahead, 4 * LATE_SPAN)
     kind = -1
-    for member in range(RULES_FROM):
-        found = moment.sets[SET_OF[member]]
-        if not (wanted[member] and found.count):
+    for member in range(MEMBERS):
+        found = moment.sets[SET_OF[min(member, RULES_FROM - 1)]]
+        if not (member < RULES_FROM and wanted[member] and found.count):
+            out.continuations[member] = out.members[member]
             continue
         if SET_OF[member] != kind:
             kind = SET_OF[member]
@@ -182,29 +200,59 @@ def consult(
         values = out.continuations[member]
         store(values, lanes)
         weights = load(found.weights, WIDTH)
-        out.members[member] = _middle(lanes, weights, values, found.weights, CONTINUATIONS_KEPT)
+        out.members[member] = _middle(lanes, weights, values, found.weights)
+
+
+@step
+def _deviations(moment: Record, said: Record, centre: float) -> tuple[float, float]:
+    """How far, on average, the continuations lie below the centre and above it."""
+    under = over = load(said.raw, WIDTH) * 0
+    for member in range(MEMBERS):
+        if said.weights[member]:
+            excess = load(said.continuations[member], WIDTH) - centre
+            shares = load(moment.shares[member], WIDTH) * said.weights[member]
+            under += maximum(0 - excess, 0) * shares
+            over += maximum(excess, 0) * shares
+    return float(total(under)), float(total(over))
+
+
+@step
+def _towards_median(moment: Record, said: Record, centre: float, least: float) -> float:
+    """Weiszfeld's step: to the mean in which each continuation is weighted by its nearness too."""
+    moves = sums = load(said.raw, WIDTH) * 0
+    for member in range(MEMBERS):
+        if said.weights[member]:
+            excess = load(said.continuations[member], WIDTH) - centre
+            shares = load(moment.shares[member], WIDTH) * said.weights[member]
+            shares = shares / maximum(_sizes(excess), least)
+            moves, sums = moves + shares * excess, sums + shares
+    return float(total(moves) / total(sums))
 
 
 @kernel
-def combine(moment: Record, weights: NDArray[np.float32], said: Record, out: Floats) -> float:
+def combine(
+    moment: Record,
+    weights: NDArray[np.float32],
+    tolerances: NDArray[np.float32],
+    said: Record,
+    out: Floats,
+) -> float:
     """The mixture's change from the last sample.
 
-    `out` gets how far, on average, the members lie below and above it, and then their
-    continuations.
+    A member's weight is divided by 1 + (misfit / tolerance)², so after a change of level those
+    that have followed it take over. `out` gets how far, on average, the members lie below and
+    above the mixture, and then their continuations.
     """
-    members, weighted = load(said.members, MEMBERS), load(weights, MEMBERS)
-    centre = _middle(members, weighted, said.members, weights, MEMBERS_KEPT)
+    ratios = minimum(load(moment.misfits, MEMBERS) / load(tolerances, MEMBERS), 1e6)
+    weighted = load(weights, MEMBERS) / (ratios * ratios + 1)
+    members, weighted = load(said.members, MEMBERS), weighted * (1 / total(weighted))
+    store(said.weights, weighted)
+    centre = float(total(members * weighted))
+    under, over = _deviations(moment, said, centre)
+    least = MEDIAN_SOFTNESS * (under + over) + 1e-9
+    for _ in range(MEDIAN_ROUNDS):
+        centre += _towards_median(moment, said, centre, least)
     out[0] = total(maximum(centre - members, 0) * weighted)
     out[1] = total(maximum(members - centre, 0) * weighted)
-    under = over = load(said.raw, WIDTH) * 0
-    for member in range(RULES_FROM):
-        found = moment.sets[SET_OF[member]]
-        if weights[member] and found.count:
-            excess = load(said.continuations[member], WIDTH) - centre
-            shares = load(found.weights, WIDTH) * weights[member]
-            under, over = (
-                under + maximum(0 - excess, 0) * shares,
-                over + maximum(excess, 0) * shares,
-            )
-    out[2], out[3] = total(under), total(over)
+    out[2], out[3] = _deviations(moment, said, centre)
     return centre

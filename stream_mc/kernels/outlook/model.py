@@ -16,7 +16,7 @@ from stream_mc.kernels.forecaster.track import LARGEST
 from stream_mc.kernels.lanes import load, store
 from stream_mc.kernels.outlook import mixture
 from stream_mc.kernels.outlook.analogues import WIDTH
-from stream_mc.kernels.outlook.mixture import MEMBERS, MOMENT, RULES_FROM, SET_OF, STEP
+from stream_mc.kernels.outlook.mixture import MEMBERS, MOMENT, STEP
 from stream_mc.kernels.outlook.past import FARTHEST, Past, catch_up
 from stream_mc.kernels.scale import beside, clip, octaves, rounded
 from stream_mc.kernels.stack import scratch
@@ -29,6 +29,8 @@ KNOTS = 14
 KNOT = np.dtype(
     [
         ("weights", "f4", (MEMBERS,)),
+        ("tolerances", "f4", (MEMBERS,)),  # of the members' misfits, the same in every knot
+        ("size", "f8"),  # the mean absolute error
         ("share", "f8"),
         ("gains", "f8", (2, SIGNS)),  # for errors below the forecast, and above it
         ("quantiles", "f8", (QUANTILES,)),  # of errors over their scales, at the levels' midpoints
@@ -73,7 +75,7 @@ def _mix(past: Past, moment: Record, knots: Records, ahead: int, work: Record) -
     weights = load(knots[first].weights, MEMBERS) * (1 - share)
     store(work.weights, weights + load(knots[second].weights, MEMBERS) * share)
     mixture.consult(past, moment, ahead, work.weights, work.said)
-    return mixture.combine(moment, work.weights, work.said, work.deviations)
+    return mixture.combine(moment, work.weights, knots[0].tolerances, work.said, work.deviations)
 
 
 @step
@@ -122,7 +124,8 @@ def forecast(
 ) -> None:
     """Answer each query. Queries of one origin stand together, in the order of their steps.
 
-    Unless `paths` is empty, it gets each continuation's offset from its member, and its weight.
+    Unless `paths` is empty, it gets each continuation's offset from its member, and its weight,
+    which is 0 for a member's only one.
     """
     work, frame = scratch(_WORK), past.frame[0]
     moment, origin, anchor, at_anchor = work.moment, -1, 0, 0.0
@@ -156,12 +159,12 @@ def forecast(
             bounds[i, j] = beside(
                 _within(query, centre + offset * frame.scale), point[i], levels[j]
             )
-        for member in range(RULES_FROM if len(paths) else 0):
-            found = moment.sets[SET_OF[member]]
-            if work.weights[member] and found.count:
-                offsets = load(work.said.continuations[member], WIDTH) - work.said.members[member]
-                store(paths[0, i, member], offsets)
-                store(paths[1, i, member], load(found.weights, WIDTH) * work.weights[member])
+        said = work.said
+        for member in range(MEMBERS if len(paths) else 0):
+            offsets = load(said.continuations[member], WIDTH) - said.members[member]
+            store(paths[0, i, member], offsets)
+            shares = load(moment.shares[member], WIDTH) * said.weights[member]
+            store(paths[1, i, member], shares * (moment.shares[member, 0] < 1))
 
 
 @kernel
@@ -177,6 +180,7 @@ def consult_all(
     rows: Ints,
     steps: Ints,
     weights: NDArray[np.float32],
+    tolerances: NDArray[np.float32],
     members: NDArray[np.float32],
     mixed: Floats,
 ) -> None:
@@ -185,4 +189,4 @@ def consult_all(
     for i in range(len(rows)):
         mixture.consult(past, moments[rows[i]], steps[i], weights, said)
         store(members[i], load(said.members, MEMBERS))
-        mixed[i, 0] = mixture.combine(moments[rows[i]], weights, said, mixed[i, 1:])
+        mixed[i, 0] = mixture.combine(moments[rows[i]], weights, tolerances, said, mixed[i, 1:])

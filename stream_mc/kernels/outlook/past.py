@@ -17,8 +17,8 @@ from stream_mc.kernels.scale import clip
 
 FARTHEST = 2.0**24
 """No value is more scales than this from the centre, so the sums stay precise."""
-SEARCHES = 3
-BLOCK_SIZES = np.array([1, 4, 16])
+SEARCHES = 4
+BLOCK_SIZES = np.array([1, 2, 4, 16])
 """The samples in a block of each search's regression vectors."""
 PADDING = 32
 CYCLES_HELD = 4
