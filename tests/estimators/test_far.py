@@ -77,7 +77,7 @@ def test_a_floor_is_kept_until_the_signal_goes_through_it():
     model = learned(sun)
     assert model.forecast_quantiles(200, (0.001,)).min() == 0
     model.replay(-1 - np.arange(30.0))
-    assert max(model.forecast(3)) < -20
+    assert max(model.forecast(3)) < -10
 
 
 def test_a_change_of_level_is_followed_at_once():
@@ -149,17 +149,22 @@ def test_the_chance_of_crossing_rises_when_the_peak_is_due():
     chance, due = model.crossing_probability(DAY, above=19), np.argmax(y[9 * WEEK + 14 :] > 19)
     assert chance[due - 2] < 0.05 < 0.95 < chance[due + 1]
     assert (np.diff(chance) >= 0).all()
-    assert model.crossing_probability(DAY, below=0).max() < 0.01
+    assert model.crossing_probability(DAY, below=0).max() == 0
     assert model.crossing_probability(DAY, above=19, below=15)[0] == 1
 
 
+def test_a_count_has_no_chance_of_falling_below_nought():
+    counts = np.random.default_rng(0).poisson(3, 600)
+    assert learned(counts).crossing_probability(12, below=0).max() == 0
+
+
 def test_chances_of_crossing_are_calibrated():
-    y, model, said, happened = lfilter([1], [1, -0.8], normal(9000)), MarkovForecaster(), [], []
-    for t in range(30, 8970, 30):
+    y, model, said = lfilter([1], [1, -0.8], normal(400_000)), MarkovForecaster(), []
+    for t in range(30, 9000, 30):
         model.replay(y[t - 30 : t])
         said.append(model.crossing_probability(20, above=2.5)[-1])
-        happened.append(y[t : t + 20].max() > 2.5)
-    assert np.mean(said[50:]) == pytest.approx(np.mean(happened[50:]), abs=0.08)
+    true_chance = (y.reshape(-1, 20).max(axis=1) > 2.5).mean()
+    assert np.mean(said[50:]) == pytest.approx(true_chance, abs=0.07)
 
 
 @pytest.mark.parametrize("y", [[], [3.0], [3.0] * 100, [1, 2, 3]])

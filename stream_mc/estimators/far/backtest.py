@@ -8,7 +8,7 @@ from stream_mc.kernels.forecaster.layout import NEAR
 from stream_mc.kernels.outlook import analogues, fitting, mixture
 from stream_mc.kernels.outlook import model as kernels
 from stream_mc.kernels.outlook.mixture import MEMBERS, RULES_FROM, SET_OF
-from stream_mc.kernels.outlook.past import FARTHEST, Past
+from stream_mc.kernels.outlook.past import FARTHEST, SEARCHES, Past
 
 TRIALS, MORE_ORIGINS = 256, 256
 """Origins are those of the latest trials, at which the recursion is known, and others between."""
@@ -74,9 +74,9 @@ class Backtest:
     def _prior(self, step: int) -> NDArray[np.float32]:
         """Equal weights. The dear searches are left to the steps that the recursion cannot take."""
         is_used = np.ones(MEMBERS, np.float32)
-        is_used[:RULES_FROM] = (SET_OF < analogues.SEARCHES) | (self._past.frame[0]["period"] > 0)
+        is_used[:RULES_FROM] = (SET_OF < SEARCHES) | (self._past.frame[0]["period"] > 0)
         if step <= NEAR:
-            is_used[:RULES_FROM] *= (SET_OF == analogues.QUICK) | (SET_OF >= analogues.SEARCHES)
+            is_used[:RULES_FROM] *= (SET_OF == analogues.QUICK) | (SET_OF >= SEARCHES)
         return is_used / np.float32(np.count_nonzero(is_used))
 
     def _rows(self, knot: int) -> tuple[Ints, Ints, Floats]:

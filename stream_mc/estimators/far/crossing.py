@@ -36,8 +36,9 @@ def chances(
 ) -> Floats:
     """The weighted share of the futures that have left the range, by each step.
 
-    The futures are centred on the forecast, and stretched to the width of its quantiles. They are
-    too few to show a rare event, so the chance is at least that of being outside at a single step.
+    The futures are centred on the forecast, and stretched to the width of its quantiles, within
+    whose ends they stay. They are too few to show a rare event, so the chance is at least
+    that of being outside at a single step.
     """
     offsets, weights = paths.reshape(2, len(point), -1)
     used = weights.any(axis=0)
@@ -47,10 +48,11 @@ def chances(
     own_width = np.maximum(np.cumsum((abs(offsets) * weights).sum(axis=1)), 1e-6)
     with np.errstate(over="ignore", invalid="ignore"):
         futures = point[:, None] + offsets * (width / own_width)[:, None]
+    futures = futures.clip(bounds[:, :1], bounds[:, -1:])
     has_left = np.logical_or.accumulate((futures < low) | (futures > high))
     outside = _chance_above(bounds, high) + _chance_above(-bounds[:, ::-1], -low)
     chance: Floats = np.maximum.accumulate(np.maximum((has_left * weights).sum(axis=1), outside))
-    return np.minimum(chance, 1)
+    return np.minimum(chance.round(12), 1)
 
 
 def _chance_above(bounds: Floats, limit: float) -> Floats:

@@ -57,7 +57,8 @@ def _fading_means(inputs: Floats) -> Floats:
     held = np.take_along_axis(inputs, latest, axis=1)
     first = held[:, :1]
     means = [first + lfilter([1 - kept], [1, -kept], held - first) for kept in SPANS / (SPANS + 1)]
-    return np.nan_to_num(np.stack(means, axis=1).reshape(-1, inputs.shape[1]))
+    rows: Floats = np.stack(means, axis=1).reshape(-1, inputs.shape[1])
+    return np.nan_to_num(rows)
 
 
 def _fit(y: Floats, means: Floats, cycle: int) -> Floats:

@@ -36,6 +36,7 @@ LEVEL_SHARE, CYCLE_LEVEL_SHARE = 0.015, 0.5
 """λ in a search, and among cycles."""
 REACHES = np.array([1024, 8192, 8192, 8192])
 """How many blocks back each search looks."""
+SPANS = np.array([16, 16, 64, 256])
 SHORTLIST, NEAREST = 20, 13
 LEAST_LAG = 3
 CYCLES_COMPARED, LONGER_CYCLES_USED = 64, 6
@@ -157,7 +158,7 @@ def find(past: Past, now: int, kind: int, found: Record) -> None:
     found.count, found.span, work.count = 0, max(int(frame.period + 0.5), 1), 0
     found.weights[:] = 0
     if kind < SEARCHES:
-        found.span = BLOCKS // 2 * BLOCK_SIZES[kind]
+        found.span = SPANS[kind]
         _search(past, now, kind, work)
     elif not frame.period:
         return

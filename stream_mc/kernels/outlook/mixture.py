@@ -23,11 +23,11 @@ from stream_mc.kernels.stack import scratch
 AS_IT_WAS, BY_LAST, BY_LATE, BY_LEVEL, TIMES_LATE, TIMES_LEVEL = range(6)
 _ANALOGUE_MEMBERS = {
     sets.QUICK: (AS_IT_WAS, BY_LAST),
-    sets.SHORT: (BY_LAST, BY_LEVEL),
-    sets.MEDIUM: (AS_IT_WAS, BY_LEVEL),
+    sets.SHORT: (AS_IT_WAS, BY_LAST, BY_LEVEL),
+    sets.MEDIUM: (AS_IT_WAS, BY_LATE, BY_LEVEL),
     sets.LONG: (BY_LATE, BY_LEVEL),
-    sets.LAST_CYCLE: (AS_IT_WAS, BY_LAST, BY_LEVEL),
-    sets.CYCLES: (AS_IT_WAS, BY_LAST, BY_LEVEL),
+    sets.LAST_CYCLE: (AS_IT_WAS, BY_LAST),
+    sets.CYCLES: (AS_IT_WAS, BY_LAST),
     sets.SMOOTH_CYCLES: (AS_IT_WAS, TIMES_LATE),
     sets.LIKE_CYCLES: (AS_IT_WAS, BY_LAST, BY_LEVEL),
     sets.LONGER_CYCLES: (AS_IT_WAS, BY_LAST, TIMES_LATE, TIMES_LEVEL),
@@ -43,7 +43,7 @@ LATE_SPAN, LONG_SPAN = 16, 1024
 
 KEPT = 0.4
 """A member's value is the mean of this middle share of its continuations."""
-MEDIAN_ROUNDS, MEDIAN_SOFTNESS = 3, 0.3
+MEDIAN_ROUNDS, MEDIAN_SOFTNESS = 3, 0.2
 """Weiszfeld's rounds, and the share of the mean deviation that counts as none."""
 SMOOTHING = 24
 """SMOOTH_CYCLES are read as means over a cycle divided by this."""
@@ -84,7 +84,9 @@ def _sizes(lanes: Lanes) -> Lanes:
 
 
 @step
-def _middle(lanes: Lanes, weighted: Lanes, values: Floats, weights: Floats) -> float:
+def _middle(
+    lanes: Lanes, weighted: Lanes, values: NDArray[np.float32], weights: NDArray[np.float32]
+) -> float:
     """The weighted mean of the middle share KEPT. Ranks are counted, which beats sorting."""
     under = over = weighted * 0
     for i in range(len(values)):
@@ -206,7 +208,7 @@ def consult(
 @step
 def _deviations(moment: Record, said: Record, centre: float) -> tuple[float, float]:
     """How far, on average, the continuations lie below the centre and above it."""
-    under = over = load(said.raw, WIDTH) * 0
+    under = over = load(_EVEN, WIDTH) * 0
     for member in range(MEMBERS):
         if said.weights[member]:
             excess = load(said.continuations[member], WIDTH) - centre
@@ -219,7 +221,7 @@ def _deviations(moment: Record, said: Record, centre: float) -> tuple[float, flo
 @step
 def _towards_median(moment: Record, said: Record, centre: float, least: float) -> float:
     """Weiszfeld's step: to the mean in which each continuation is weighted by its nearness too."""
-    moves = sums = load(said.raw, WIDTH) * 0
+    moves = sums = load(_EVEN, WIDTH) * 0
     for member in range(MEMBERS):
         if said.weights[member]:
             excess = load(said.continuations[member], WIDTH) - centre
@@ -247,7 +249,7 @@ def combine(
     weighted = load(weights, MEMBERS) / (ratios * ratios + 1)
     members, weighted = load(said.members, MEMBERS), weighted * (1 / total(weighted))
     store(said.weights, weighted)
-    centre = float(total(members * weighted))
+    centre = _middle(members, weighted, said.members, said.weights)
     under, over = _deviations(moment, said, centre)
     least = MEDIAN_SOFTNESS * (under + over) + 1e-9
     for _ in range(MEDIAN_ROUNDS):
