@@ -86,6 +86,12 @@ def test_a_lasting_rise_in_noise_is_one_episode_while_it_is_learned(seed):
     assert len(alarms(noise(N, seed) * np.where(T < AT, 1, 5), AT, AT + 1500)) == 1
 
 
+@pytest.mark.parametrize("seed", [0, 3, 5])
+def test_a_cycle_that_grows_for_good_is_one_episode(seed):
+    y = (3 * np.sin(T / 15) + 0.2 * noise(N, seed)) * np.where(T < AT, 1, 5)
+    assert len(alarms(y, AT, AT + 1000)) == 1
+
+
 def test_more_noise(y):
     y[AT:] += np.diff(y, 2).std() * noise(N - AT, 1)
     assert caught(y, within=64)

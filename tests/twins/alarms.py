@@ -237,12 +237,13 @@ class Channel:
     def shifts(self, now):
         usual, mean, cycle = self.ranges["mean 16"], now["mean 16"], self.untimely
         margin = 0.15 * usual.width * self.caution / self.sensitivity
-        margin *= 2 if not self.episode and self.age < self.settled else 1
+        widening = 2 if not self.episode and self.age < self.settled else 1
+        margin *= widening
         is_new = self.level.shifted or not usual.low - margin <= mean <= usual.high + margin
         is_known = cycle.count >= self.period and cycle.spread < usual.width / 32
         return {
             "level": is_new * self.level.excess(now["tame"]),
-            "cycle": (cycle.shifted or is_known) * cycle.excess(now["untimely"]),
+            "cycle": (cycle.shifted or is_known) * cycle.excess(now["untimely"]) / widening,
             "relation": self.unrelated.excess(now["unrelated"]),
         }
 

@@ -37,13 +37,13 @@ def judge(watch: Record, ranges: Records, sensitivity: float, sample: Record) ->
     """Fill `sample.shifts`. No level within its range starts a shift, so what recurs is usual."""
     y, usual, cycle = sample.moment[TAME], ranges[MEAN_16], watch.untimely
     beyond = max(usual.low - sample.moment[MEAN_16], sample.moment[MEAN_16] - usual.high)
-    margin = evidence.MARGIN * usual.width * (1 + evidence.is_settling(watch))
-    if watch.level.shifted or sensitivity * beyond > margin:
+    widening = 1 + evidence.is_settling(watch)
+    if watch.level.shifted or sensitivity * beyond > evidence.MARGIN * usual.width * widening:
         sample.shifts[0] = levels.excess(watch.level, y)
     sample.shifts[1] = levels.excess(watch.unrelated, y - sample.related)
     is_known = cycle.count >= watch.period and cycle.spread < UNEXPLAINED * usual.width
     if cycle.shifted or is_known:
-        sample.shifts[2] = levels.excess(cycle, y - sample.timely)
+        sample.shifts[2] = levels.excess(cycle, y - sample.timely) / widening
 
 
 @step
