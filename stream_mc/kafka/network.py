@@ -1,7 +1,7 @@
 """kafka-python's network layer and its reading, mended where they hang or waste time.
 
-This and `producer.py` reach past the client's public interface, which is why `pyproject.toml`
-holds it to one minor version.
+This, `producer.py` and `records.py` reach past the client's public interface, which is why
+`pyproject.toml` holds it to one minor version.
 """
 
 from typing import Any
@@ -12,9 +12,12 @@ from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.net.transport import KafkaTCPTransport
 from kafka.record import memory_records
-from kafka.record.default_records import DefaultRecordBatch
+
+from stream_mc.kafka.records import Batch
 
 READ_BYTES = 2**18
+
+memory_records.DefaultRecordBatch = Batch
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]
@@ -52,28 +55,3 @@ class _Transport(KafkaTCPTransport):  # type: ignore[misc]
         except OSError as error:
             return b"", errors.KafkaConnectionError(error)
         return data, None if data else errors.KafkaConnectionError("socket disconnected")
-
-
-class _Batch(DefaultRecordBatch):  # type: ignore[misc]
-    """Brokers take a header name that is not UTF-8. The client would never get past it."""
-
-    _buffer: bytearray
-
-    def _read_msg(self) -> Any:
-        try:
-            return super()._read_msg()
-        except UnicodeDecodeError:
-            self._buffer = _Lenient(self._buffer)
-            return super()._read_msg()
-
-
-class _Lenient(bytearray):
-    def __getitem__(self, at: Any) -> Any:
-        part = super().__getitem__(at)
-        return _Lenient(part) if isinstance(at, slice) else part
-
-    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
-        return super().decode(encoding, errors)
-
-
-memory_records.DefaultRecordBatch = _Batch
