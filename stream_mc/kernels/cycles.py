@@ -199,12 +199,14 @@ def _multiple(work: Record, memory: Floats, now: int, period: float) -> int:
     for turn in range(1, lags + 1):
         work.differences[turn] = difference_at(memory, now, turn * period, reach)
     _tabulate(work, lags)
+    size = 1 << BLOCK_BITS * level_holding(memory, now, reach)
+    # Between a coarse level's blocks, a lag errs by up to the change over half a block.
+    slack = difference_at(memory, now, 1.0 * size, reach) / 2 if period % size and size > 1 else 0.0
     best, margin = 0, 0.0
     for turns in range(2, min(lags * 2 // 3, MOST_MULTIPLE) + 1):
         own = _margin(work, lags, 1.0 * turns, MULTIPLE_EASE * reach / period, reach)
-        repeats_better = (
-            work.differences[turns] < work.differences[1 if turns < LEAST_MULTIPLE else 2]
-        )
+        rival = work.differences[1 if turns < LEAST_MULTIPLE else 2]
+        repeats_better = work.differences[turns] < rival - slack
         if repeats_better and own * (PART_SHARE if best and turns % best == 0 else 1.0) > margin:
             best, margin = turns, own
     return best

@@ -86,6 +86,12 @@ def test_a_change_of_level_is_followed_at_once():
     assert abs(learned(y[:-DAY]).forecast(DAY) - y[-DAY:]).mean() < 5
 
 
+def test_one_incident_does_not_blow_up_the_interval():
+    y = 20 + np.sin(np.arange(3000) * np.pi / 144) + 0.05 * normal(3000)
+    y[2700:2720] += 4
+    assert learned(y).forecast_quantiles(288, (0.95,)).max() < 27
+
+
 def test_a_slow_counter_goes_on_rising():
     y = (np.random.default_rng(0).random(8000) < 0.2).cumsum()
     assert learned(y).forecast(1000)[-1] - y[-1] == pytest.approx(200, rel=0.2)

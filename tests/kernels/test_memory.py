@@ -86,6 +86,13 @@ def test_a_day_at_one_sample_a_second_is_found_in_the_coarse_levels():
     assert cycles.find(remembering(y, 16_384), len(y))[0] == pytest.approx(86_400, rel=0.002)
 
 
+@pytest.mark.parametrize(("day", "days"), [(288, 30), (288, 60), (1440, 9), (1440, 40)])
+def test_a_clean_day_is_not_doubled_once_it_is_read_from_coarse_levels(day, days):
+    y = np.tile(np.maximum(np.sin(np.arange(day) * 2 * np.pi / day), 0), days)
+    y += 0.001 * np.random.default_rng(0).normal(size=len(y))
+    assert cycles.find(remembering(y, 8192), len(y)) == (day, 0)
+
+
 @given(seeds, st.integers(0, 3000))
 def test_noise_has_no_cycle(seed, n):
     assert cycles.find(remembering(np.random.default_rng(seed).normal(size=n)), n) == (0, 0)

@@ -65,7 +65,7 @@ class Backtest:
                 knots[k], sizes = knots[k - 1], knots["size"]
                 is_known = k > 1 and sizes[k - 2] > 0
                 growth = min(max(sizes[k - 1] / sizes[k - 2], 1), 2) if is_known else 2**0.5
-                sizes[k] *= growth
+                sizes[k], knots["worst"][k] = sizes[k] * growth, knots["worst"][k] * growth
                 knots["gains"][k, :, [0, 3]] *= growth
             else:
                 return knots[:0]
@@ -131,7 +131,7 @@ class Backtest:
         scaled = _fit_scales(knot, signs[:, is_scored], misses, importance[is_scored])
         independent = min(len(np.unique(rows[is_scored])), len(self._values) / step)
         knot["quantiles"] = _quantiles(scaled, ages[is_scored], independent)
-        knot["size"] = abs(misses).mean()
+        knot["size"], knot["worst"] = abs(misses).mean(), abs(misses).max()
 
     def _gaps(self, knots: Records, rows: Ints, steps: Ints, mixed: Floats) -> Floats:
         """By how much the recursion exceeded the mixture, at each row's anchor."""
@@ -140,7 +140,7 @@ class Backtest:
         is_far = steps > NEAR * strides
         if is_far.any():
             anchors = (NEAR * strides)[is_far]
-            k = min((int(anchors.max()) - 1).bit_length(), len(knots)) - 1
+            k = min((max(int(anchors.max()), 2 * NEAR) - 1).bit_length(), len(knots)) - 1
             weights = knots["weights"][k].copy()
             mixed[is_far] = self._consult(rows[is_far], anchors, weights)[1][:, 0]
         gaps: Floats = self._recursion[rows, taken] - mixed

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.forecaster.layout import NEAR
 from stream_mc.kernels.forecaster.track import LARGEST
 from stream_mc.kernels.lanes import load, store
 from stream_mc.kernels.outlook import mixture
@@ -25,12 +26,15 @@ SIGNS = 6
 """What an error's size is told from: see `_read_signs`."""
 QUANTILES = 64
 KNOTS = 14
+BEYOND_WORST = 4.0
+"""No bound is more scales than this past the worst error, or one incident would count twice."""
 
 KNOT = np.dtype(
     [
         ("weights", "f4", (MEMBERS,)),
         ("tolerances", "f4", (MEMBERS,)),  # of the members' misfits, the same in every knot
         ("size", "f8"),  # the mean absolute error
+        ("worst", "f8"),  # and the largest
         ("share", "f8"),
         ("gains", "f8", (2, SIGNS)),  # for errors below the forecast, and above it
         ("quantiles", "f8", (QUANTILES,)),  # of errors over their scales, at the levels' midpoints
@@ -69,9 +73,16 @@ def _between(ahead: int) -> tuple[int, int, float]:
     return knot, knot + (position > knot), position - knot
 
 
+@step
+def _weighted_like(ahead: int, is_far: bool) -> int:
+    """The near knots leave out the dear searches, so no far step takes their weights."""
+    return max(ahead, 2 * NEAR) if is_far else ahead
+
+
 @kernel
-def _mix(past: Past, moment: Record, knots: Records, ahead: int, work: Record) -> float:
-    first, second, share = _between(ahead)
+def _mix(past: Past, moment: Record, knots: Records, ahead: int, like: int, work: Record) -> float:
+    """The mixture at the step `ahead`, with the weights of the step `like`."""
+    first, second, share = _between(like)
     weights = load(knots[first].weights, MEMBERS) * (1 - share)
     store(work.weights, weights + load(knots[second].weights, MEMBERS) * share)
     mixture.consult(past, moment, ahead, work.weights, work.said)
@@ -102,7 +113,7 @@ def _offset(knot: Record, signs: Floats, level: float) -> float:
     side, scale = int(value > 0), 0.0
     for sign in range(SIGNS):
         scale += knot.gains[side, sign] * signs[side, sign]
-    return float(value * scale)
+    return clip(value * scale, knot.worst + BEYOND_WORST * scale)
 
 
 @step
@@ -133,7 +144,7 @@ def forecast(
     work.wanted[:] = 0
     for i in range(len(queries)):
         for ahead in (queries[i].step, queries[i].anchor if queries[i].anchor else queries[i].step):
-            first, second, _ = _between(ahead)
+            first, second, _ = _between(_weighted_like(ahead, queries[i].step > NEAR))
             both = load(knots[first].weights, MEMBERS) + load(knots[second].weights, MEMBERS)
             store(work.wanted, load(work.wanted, MEMBERS) + both)
     for i in range(len(queries)):
@@ -141,11 +152,13 @@ def forecast(
         if query.origin != origin:
             origin, anchor = query.origin, 0
             mixture.prepare(past, origin, work.wanted, moment)
+        is_far = query.step > NEAR
         if query.anchor and query.anchor != anchor and query.anchor != query.step:
-            anchor, at_anchor = query.anchor, _mix(past, moment, knots, query.anchor, work)
-        change = _mix(past, moment, knots, query.step, work)
+            anchor, like = query.anchor, _weighted_like(query.anchor, is_far)
+            at_anchor = _mix(past, moment, knots, anchor, like, work)
+        change = _mix(past, moment, knots, query.step, _weighted_like(query.step, is_far), work)
         if query.anchor == query.step:
-            anchor, at_anchor = query.anchor, change
+            at_anchor = change
         gap = clip(query.recursion / frame.scale, FARTHEST) - at_anchor if query.anchor else 0.0
         first, second, share = _between(query.step)
         before, after = knots[first], knots[second]
