@@ -228,6 +228,7 @@ def find(memory: Floats, now: int) -> tuple[float, float]:
     turns = _multiple(work, memory, now, period)
     if 0 < turns < LEAST_MULTIPLE:
         period *= turns
+        period = np.rint(period) if abs(period - np.rint(period)) * TURNS < 1 else period
         turns = _multiple(work, memory, now, period)
     return period, turns * period
 

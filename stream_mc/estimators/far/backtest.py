@@ -14,18 +14,18 @@ TRIALS, MORE_ORIGINS = 256, 256
 """Origins are those of the latest trials, at which the recursion is known, and others between."""
 LEAST_PAST = 12
 LEAST_ORIGINS = 4
-STEPS_PER_ORIGIN = 3
-RECENCY, QUANTILE_RECENCY = 2.0, 8.0
+STEPS_PER_ORIGIN = 4
+RECENCY, QUANTILE_RECENCY = 6.0, 8.0
 """An origin weighs 1 / (1 + RECENCY · age), for ages from 0 to 1. Quantiles square their weight."""
-TOLERANCE = 4.0
+TOLERANCE = 6.0
 """A member's weight is halved where its misfit is this many times its usual one."""
-LAST_RESORT = 0.01
+LAST_RESORT = 0.005
 """The least weight of the last value, which never misfits."""
 INHERITED = 0.3
 """The share of a knot's prior weights that come from the knot before."""
-OPTIMISM = 3.0
+OPTIMISM = 4.5
 """Errors that were fitted to are smaller than new ones, by about this over their number."""
-SHARED_SPREAD = 0.1
+SHARED_SPREAD = 0.03
 _GOLDEN = (5**0.5 - 1) / 2
 _LEVELS = (np.arange(kernels.QUANTILES) + 0.5) / kernels.QUANTILES
 

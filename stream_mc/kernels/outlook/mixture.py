@@ -43,7 +43,7 @@ LATE_SPAN, LONG_SPAN = 16, 1024
 
 KEPT = 0.4
 """A member's value is the mean of this middle share of its continuations."""
-MEDIAN_ROUNDS, MEDIAN_SOFTNESS = 3, 0.2
+MEDIAN_ROUNDS, MEDIAN_SOFTNESS = 3, 0.3
 """Weiszfeld's rounds, and the share of the mean deviation that counts as none."""
 SMOOTHING = 24
 """SMOOTH_CYCLES are read as means over a cycle divided by this."""
@@ -249,7 +249,7 @@ def combine(
     weighted = load(weights, MEMBERS) / (ratios * ratios + 1)
     members, weighted = load(said.members, MEMBERS), weighted * (1 / total(weighted))
     store(said.weights, weighted)
-    centre = _middle(members, weighted, said.members, said.weights)
+    centre = float(total(members * weighted))
     under, over = _deviations(moment, said, centre)
     least = MEDIAN_SOFTNESS * (under + over) + 1e-9
     for _ in range(MEDIAN_ROUNDS):

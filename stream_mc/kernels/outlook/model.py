@@ -26,7 +26,7 @@ SIGNS = 6
 """What an error's size is told from: see `_read_signs`."""
 QUANTILES = 64
 KNOTS = 14
-BEYOND_WORST = 4.0
+BEYOND_WORST = 3.0
 """No bound is more scales than this past the worst error, or one incident would count twice."""
 
 KNOT = np.dtype(
