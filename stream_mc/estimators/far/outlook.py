@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats, Records
 from stream_mc.estimators import memory
-from stream_mc.estimators.far.backtest import Backtest
+from stream_mc.estimators.far.calibration import Calibration
 from stream_mc.estimators.far.crossing import NO_PATHS
 from stream_mc.kernels import cycles
 from stream_mc.kernels.compiler import pinned
@@ -110,8 +110,8 @@ class Outlook:
         return ring.take(np.arange(first, self.checkpoint), mode="wrap")
 
     def _fit(self) -> None:
-        backtest = Backtest(self._past, self._samples(), self._trials)
-        self._knots = backtest.knots(self.knots_wanted)
+        calibration = Calibration(self._past, self._samples(), self._trials)
+        self._knots = calibration.knots(self.knots_wanted)
 
 
 def find_cycles(line: Floats, checkpoint: int, hint: int | None) -> tuple[float, ...]:

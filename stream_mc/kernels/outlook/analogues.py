@@ -15,9 +15,9 @@ import numpy as np
 
 from stream_mc._common.arrays import Record
 from stream_mc.kernels.compiler import kernel, step
-from stream_mc.kernels.lanes import load, store
+from stream_mc.kernels.lanes import below, load, store, total
 from stream_mc.kernels.neighbours import epanechnikov
-from stream_mc.kernels.outlook.past import BLOCK_SIZES, PADDING, SEARCHES, Past, mean
+from stream_mc.kernels.outlook.past import BLOCK_SIZES, PADDING, SEARCHES, Past, read_means
 from stream_mc.kernels.scale import octaves
 from stream_mc.kernels.stack import scratch
 
@@ -34,10 +34,10 @@ _FADING = np.cumprod(np.full(BLOCKS, 0.88))
 _AGE_WEIGHTS = (_FADING / math.fsum(_FADING)).astype(np.float32)
 LEVEL_SHARE, CYCLE_LEVEL_SHARE = 0.015, 0.5
 """λ in a search, and among cycles."""
-REACHES = np.array([1024, 8192, 8192, 8192])
+REACHES = np.array([1024, 4096, 8192, 8192])
 """How many blocks back each search looks."""
 SPANS = np.array([16, 16, 64, 256])
-SHORTLIST, NEAREST = 20, 13
+SHORTLIST, NEAREST = 18, 13
 LEAST_LAG = 3
 CYCLES_COMPARED, LONGER_CYCLES_USED = 64, 6
 AGE_PENALTY = 0.2
@@ -52,6 +52,7 @@ _SEARCH = np.dtype(
     [
         ("distances", "f4", (max(REACHES) + PADDING,)),
         ("vector", "f4", (BLOCKS,)),
+        ("other", "f4", (BLOCKS,)),
         ("nearest", "f8", (SHORTLIST,)),
         ("lags", "f8", (SHORTLIST,)),
         ("count", "i8"),
@@ -78,18 +79,15 @@ def _offer(work: Record, distance: float, lag: float) -> None:
 @step
 def _describe(past: Past, now: int, size: int, work: Record) -> None:
     work.count = 0
-    for block in range(BLOCKS):
-        work.vector[block] = mean(past, now - block * size, size)
+    read_means(past, now, size, work.vector)
 
 
 @kernel
 def _distance(past: Past, moment: int, size: int, level_share: float, work: Record) -> float:
-    squares = total = 0.0
-    for block in range(BLOCKS):
-        error = mean(past, moment - block * size, size) - work.vector[block]
-        squares += _AGE_WEIGHTS[block] * error * error
-        total += _AGE_WEIGHTS[block] * error
-    return squares - (1 - level_share) * total * total
+    read_means(past, moment, size, work.other)
+    errors = load(work.other, BLOCKS) - load(work.vector, BLOCKS)
+    weighted = errors * load(_AGE_WEIGHTS, BLOCKS)
+    return float(total(weighted * errors) - (1 - level_share) * total(weighted) * total(weighted))
 
 
 @step
@@ -110,17 +108,20 @@ def _search(past: Past, now: int, search: int, work: Record) -> None:
     blocks, distances = past.blocks[frame.blocks[search] :], work.distances
     _describe(past, now, size, work)
     for end in range(first, stop, PADDING):
-        squares = total = load(_AGE_WEIGHTS, PADDING) * 0
+        squares = sums = load(_AGE_WEIGHTS, PADDING) * 0
         for block in range(BLOCKS):
             error = load(blocks[end - 1 - block :], PADDING) - work.vector[block]
             weighted = error * _AGE_WEIGHTS[block]
-            squares, total = squares + weighted * error, total + weighted
-        store(distances[end - first :], squares - total * total * (1 - LEVEL_SHARE))
+            squares, sums = squares + weighted * error, sums + weighted
+        store(distances[end - first :], squares - sums * sums * (1 - LEVEL_SHARE))
     limit = math.inf
-    for i in range(stop - first - 2, 0, -1):
-        if (distances[i] < limit) & (distances[i] <= distances[i - 1]):  # noqa: SIM102 (faster)
-            if distances[i] < distances[i + 1]:
-                _offer(work, distances[i], now - frame.start - (first + i) * size)
+    for chunk in range((stop - first - 2) // PADDING * PADDING, -1, -PADDING):
+        if not total(below(load(distances[chunk:], PADDING), limit)):
+            continue
+        for i in range(min(chunk + PADDING - 1, stop - first - 2), max(chunk - 1, 0), -1):
+            distance = distances[i]
+            if (distance < limit) & (distance <= distances[i - 1]) & (distance < distances[i + 1]):
+                _offer(work, distance, now - frame.start - (first + i) * size)
                 limit = work.nearest[SHORTLIST - 1] if work.count == SHORTLIST else limit
     for i in range(work.count if size > 1 else 0):
         least, lag, pace = work.nearest[i], work.lags[i], size >> 1

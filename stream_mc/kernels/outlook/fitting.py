@@ -17,7 +17,7 @@ LEAST_ERROR = 0.2
 PRIOR_WEIGHT = 16.0
 """The pull of the prior weights, in forecasts."""
 LEAST_WEIGHT = 0.015
-SPREAD_ROUNDS = 16
+SPREAD_ROUNDS = 24
 
 _NORMAL_EQUATIONS = np.dtype(
     [("gram", "f4", (MEMBERS, MEMBERS)), ("gradient", "f4", (MEMBERS,)), ("row", "f4", (MEMBERS,))]

@@ -182,8 +182,10 @@ def consult(
     kind = -1
     for member in range(MEMBERS):
         found = moment.sets[SET_OF[min(member, RULES_FROM - 1)]]
-        if not (member < RULES_FROM and wanted[member] and found.count):
-            out.continuations[member] = out.members[member]
+        if not wanted[member]:
+            continue
+        if member >= RULES_FROM or not found.count:
+            store(out.continuations[member], load(_EVEN, WIDTH) * 0 + out.members[member])
             continue
         if SET_OF[member] != kind:
             kind = SET_OF[member]

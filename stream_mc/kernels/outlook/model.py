@@ -174,10 +174,11 @@ def forecast(
             )
         said = work.said
         for member in range(MEMBERS if len(paths) else 0):
-            offsets = load(said.continuations[member], WIDTH) - said.members[member]
-            store(paths[0, i, member], offsets)
-            shares = load(moment.shares[member], WIDTH) * said.weights[member]
-            store(paths[1, i, member], shares * (moment.shares[member, 0] < 1))
+            if said.weights[member] and moment.shares[member, 0] < 1:
+                offsets = load(said.continuations[member], WIDTH) - said.members[member]
+                shares = load(moment.shares[member], WIDTH) * said.weights[member]
+                store(paths[0, i, member], offsets)
+                store(paths[1, i, member], shares)
 
 
 @kernel

@@ -88,6 +88,20 @@ def mean(past: Past, stop: int, width: int) -> float:
 
 
 @step
+def read_means(past: Past, stop: int, width: int, out: NDArray[np.float32]) -> None:
+    """Fill `out` with the means of blocks of `width` samples, back from the position `stop`."""
+    first = stop - past.frame[0].start - len(out) * width
+    if first < 0:
+        for block in range(len(out)):
+            out[block] = mean(past, stop - block * width, width)
+        return
+    sums, share = past.sums[first:], 1 / width
+    for block in range(len(out)):
+        end = (len(out) - block) * width
+        out[block] = (sums[end] - sums[end - width]) * share
+
+
+@step
 def _append(sums: Floats, filled: int, place: int, value: float, frame: Record, size: int) -> None:
     """Put a value at `place`. A gap before it takes a line, plus the last cycle if it is long."""
     cycle = int((frame.longer if filled * size > frame.longer else frame.period) / size + 0.5)

@@ -30,7 +30,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 _LEVELS = (np.arange(kernels.QUANTILES) + 0.5) / kernels.QUANTILES
 
 
-class Backtest:
+class Calibration:
     def __init__(self, past: Past, samples: Floats, trials: Records) -> None:
         """`samples` are those of the memory's finest level, up to the checkpoint."""
         self._past, frame = past, past.frame[0]
