@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from stream_mc._common.arrays import Floats
 from stream_mc.config.horizon import MAX_STEPS, horizon_steps
 from stream_mc.config.stream import ForecastSettings
-from stream_mc.estimators.base import Features
-from stream_mc.stream.backtest import HorizonErrors, coming_inputs
+from stream_mc.stream.backtest import HorizonErrors
 from stream_mc.stream.batch import Forecast
+from stream_mc.stream.inputs import ComingInputs
 from stream_mc.stream.kinds import NUMBERS
 from stream_mc.stream.stream import Stream
 
@@ -42,11 +42,13 @@ class Future:
         coming = stream.clock.times(stream.clock.state["tick"] + places)
         return np.nan_to_num(np.interp(self.times, coming, places)).round().astype(np.int64)
 
-    def xs(self, stream: Stream, horizon: int) -> list[Features] | None:
+    def inputs(self, stream: Stream, horizon: int) -> ComingInputs | None:
         if not (self.known_ahead or self.lagged):
             return None
-        xs = coming_inputs(self.known_ahead, self.known_ahead, self.steps(stream), horizon)
-        return [{**self.lagged, **xs[0]}, *xs[1:]]
+        known = ComingInputs.of_rows(
+            self.known_ahead, self.known_ahead, self.steps(stream), horizon
+        )
+        return ComingInputs(known.planned, self.lagged)
 
 
 @dataclass
@@ -88,13 +90,13 @@ def look_ahead(
         horizon = 1 if stream.is_categorical else known or None
     steps = horizon_steps(horizon, *stream.grid)
     planned = min(known, steps) if stream.known_ahead else steps
-    xs = None if stream.is_categorical else future.xs(stream, steps)
+    inputs = None if stream.is_categorical else future.inputs(stream, steps)
 
     def ahead(c: int) -> Ahead:
         model, backtest = stream.channels[c].model, stream.channels[c].backtest
-        made = stream.forecast(steps, settings.quantiles, c, xs)
+        made = stream.forecast(steps, settings.quantiles, c, inputs)
         if limits := settings.limits(names[c]):
-            made.chance = NUMBERS.chance(model, steps, limits, xs)
+            made.chance = NUMBERS.chance(model, steps, limits, inputs)
         elif settings.has_limits:
             made.chance = np.full(steps, np.nan)
         errors = backtest.errors() if backtest else None

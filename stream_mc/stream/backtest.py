@@ -5,7 +5,6 @@ The latest are kept, so the cost grows with the logarithm of its length and the 
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,8 +13,8 @@ import numpy as np
 from stream_mc._common.arrays import Floats, Ints
 from stream_mc._common.durations import DAY, MONTH, WEEK
 from stream_mc.config.horizon import horizon_steps, steps_in
-from stream_mc.estimators.base import Features
 from stream_mc.stream.clock import LATE
+from stream_mc.stream.inputs import ComingInputs
 from stream_mc.stream.kinds import NUMBERS, Interval
 
 TRIALS = 128
@@ -111,12 +110,12 @@ class Backtest:
         }
 
     def forecast(
-        self, origin: int, model: Any, interval: Interval, xs: Iterable[Features] | None
+        self, origin: int, model: Any, interval: Interval, inputs: ComingInputs | None
     ) -> None:
         """Ask a model that has learned up to one of the origins that `take` gave."""
         steps, known = self._steps, len(self.values) - (self._seen - origin)
         now, past = self.places[known - 1], self.values[:known]
-        made = NUMBERS.forecast(model, int(steps[-1]), interval, xs)
+        made = NUMBERS.forecast(model, int(steps[-1]), interval, inputs)
         median = np.quantile(past[-MEDIAN_SAMPLES:], 0.5, method="lower")
         rules = [np.full(len(steps), past[-1]), np.full(len(steps), median)]
         cycle = max(getattr(model, "cycles", ()), default=getattr(model, "period", None) or 0)
@@ -164,18 +163,3 @@ class Backtest:
     def _at(self, places: Ints) -> Floats:
         found = self.places.searchsorted(places).clip(max=len(self.places) - 1)
         return np.where(self.places[found] == places, self.values[found], np.nan)
-
-
-def coming_inputs(
-    inputs: Mapping[str, Floats], known_ahead: Iterable[str], steps: Ints, horizon: int
-) -> list[Features]:
-    """The `xs` of a forecast, from the rows that follow its origin, each `steps` after it.
-
-    An input that is not known ahead is known for the first step only.
-    """
-    xs: list[dict[Any, float]] = [{} for _ in range(horizon)]
-    for name, column in inputs.items():
-        last = horizon if name in known_ahead else 1
-        for row in np.flatnonzero((steps >= 1) & (steps <= last) & np.isfinite(column)):
-            xs[steps[row] - 1][name] = float(column[row])
-    return list(xs)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from stream_mc._common.arrays import Floats
-from stream_mc.stream.backtest import Backtest, coming_inputs
+from stream_mc.stream.backtest import Backtest
 from stream_mc.stream.batch import Results
 from stream_mc.stream.clock import LATE, SETTLED
+from stream_mc.stream.inputs import ComingInputs
 from stream_mc.stream.kinds import Values
 
 
@@ -67,8 +68,10 @@ class Channel:
                 later = slice(stop, min(stop + horizon, rows.stop))
                 given = {name: column[later] for name, column in inputs.items()}
                 steps = work.places[later] - work.places[stop - 1]
-                xs = coming_inputs(given, known_ahead, steps, horizon) if inputs else None
-                backtest.forecast(origin, model, work.interval, xs)
+                coming = (
+                    ComingInputs.of_rows(given, known_ahead, steps, horizon) if inputs else None
+                )
+                backtest.forecast(origin, model, work.interval, coming)
 
             taken = work.ending_in(range(start, stop))
             if taken.start == taken.stop:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Flags, Floats
 from stream_mc.estimators.base import StreamForecaster
+from stream_mc.stream.inputs import ComingInputs
 
 Values: TypeAlias = NDArray[Any]
 """Floats with NaN for a missing sample or, for labels, objects with None."""
@@ -49,20 +50,27 @@ class Numbers:
         return (*near, run.ahead, *run.ahead_quantiles.T) if horizon else near
 
     def forecast(
-        self, model: Any, horizon: int, interval: Interval, xs: Any = None
+        self, model: Any, horizon: int, interval: Interval, inputs: ComingInputs | None = None
     ) -> Sequence[Any]:
         """Point, lower and upper, which are blank before the model's first sample."""
         if not model.n_samples:
             return (math.nan,) * 3
-        point, bounds = model.forecast_with_quantiles(horizon, interval, xs)
+        ask = model.forecast_with_quantiles
+        if inputs:
+            return list(inputs.ask(model, lambda xs: np.column_stack(ask(len(xs), interval, xs))).T)
+        point, bounds = ask(horizon, interval, None)
         return point, *bounds.T
 
-    def chance(self, model: Any, horizon: int, limits: Limits, xs: Any = None) -> Floats:
+    def chance(
+        self, model: Any, horizon: int, limits: Limits, inputs: ComingInputs | None = None
+    ) -> Floats:
         """For each step, that of having passed a limit by then. Blank before the first sample."""
         if not model.n_samples:
             return np.full(horizon, math.nan)
-        chances: Floats = model.crossing_probability(horizon, *limits, xs)
-        return chances
+        ask = model.crossing_probability
+        if inputs:
+            return np.maximum.accumulate(inputs.ask(model, lambda xs: ask(len(xs), *limits, xs)))
+        return np.asarray(ask(horizon, *limits))
 
 
 class Labels(Numbers):
@@ -88,7 +96,7 @@ class Labels(Numbers):
         return run.point, math.nan, math.nan, run.surprise
 
     def forecast(
-        self, model: Any, horizon: int, interval: Interval, xs: Any = None
+        self, model: Any, horizon: int, interval: Interval, inputs: ComingInputs | None = None
     ) -> Sequence[Any]:
         return np.fromiter([model.predict_one({})], object), math.nan, math.nan
 

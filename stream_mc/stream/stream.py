@@ -23,6 +23,7 @@ from stream_mc.stream.batch import Batch, Forecast, Predictions, Results
 from stream_mc.stream.channel import Channel
 from stream_mc.stream.clock import LATE, SETTLED, Clock, Event
 from stream_mc.stream.episodes import Change, Marks, Moment
+from stream_mc.stream.inputs import ComingInputs
 from stream_mc.stream.kinds import LABELS, Interval, Values, kind_for
 from stream_mc.stream.together import Stretch
 
@@ -109,10 +110,14 @@ class Stream(Saveable):
         return work.predictions(0)
 
     def forecast(
-        self, horizon: int, quantiles: Interval, channel: int = 0, xs: Any = None
+        self,
+        horizon: int,
+        quantiles: Interval,
+        channel: int = 0,
+        inputs: ComingInputs | None = None,
     ) -> Forecast:
         model = self.channels[channel].model
-        columns = kind_for(model).forecast(model, horizon, quantiles, xs)
+        columns = kind_for(model).forecast(model, horizon, quantiles, inputs)
         point, lower, upper = (np.resize(column, horizon) for column in columns)
         return Forecast(point, lower, upper, self.clock.upcoming(horizon))
 

@@ -70,9 +70,22 @@ def test_rows_without_a_value_give_the_coming_inputs():
     frame.loc[HOURS[-4:], ["y", "v"]] = np.nan
     model = MarkovForecaster()
     model.replay(frame.y[:-4], {"u": u[:-4], "v": np.r_[np.nan, v[:-5]]})
-    xs = [{"u": u[-4], "v": v[-5]}, {"u": u[-3]}, {}, {"u": u[-1]}]
+    xs = [{"u": u[-4]}, {"u": u[-3]}, {}, {"u": u[-1]}]
+    expected = model.forecast(1, [xs[0] | {"v": v[-5]}]) + model.forecast(4, xs)[1:]
     made = forecast(frame.drop(HOURS[-2]), known_ahead="u", inputs="v")
-    assert (list(made.time), made.forecast.tolist()) == (list(HOURS[-4:]), model.forecast(4, xs))
+    assert (list(made.time), made.forecast.tolist()) == (list(HOURS[-4:]), expected)
+
+
+def test_a_lagged_input_sharpens_the_first_step_and_keeps_its_cycle():
+    rng, hours = np.random.default_rng(0), pd.date_range("2024", periods=624, freq="h")
+    sun = 10 * np.sin(hours.hour.to_numpy() * np.pi / 12) + rng.normal(size=len(hours))
+    frame = pd.DataFrame({"y": 3 * np.roll(sun, 1), "sun": sun}, hours)
+    made = forecast(frame[:-24], 24, inputs="sun", above=20, backtest=True)
+    misses = abs(made.forecast.to_numpy() - frame.y[-24:].to_numpy())
+    assert max(misses[0], made.error[0]) < 0.5
+    assert max(misses.mean(), made.error.mean()) < 4  # holding the input would give over 20
+    assert made.chance.is_monotonic_increasing
+    assert (made.chance[0], made.chance[23]) == pytest.approx((0, 1), abs=0.05)
 
 
 def test_resampling_is_that_of_pandas():
