@@ -73,7 +73,7 @@ def command(
         grid = ", ".join(map(spoken, steps[:5])) + ", …" * (len(steps) > 5)
         say(f"Added {(done.rows < 0).sum():,} absent rows, for a step of {grid}.")
     if job.recording.has_times and not all(done.steps):
-        which = f" of {done.steps.count(None):,} keys" if len(done.steps) > 1 else ""
+        which = f" of {done.steps.count(None):,} series" if len(done.steps) > 1 else ""
         say(f"The times{which} show no steady step, so no rows were added. --resample makes one.")
     empty = done.frame[list(done.marks)].isna().sum()
     touched = {name: own for name, own in done.marks.items() if own.any() or empty[name]}

@@ -81,7 +81,7 @@ class Filled:
     rows: Ints
     """Each row's position in the table that was given, or ADDED."""
     steps: list[float | None]
-    """Of each key's grid."""
+    """Of the grid of each of `Table.stretches`."""
 
     def marked(self, frame: Any) -> Any:
         frame = frame.copy(deep=False)
@@ -95,7 +95,7 @@ class Filled:
 
 @dataclass
 class _Layout:
-    """One key's rows in order, with those that were absent."""
+    """One stretch's rows in order, with those that were absent."""
 
     rows: Ints
     places: Ints
@@ -112,8 +112,9 @@ def fill_table(
     workers: int | None = None,
     progress: bool | None = None,
 ) -> Filled:
-    groups, layouts, room = table.groups(), [], MAX_ADDED_ROWS
-    table.check_senders(groups)
+    stretches, layouts, room = table.stretches(), [], MAX_ADDED_ROWS
+    table.check_senders(list(map(np.concatenate, stretches)))
+    groups = [rows for own in stretches for rows in own]
     for rows in groups:
         layouts.append(_lay_out(table, rows, config.time.step_seconds, max_gap, room))
         room -= len(layouts[-1].rows) - len(rows)

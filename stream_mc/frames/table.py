@@ -12,6 +12,7 @@ from stream_mc._common import validation
 from stream_mc._common.arrays import Ints
 from stream_mc.estimators.grid import Grid
 from stream_mc.frames.timing import Timing, as_times
+from stream_mc.recordings.order import restarts
 from stream_mc.recordings.recording import Block
 from stream_mc.recordings.resampling import averaged, check_step
 from stream_mc.stream import Values
@@ -63,15 +64,25 @@ class Table:
             return validation.samples(column, f"the column {name!r}")
         return np.asarray(column.astype(object).where(column.notna(), None), object)
 
-    def groups(self) -> list[Ints]:
-        """Each key's rows in order of time. One without a time stays after the row before it."""
+    def stretches(self) -> list[list[Ints]]:
+        """Each key's rows in order of time, cut where its clock starts over.
+
+        A row without a time stays after the row before it.
+        """
         codes = np.zeros(len(self.frame), np.int64)
         if self.keys:
             codes = self.frame.groupby(self.keys, sort=False, dropna=False).ngroup().to_numpy()
-        times = np.zeros(len(codes))
-        if self.timing:
-            times = pd.Series(self.timing.seconds).groupby(codes).ffill().fillna(-np.inf).to_numpy()
-        return np.split(np.lexsort([times, codes]), np.bincount(codes).cumsum()[:-1])
+        keys = np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+        if not self.timing:
+            return [[rows] for rows in keys]
+        given, values = self.timing.seconds, self.values(self.columns[0])
+        times = pd.Series(given).groupby(codes).ffill().fillna(-np.inf).to_numpy()
+        parts = (np.split(rows, restarts(given[rows], values[rows])) for rows in keys)
+        return [[rows[times[rows].argsort(kind="stable")] for rows in own] for own in parts]
+
+    def groups(self) -> list[Ints]:
+        """Each key's stretches, one after another."""
+        return list(map(np.concatenate, self.stretches()))
 
     def check_senders(self, groups: list[Ints]) -> None:
         if self.timing:
@@ -83,7 +94,8 @@ class Table:
         """As `Stream.grid`, by the latest rows of the key that has the most."""
         if not self.timing:
             return step, False
-        grid = Grid(self.timing.seconds[max(groups, key=len)[-4096:]], step)
+        times = self.timing.seconds[max(groups, key=len)[-4096:]]
+        grid = Grid(max(np.split(times, np.flatnonzero(np.diff(times) < 0) + 1), key=len), step)
         return grid.step, grid.skips_weekends
 
     def resample(self, step: float) -> None:

@@ -11,7 +11,9 @@ from stream_mc._common.arrays import Floats
 from stream_mc._common.durations import DAY, MONTH, WEEK, spoken
 from stream_mc._common.keyed import Keyed
 from stream_mc.config.recording import RecordingSettings
+from stream_mc.recordings.order import restarts
 from stream_mc.recordings.recording import Block, Recording
+from stream_mc.recordings.times import is_unix
 
 _MONDAY = 4 * DAY
 _HOUR = 3600.0
@@ -101,6 +103,7 @@ def averaged(parts: Iterable[list[Block]], step: float) -> Iterator[list[Block]]
 
     held, like = None, []
     for like in parts:
+        _check_clock(like[0], step)
         rows = [_totals(block, c, step) for c, block in enumerate(like)]
         grouped = pd.concat([held, *rows]).groupby(["key", "start", "fold"], sort=False)
         totals = grouped.sum().assign(offset=grouped["offset"].first())
@@ -110,6 +113,19 @@ def averaged(parts: Iterable[list[Block]], step: float) -> Iterator[list[Block]]
             yield _means(totals[is_done].reset_index(), like)
     if held is not None and len(held):
         yield _means(held, like)
+
+
+def _check_clock(block: Block, step: float) -> None:
+    """Only the hour that daylight saving repeats, or a single step, may be averaged twice over."""
+    assert block.times is not None
+    for _, rows in block.by_key() if (np.diff(block.times) < 0).any() else ():
+        times = block.times[rows]
+        for row in restarts(times, block.values[rows]):
+            if np.nanmax(times[:row]) - times[row] > max(step, _HOUR * is_unix(times[row])):
+                raise ValueError(
+                    "the clock starts over, so --resample would mix rows from before and after "
+                    "that; split the rows there, or leave it out"
+                )
 
 
 def _totals(block: Block, c: int, step: float) -> Any:

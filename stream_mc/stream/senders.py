@@ -14,6 +14,6 @@ def check_one_sender(times: Floats) -> None:
     if repeats > max(REPEATED_SHARE * len(known), FEWEST_REPEATS):
         raise ValueError(
             f"{repeats:,} of {len(known):,} samples repeat the time of another; name the column "
-            "that tells their senders apart with --key, average them with --resample, or take the "
-            "rows as they come with --time none"
+            "that tells their senders apart with --key, average them with --resample or, if the "
+            "clock started over, take the rows as they come with --time none"
         )

@@ -157,6 +157,19 @@ def test_fill_counts_times_as_the_file_does(name, first):
     assert_array_equal(table("fill counted.csv")[name], counts)
 
 
+def test_a_clock_that_starts_over_is_followed_or_named():
+    millis = 1000 * np.r_[:N, np.arange(60) + 0.4]
+    log = pd.DataFrame({"millis": millis.round().astype(int), "v": np.r_[Y, 50 + Y[:60]]})
+    log.drop([20, N + 30]).to_csv("boots.csv", index=False)
+    whole = table("fill boots.csv")
+    assert_array_equal(whole.millis, log.millis)
+    assert_allclose(whole.v, log.v, atol=5)
+    coming = stream_mc.forecast(log.set_index(log.millis / 1000).v, 1)
+    assert coming.time[0] == table("forecast boots.csv --horizon 1").time[0] == 60.4
+    for command in ("fill", "forecast", "replay"):
+        assert "the clock starts over" in invoke(f"{command} boots.csv --resample 5s").stderr
+
+
 def test_fill_takes_keys_labels_and_pipes():
     assert_array_equal(table("fill pumps.csv --key pump").pump, ["a", "b"] * N)
     states = pd.DataFrame({"time": HOURS, "state": list("abcd") * (N // 4)})

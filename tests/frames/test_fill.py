@@ -120,3 +120,33 @@ def test_jittered_and_repeated_rows_are_kept_as_they_are():
     whole = fill(holed, mark=True)
     assert_series_equal(whole.value[~whole.filled], holed, check_names=False)
     assert list(whole.index[whole.filled].round("h")) == list(HOURS[LOST])
+
+
+@pytest.mark.parametrize("phase", [0, 0.3, 0.5])
+def test_a_clock_that_starts_over_keeps_its_rows_apart(phase):
+    boots = [pd.Series(Y, np.arange(N) + 0.0), pd.Series(5 + Y[:120], np.arange(120) + phase)]
+    holed = [boots[0].iloc[KEPT], boots[1].drop(boots[1].index[60:63])]
+    assert_series_equal(fill(pd.concat(holed)), pd.concat(boots), atol=0.3)
+
+
+def test_the_hour_that_daylight_saving_repeats_stays_in_its_place():
+    times = pd.date_range("2024-10-24", periods=N, freq="30min", tz="Europe/Berlin")
+    series = pd.Series(Y, times.tz_localize(None))
+    assert_series_equal(fill(series.iloc[KEPT]), series, atol=0.3)
+    assert len(fill(series, resample="1d")) == 9
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        np.random.default_rng(0).permutation(N),
+        np.r_[200:N, :200],
+        np.random.default_rng(0).integers(2, size=N).argsort(kind="stable"),
+        np.r_[:50, 55:N, 50:55],
+        np.arange(N)[::-1],
+    ],
+    ids=["shuffled", "swapped halves", "split at random", "backfilled", "newest first"],
+)
+def test_rows_that_are_only_out_of_order_are_sorted(order):
+    series = pd.Series(Y, HOURS)
+    assert_series_equal(fill(series.iloc[order]), series, check_freq=False)
