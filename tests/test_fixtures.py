@@ -2,18 +2,21 @@
 
 Each has learned the bundled ECG up to START. `expected.json` has what the release made of the next
 samples. A kind whose algorithm is unchanged makes the same, bit for bit. One whose version has
-risen predicts in its new way, and must be no worse for it.
+risen predicts in its new way, and must be no worse for it. `fixtures/write.py` makes new ones.
 """
 
 import copy
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from stream_mc import MarkovAnomalyDetector, MarkovClassifier, example_ecg, storage
+from stream_mc.kafka import state
 from stream_mc.storage import kinds, migrations
+from stream_mc.storage.file import FORMAT_VERSION
 from stream_mc.stream.loading import load_contents, save_streams
 
 FOLDER = Path(__file__).parent / "fixtures"
@@ -37,7 +40,7 @@ def go_on(saved, start, stop):
         made = saved[0].process(y, times, quantiles=(0.05, 0.95))
         return [made.point, made.upper, made.score]
     if isinstance(saved, MarkovAnomalyDetector):
-        return [saved.replay(y).score]
+        return [saved.replay({"ecg": y, "lead": x["lead"]} if len(saved.names) > 1 else y).score]
     if isinstance(saved, MarkovClassifier):
         run = saved.replay(labels, x)
         return [run.point == labels, run.surprise.round(9)]
@@ -50,10 +53,13 @@ def read(path):
         return storage.read(file)
 
 
+def parts_of(snapshot):
+    return [snapshot, *(inner for part in snapshot.parts.values() for inner in parts_of(part))]
+
+
 def models_in(snapshot):
     """The parts that learn."""
-    inner = [model for part in snapshot.parts.values() for model in models_in(part)]
-    return inner if snapshot.kind in ("Streams", "Stream", "MarkovRegressor") else [snapshot]
+    return [part for part in parts_of(snapshot) if not part.parts]
 
 
 def is_unchanged(snapshot):
@@ -94,8 +100,51 @@ def test_a_stream_keeps_its_name_and_its_place_in_time():
     assert (made.late.tolist(), stream.clock.counters["missed"]) == ([True, False], 3)
 
 
-def test_every_kind_has_a_fixture():
-    assert {path.stem.split("-")[0] for path in FILES} == {*kinds.MODULES, "Streams"}
+def test_a_forecaster_keeps_its_period_its_input_and_its_past():
+    model = load_contents(FOLDER / "MarkovForecaster-2.npz")
+    assert (model.period, model.counters["samples"], model.counters["missing"]) == (50, 399, 1)
+    saved, (y, x, _) = model.snapshot(), samples(START - 20, START)
+    assert saved.fields["inputs"] == ["lead"]
+    for line, past in zip(saved.arrays["memory"], (y, x["lead"]), strict=True):
+        assert np.isin(past[:-1], line).all()
+    assert np.isfinite(model.forecast_quantiles(100, (0.05, 0.95))).all()
+
+
+def test_a_regressor_keeps_its_keys_and_their_traffic():
+    models = load_contents(FOLDER / "MarkovRegressor-2.npz").models
+    assert {key: model.n_samples for key, model in models.items()} == {"b": 99, "a": 299}
+    assert (models.traffic.now, models.traffic.refusals) == (START, 1)
+
+
+def test_a_detector_keeps_its_channels_and_its_open_episode():
+    detector = load_contents(FOLDER / "MarkovAnomalyDetector-2.npz")
+    assert list(detector.names) == ["ecg", "lead"]
+    episode = detector.episode
+    assert (episode.start, episode.channels[0], episode.seen) == (START - 10, "ecg", 50)
+
+
+def test_streams_keep_their_channels_their_episodes_and_the_way_back_from_a_jump():
+    single, pair = load_contents(FOLDER / "Streams-2.npz")
+    assert (single.channels[0].unit, single.clock.step, single.model.period) == ("mV", 2, 50)
+    assert single.open_episodes[-1].start == START - 10
+    assert [channel.name for channel in pair.channels] == ["first", "second"]
+    assert pair.clock.upcoming(1).tolist() == [900]
+    assert pair.before_jump.clock.upcoming(1).tolist() == [798]
+
+
+def test_every_version_of_every_kind_has_a_fixture():
+    kept = {(part.kind, part.algorithm) for path in FILES for part in parts_of(read(path))}
+    for kind in *kinds.MODULES, "Stream", "Streams":
+        assert {v for k, v in kept if k == kind} == {*range(1, migrations.version(kind) + 1)}
+    assert len(list(FOLDER.glob("state-topic-*"))) == state.VERSION
+
+
+def test_the_manual_lists_the_current_versions():
+    manual = (FOLDER.parents[1] / "docs" / "formats.md").read_text("utf-8")
+    listed = dict(re.findall(r"^\| `?(.+?)`? \|[ \d|]* (\d+) \|$", manual, re.MULTILINE))
+    versions = {kind: migrations.version(kind) for kind in [*kinds.MODULES, "Stream", "Streams"]}
+    versions |= {"The container": FORMAT_VERSION, "Kafka's manifest": state.VERSION}
+    assert listed == {name: str(version) for name, version in versions.items()}
 
 
 def set_field(array, field, value):

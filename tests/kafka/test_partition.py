@@ -357,3 +357,36 @@ def test_state_as_released_is_taken_over():
     values = [message["value"] for message in found]
     ours, theirs = (abs(np.array(each)[:, 0] - values).mean() for each in (made, expected))
     assert ours <= theirs + 0.1 * np.std(values)
+
+
+WATCHED = {
+    "kafka.fields.value": ["u", "v"],
+    "alarms.enabled": True,
+    "model": {"period": "7s", "max_size": 0.125},
+}
+
+
+def watched_records():
+    """Two keys with two values each. A spike at offset 840 starts an episode of the key a."""
+    bodies = [{"u": i * i % 7, "v": i % 5, "time": i // 2} for i in range(1000)]
+    bodies[840]["u"] = 500
+    return records_of([("ab"[i % 2], body) for i, body in enumerate(bodies)])
+
+
+def one_step_of(message):
+    channels = message["channels"].values()
+    return [message["score"], *([c["samples_seen"], c["prediction"], c["upper"]] for c in channels)]
+
+
+def test_state_of_version_2_is_taken_over_within_an_episode():
+    stored = (Path(__file__).parents[1] / "fixtures" / "state-topic-2.msgpack").read_bytes()
+    (topic, expected), records = msgspec.msgpack.decode(stored), watched_records()
+    store = SnapshotStore()
+    for key, value in topic:
+        store.read(key, value)
+    manifest = store.take_manifest(blank(WATCHED).identity)
+    assert manifest.position == 870
+    assert [(entry.key, entry.since) for entry in manifest.entries] == [(b"a", 850), (b"b", 851)]
+    assert [(key, start) for key, start, _ in manifest.ledger.open] == [(b"a", 420)]
+    found = answer(take_over(WATCHED, topic, records, 875), records[875:])
+    assert list(map(one_step_of, found)) == expected
