@@ -2,16 +2,21 @@
 
 A part is switched off by editing its constant in a copy of the package, which is then compiled
 anew, so this takes some minutes. Scores start at sample 100. Files with the same ending, such as
-.hea, make one column.
+.hea, make one column. With --ahead, the parts are those of far forecasts, and an error is that of
+the path up to that horizon, from 200 origins in the second half, over that of the last value.
 """
 
 import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import click
 import measuring
@@ -35,7 +40,21 @@ PARTS = {
     "Rounding to the resolution": {"ROUNDED_STEPS": 0.0},
     "The check against the last value": {"MERIT_RATE": 0.0},
     "The caution": {"CAUTION_RATE": 0.0},
+    "The second linear model": {"FULL_LEAD": 1e30},
 }
+FAR_PARTS = {
+    "Nothing": {},
+    "The searches": {"LEAST_LAG": 2**40},
+    "The cycles": {"LEAST_DEPTH": 9.0},
+    "The Epanechnikov weights of the nearest": {"BANDWIDTH_SLACK": 1e9},
+    "The fitted weights": {"PRIOR_WEIGHT": 1e6},
+    "The median of all continuations": {"MEDIAN_SOFTNESS": 1e9},
+}
+
+
+def _sources(package: Path) -> list[Path]:
+    places = ["forecaster/*.py", "outlook/*.py", "cycles.py", "scale.py"]
+    return [path for place in places for path in package.glob(f"kernels/{place}")]
 
 
 def edited_copy(folder: str, constants: dict[str, float]) -> None:
@@ -44,7 +63,7 @@ def edited_copy(folder: str, constants: dict[str, float]) -> None:
     for name, value in constants.items():
         pattern = re.compile(rf"^{name} = .*", re.MULTILINE)
         (path,) = (
-            p for p in package.glob("kernels/forecaster/*.py") if pattern.search(p.read_text())
+            p for p in _sources(package) if pattern.search(p.read_text())
         )
         path.write_text(pattern.sub(f"{name} = {value}", path.read_text()))
 
@@ -56,13 +75,25 @@ def scores(y: Floats) -> tuple[float, float, float]:
     return relative_error(y, run.point, WARM_UP), crps, inside[WARM_UP:].mean()
 
 
-def scores_without(constants: dict[str, float], signals: list[Floats]) -> Floats:
-    """Shape (signals, 3). A new process imports the copy, since it inherits `sys.path`."""
+def far_error(horizon: int, y: Floats) -> float:
+    model, errors = stream_mc.MarkovForecaster(), []
+    origins = np.linspace(len(y) // 2, len(y) - horizon, 200).astype(int)
+    for learned, t in pairwise([0, *origins]):
+        model.replay(y[learned:t])
+        errors.append(abs([model.forecast(horizon), [y[t - 1]] * horizon] - y[t : t + horizon]))
+    ours, last = np.mean(errors, axis=(0, 2))
+    return float(ours / last)
+
+
+def scores_without(
+    constants: dict[str, float], signals: Iterable[Floats], score: Callable[[Floats], Any] = scores
+) -> Floats:
+    """A row a signal. A new process imports the copy, since it inherits `sys.path`."""
     with tempfile.TemporaryDirectory() as folder:
         edited_copy(folder, constants)
         sys.path.insert(0, folder)
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            found = np.array(list(pool.map(scores, signals)))
+            found = np.array(list(pool.map(score, signals)))
         sys.path.remove(folder)
     return found
 
@@ -76,6 +107,15 @@ def ablation(signals: dict[str, Floats]) -> None:
         rows.append([part, *(f"{x:.3f}" for x in [*means, found[:, 0].max(), found[:, 2].min()])])
     headings = [f"{score}, {group}" for score in ("Error", "CRPS") for group in groups]
     measuring.print_table(["Left out", *headings, "Worst error", "Least coverage"], *rows)
+
+
+def far_ablation(signals: dict[str, Floats], horizon: int) -> None:
+    endings = np.array([Path(name).suffix for name in signals])
+    groups, rows = list(dict.fromkeys(endings)), []
+    for part, constants in FAR_PARTS.items():
+        found = scores_without(constants, signals.values(), partial(far_error, horizon))
+        rows.append([part, *(f"{geometric_mean(found[endings == group]):.3f}" for group in groups)])
+    measuring.print_table(["Left out", *groups], *rows)
 
 
 def priors(signals: dict[str, Floats]) -> None:
@@ -100,10 +140,14 @@ def priors(signals: dict[str, Floats]) -> None:
 @click.command(help=__doc__)
 @measuring.recordings
 @measuring.column
-def main(files: list[Path], column: str | None) -> None:
+@click.option("--ahead", type=int, help="Score far forecasts, of so many samples.")
+def main(files: list[Path], column: str | None, ahead: int | None) -> None:
     signals = measuring.read_signals(files, column)
-    priors(signals)
-    ablation(signals)
+    if ahead:
+        far_ablation(signals, ahead)
+    else:
+        priors(signals)
+        ablation(signals)
 
 
 if __name__ == "__main__":

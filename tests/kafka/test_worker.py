@@ -20,6 +20,7 @@ from stream_mc.config import read_config
 from stream_mc.kafka import connection, session, topics, worker
 from stream_mc.kafka.metrics import Metrics
 from stream_mc.storage.migrations import CHAINS
+from tests import test_tutorial as tutorial
 from tests.kafka.cluster import PATIENCE, ROOT, deliver, scrape, strict_json, wait_until
 
 pytestmark = pytest.mark.kafka
@@ -90,6 +91,21 @@ def test_the_quick_start(cluster, ecg, monkeypatch):
     shown = json.loads(re.search(r'```json\n(\{\s*"key".*?)```', page, re.DOTALL)[1])
     assert list(shown) == list(answers[0])
     assert list(shown["forecast"]) == list(answers[0]["forecast"])
+
+
+def test_the_tutorial(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tutorial.make_recording()
+    publish, consume = re.findall(r"^stream-mc (.* --topic .*)", tutorial.PAGE, re.MULTILINE)
+    assert invoke(cluster, *publish.split()).exit_code == 0
+    process = cluster.worker("office", *consume.split()[3:])
+    wait_until(lambda: process.poll() is not None or not cluster.lag("office"), "caught up")
+    process.end()
+    tomorrow = cluster.predictions("office")["power"][-1]["forecast"]
+    assert len(tomorrow["chance"]) == 48
+    assert tomorrow["chance"][0] < 0.05 < 0.95 < tomorrow["chance"][-1]
+    start, _ = (strict_json(record.value) for record in cluster.read("office.alarms"))
+    assert "at this point of its cycle" in start["sentence"]
 
 
 def test_publish_keeps_the_pace_and_sends_keys_times_and_inputs(cluster, tmp_path):

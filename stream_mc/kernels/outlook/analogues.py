@@ -38,6 +38,8 @@ REACHES = np.array([1024, 4096, 8192, 8192])
 """How many blocks back each search looks."""
 SPANS = np.array([16, 16, 64, 256])
 SHORTLIST, NEAREST = 18, 13
+BANDWIDTH_SLACK = 1 + 1 / 1024
+"""So that moments which are all equally near have a weight."""
 LEAST_LAG = 3
 CYCLES_COMPARED, LONGER_CYCLES_USED = 64, 6
 AGE_PENALTY = 0.2
@@ -93,7 +95,7 @@ def _distance(past: Past, moment: int, size: int, level_share: float, work: Reco
 @step
 def _weigh(work: Record, found: Record) -> None:
     found.count = min(work.count, NEAREST)
-    bandwidth = work.nearest[min(work.count - 1, NEAREST)] * (1 + 1 / 1024) + 1e-12
+    bandwidth = work.nearest[min(work.count - 1, NEAREST)] * BANDWIDTH_SLACK + 1e-12
     for i in range(found.count):
         found.lags[i], found.weights[i] = work.lags[i], epanechnikov(work.nearest[i], bandwidth)
 
