@@ -62,9 +62,7 @@ def edited_copy(folder: str, constants: dict[str, float]) -> None:
     shutil.copytree(Path(stream_mc.__file__).parent, package)
     for name, value in constants.items():
         pattern = re.compile(rf"^{name} = .*", re.MULTILINE)
-        (path,) = (
-            p for p in _sources(package) if pattern.search(p.read_text())
-        )
+        (path,) = (p for p in _sources(package) if pattern.search(p.read_text()))
         path.write_text(pattern.sub(f"{name} = {value}", path.read_text()))
 
 

@@ -33,6 +33,8 @@ LEAST_MULTIPLE, MOST_MULTIPLE = 5, 12
 TURNS = 64
 MULTIPLE_EASE = 2.0
 WHOLE_SLACK = 1.05
+LEAST_REFINED = 128
+"""The window holds too few turns of a longer cycle to tell its period to the sample."""
 PAIRS = 2048
 """About how many pairs of samples measure D at a single lag."""
 MOST_USUAL = 16
@@ -179,7 +181,8 @@ def difference_at(memory: Floats, now: int, lag: float, reach: float) -> float:
 @step
 def _refine(memory: Floats, now: int, period: float, doubt: int) -> float:
     """The whole number of samples within `doubt` of a period at which D is least, by halving."""
-    reach, period = min(8 * period, now), np.rint(period)
+    reach = min(max(8 * period, min(span(memory, 0, now), 32 * period)), now)
+    period = np.rint(period)
     turns = max(int(reach / period / 2), 1)
     least = difference_at(memory, now, turns * period, reach)
     while doubt > 1:
@@ -224,7 +227,8 @@ def find(memory: Floats, now: int) -> tuple[float, float]:
             period, margin = blocks * size, its_margin
     if not period:
         return 0.0, 0.0
-    period = _refine(memory, now, period, size) if size > 1 else period
+    if size > 1 or (period == np.rint(period) and period >= LEAST_REFINED):
+        period = _refine(memory, now, period, max(size, 4))
     turns = _multiple(work, memory, now, period)
     if 0 < turns < LEAST_MULTIPLE:
         period *= turns

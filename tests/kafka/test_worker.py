@@ -104,8 +104,8 @@ def test_the_tutorial(cluster, tmp_path, monkeypatch):
     tomorrow = cluster.predictions("office")["power"][-1]["forecast"]
     assert len(tomorrow["chance"]) == 48
     assert tomorrow["chance"][0] < 0.05 < 0.95 < tomorrow["chance"][-1]
-    start, _ = (strict_json(record.value) for record in cluster.read("office.alarms"))
-    assert "at this point of its cycle" in start["sentence"]
+    _, end = (strict_json(record.value) for record in cluster.read("office.alarms"))
+    assert "at this point of its cycle" in end["sentence"]
 
 
 def test_publish_keeps_the_pace_and_sends_keys_times_and_inputs(cluster, tmp_path):

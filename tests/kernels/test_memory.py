@@ -74,6 +74,13 @@ def test_a_cycle_is_found_through_noise_drift_and_gaps(seed, period, drift):
     assert cycles.find(remembering(y), len(y))[0] == twin.period(y) == period
 
 
+@pytest.mark.parametrize("period", [144, 288, 500, 1000])
+def test_the_period_of_a_smooth_wave_is_exact(period):
+    t = np.arange(10 * period)
+    y = np.sin(t * 2 * np.pi / period) + 0.005 * np.random.default_rng(0).normal(size=len(t))
+    assert cycles.find(remembering(y, 16_384), len(y))[0] == period
+
+
 def test_a_day_and_a_week_are_found_together():
     t, noise = np.arange(24 * 7 * 8), np.random.default_rng(0).normal(size=24 * 7 * 8)
     y = np.sin(t * np.pi / 12) * np.where(t // 24 % 7 < 5, 1, 0.5) + 0.1 * noise
