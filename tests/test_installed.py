@@ -56,27 +56,45 @@ def pip(*arguments, cwd):
     run(sys.executable, "-m", "pip", *arguments, "--no-deps", "--no-build-isolation", cwd=cwd)
 
 
-def demo(site, home):
-    return run(site / "bin" / "stream-mc", "demo", cwd=home, PYTHONPATH=site, XDG_CACHE_HOME=home)
+def stream_mc(site, home, *arguments):
+    return run(
+        site / "bin" / "stream-mc", *arguments, cwd=home, PYTHONPATH=site, XDG_CACHE_HOME=home
+    )
 
 
-def test_the_demo_runs_from_a_wheel_and_from_a_read_only_git_install(repository, tmp_path):
-    from_wheel, from_git = tmp_path / "wheel", tmp_path / "git"
+def lend_kernels(site):
+    """Copy the checkout's compiled kernels but the chain's, which spares a minute of compiling."""
+    for path in (ROOT / "stream_mc").rglob("*.nbc"):
+        if not path.name.startswith("chain."):
+            copy = site / path.relative_to(ROOT)
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copy(path, copy)
+
+
+def test_the_demo_runs_from_a_wheel(repository, tmp_path):
+    site = tmp_path / "site"
     pip("wheel", repository, cwd=tmp_path)
-    pip("install", "--no-compile", "--target", from_wheel, *tmp_path.glob("*.whl"), cwd=tmp_path)
-    pip("install", "--no-compile", "--target", from_git, f"git+{repository.as_uri()}", cwd=tmp_path)
+    pip("install", "--no-compile", "--target", site, *tmp_path.glob("*.whl"), cwd=tmp_path)
+    lend_kernels(site)
 
-    first = demo(from_wheel, tmp_path)
+    first = stream_mc(site, tmp_path, "demo")
     assert "MarkovForecaster" in first.stdout
     assert "Compiling" in first.stderr
-    assert list((from_wheel / "stream_mc" / "kernels").rglob("*.nbc"))
-    assert "Compiling" not in demo(from_wheel, tmp_path).stderr
+    assert list((site / "stream_mc" / "kernels").rglob("chain.*.nbc"))
+    assert "Compiling" not in stream_mc(site, tmp_path, "demo").stderr
 
+
+def test_a_read_only_git_install_caches_its_kernels_in_the_home_folder(repository, tmp_path):
+    site = tmp_path / "site"
+    pip("install", "--no-compile", "--target", site, f"git+{repository.as_uri()}", cwd=tmp_path)
     # A file in the place of each cache folder stops even root from writing there.
-    for package in list(from_git.rglob("__init__.py")):
+    for package in list(site.rglob("__init__.py")):
         package.with_name("__pycache__").touch()
-    assert "MarkovForecaster" in demo(from_git, tmp_path).stdout
-    assert list((tmp_path / "numba").rglob("*.nbc"))
+
+    ecg = site / "stream_mc" / "data" / "ecg208.hea"
+    done = stream_mc(site, tmp_path, "replay", ecg, "--config", ROOT / "configs" / "paper.toml")
+    assert "108,000" in done.stdout
+    assert list((tmp_path / "numba").rglob("chain.*.nbc"))
 
 
 def test_forecasters_learn_the_same_bits_on_a_generic_cpu():
