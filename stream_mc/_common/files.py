@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+STANDARD = Path("-")
+"""In place of a file: standard input or output."""
 _DRAFT = ".part"
 
 

@@ -8,20 +8,18 @@ from typing import Any
 
 import click
 
-from stream_mc.cli.options import FILE, configure, setting
-
-brokers_option = setting(
-    "--brokers",
-    "kafka.brokers",
-    "HOST:PORT",
-    "The brokers, with commas between them.",
-    envvar="STREAM_MC_BROKERS",
-    show_envvar=True,
+from stream_mc.cli.options import (
+    brokers_option,
+    config_option,
+    configure,
+    period_option,
+    setting,
+    step_option,
 )
 
 
 @click.command()
-@click.option("--config", "config_path", type=FILE, help="Settings in TOML. Flags override them.")
+@config_option
 @brokers_option
 @setting("--topic", "kafka.topic", "NAME", "The input topic.  [default: samples]")
 @setting("--group", "kafka.group", "NAME", "Workers of one group share the partitions.")
@@ -51,8 +49,8 @@ brokers_option = setting(
 @setting("--time-field", "kafka.fields.time", "FIELD", "Where a message holds its time.")
 @setting("--one-stream", "kafka.one_stream", None, "The topic is a single stream.", is_flag=True)
 @setting("--labels", "model.kind", None, "Predict labels, not numbers.", flag_value="classifier")
-@setting("--period", "model.period", "LENGTH", "The length of a cycle: samples, or such as 1d.")
-@setting("--step", "time.step", "LENGTH", "The time between samples, such as 5min or 360Hz.")
+@period_option
+@step_option
 @setting("--horizon", "forecast.horizon", "LENGTH", "Samples ahead or, with --step, such as 1h.")
 @setting("--above", "forecast.above", "LIMIT", "Give the chance of rising over this.", type=float)
 @setting("--below", "forecast.below", "LIMIT", "Give the chance of falling under this.", type=float)

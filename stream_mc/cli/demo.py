@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stream_mc.cli.options import check_picture
+from stream_mc.cli.targets import check_picture
 
 if TYPE_CHECKING:
     from rich.table import Table

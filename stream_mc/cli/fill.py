@@ -16,7 +16,7 @@ from stream_mc.cli.options import (
     setting,
     step_option,
 )
-from stream_mc.cli.replay import check_targets
+from stream_mc.cli.targets import check_targets
 
 
 @click.command()
@@ -54,18 +54,16 @@ def command(
 
     from stream_mc._common.durations import spoken
     from stream_mc._common.printing import printable
-    from stream_mc.cli.summary import reading, reading_faults, say
+    from stream_mc.cli.notes import reading, reading_faults, say
     from stream_mc.frames.recorded import RecordedFill
-    from stream_mc.recordings.writers import open_output, output_format
+    from stream_mc.recordings.writers import output_format, write_table
 
     form = form or output_format(output)
     job = RecordedFill(file, config, resample)
     check_targets([output], [config_path, *job.recording.files])
     say(reading(job.recording))
     done, rows = job.run(max_gap, form)
-    with open_output(output, form, {name: own[:0] for name, own in rows.items()}, False) as write:
-        for start in range(0, len(done.rows), 2**16):
-            write({name: own[start : start + 2**16] for name, own in rows.items()})
+    write_table(output, form, rows)
 
     for note in reading_faults(job.recording):
         say(note)

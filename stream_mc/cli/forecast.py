@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from stream_mc._common.files import STANDARD
 from stream_mc.cli.options import (
     FILE,
     FILE_OR_STANDARD,
-    check_picture,
     config_option,
     configure,
     format_option,
@@ -19,7 +19,7 @@ from stream_mc.cli.options import (
     setting,
     step_option,
 )
-from stream_mc.cli.replay import check_targets, progress
+from stream_mc.cli.targets import check_picture, check_targets
 
 
 @click.command()
@@ -61,27 +61,27 @@ def command(
     config = configure(config_path, flags)
     is_given = flags["forecast__horizon"] is not None or config.forecast.horizon != 1
 
-    from stream_mc.cli import coming, summary
-    from stream_mc.recordings.writers import open_output, output_format
+    from stream_mc.cli import forecast_output, notes
+    from stream_mc.cli.progress import progress
+    from stream_mc.recordings.writers import output_format, write_table
     from stream_mc.replay.forecasting import Forecasting
 
-    is_shown = sys.stdout.isatty() and output != Path("-") and not (form and not output)
-    target = output or (None if is_shown else Path("-"))
+    is_shown = sys.stdout.isatty() and output != STANDARD and not (form and not output)
+    target = output or (None if is_shown else STANDARD)
     form = form or (output_format(output) if output else "csv")
     run = Forecasting(files, config, config.forecast.horizon if is_given else None, load, resample)
     if plot and run.streams.labels:
         raise ValueError("--plot draws numbers, not labels")
-    inputs = [config_path, *(file for recording in run.recordings for file in recording.files)]
+    inputs = [config_path, *run.files]
     check_targets([output, plot], [*inputs, load])
     check_targets([save], [*inputs, output, plot])
-    summary.announce(run)
+    notes.announce(run)
     with progress(run, run.is_live) as show:
         run.run(lambda rows: show())
         outcomes = run.outcomes()
     if not outcomes:
-        raise summary.nothing_learned(run)
-    for note in summary.notes(run):
-        summary.say(note)
+        raise notes.nothing_learned(run)
+    notes.remark(run)
 
     if save:
         run.save(save)
@@ -90,10 +90,8 @@ def command(
 
         forecast_figure.save(outcomes, config.forecast, plot)
     if target:
-        rows = coming.rows(run, outcomes, form)
-        with open_output(target, form, {n: own[:0] for n, own in rows.items()}, False) as write:
-            write(rows)
+        write_table(target, form, forecast_output.rows(run, outcomes, form))
     if is_shown:
-        coming.show(run, outcomes, config.forecast, with_table=not output)
-    for line in coming.verdicts(outcomes, config.forecast):
+        forecast_output.show(run, outcomes, config.forecast, with_table=not output)
+    for line in forecast_output.verdicts(outcomes, config.forecast):
         click.echo(line, err=True)

@@ -13,7 +13,6 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FILE_OR_STANDARD = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
-_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 
 
 def setting(
@@ -50,6 +49,14 @@ period_option = setting(
 )
 step_option = setting(
     "--step", "time.step", "LENGTH", "The time between samples, such as 5min or 360Hz."
+)
+brokers_option = setting(
+    "--brokers",
+    "kafka.brokers",
+    "HOST:PORT",
+    "The brokers, with commas between them.",
+    envvar="STREAM_MC_BROKERS",
+    show_envvar=True,
 )
 
 _RECORDING = [
@@ -105,11 +112,6 @@ _RECORDING = [
         "--sheet", "recording.sheet", "NAME", "A workbook's sheet, or a JSON document's array."
     ),
 ]
-
-
-def check_picture(path: Path | None) -> None:
-    if path and path.suffix.lower() not in _PICTURES:
-        raise ValueError(f"{path}: the name of a plot must end in one of {', '.join(_PICTURES)}")
 
 
 def recording_options(command: Command) -> Command:

@@ -6,14 +6,20 @@ from typing import Any
 
 import click
 
-from stream_mc.cli.consume import brokers_option
-from stream_mc.cli.options import FILE, FILE_OR_STANDARD, configure, recording_options, setting
+from stream_mc.cli.options import (
+    FILE_OR_STANDARD,
+    brokers_option,
+    config_option,
+    configure,
+    recording_options,
+    setting,
+)
 from stream_mc.kafka.messages import MAX_SAMPLES
 
 
 @click.command()
 @click.argument("file", type=FILE_OR_STANDARD)
-@click.option("--config", "config_path", type=FILE, help="Settings in TOML. Flags override them.")
+@config_option
 @brokers_option
 @setting("--topic", "kafka.topic", "NAME", "The topic to send to.  [default: samples]")
 @click.option(

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_mc._common.printing import aligned, indented_json, printable
-from stream_mc.cli.options import FILE, FILE_OR_STANDARD, configure, recording_options
+from stream_mc.cli.options import (
+    FILE,
+    FILE_OR_STANDARD,
+    config_option,
+    configure,
+    recording_options,
+)
+from stream_mc.cli.targets import check_targets
 
 if TYPE_CHECKING:
     from stream_mc.reduction.compression import Method
@@ -47,7 +54,7 @@ _COLUMNS = {
 )
 @click.option("--output", type=FILE, help="Where to write it. Without RECORDING, beside MODEL.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-@click.option("--config", "config_path", type=FILE, help="Settings in TOML. Flags override them.")
+@config_option
 @recording_options
 def command(
     model: Path,
@@ -75,9 +82,7 @@ def command(
     from stream_mc.recordings import open_recording
 
     source = open_recording(recording, config.recording) if recording else None
-    inputs = [model, config_path, *(source.files if source else ())]
-    if output and output.exists() and any(p and p.exists() and p.samefile(output) for p in inputs):
-        raise ValueError(f"{output} has another use in this run, and would be overwritten")
+    check_targets([output], [model, config_path, *(source.files if source else ())])
 
     result: dict[str, Any] = {}
     if source:

@@ -6,13 +6,14 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from stream_mc._common.files import STANDARD, replacing
 from stream_mc.cli.options import (
     FILE,
     FILE_OR_STANDARD,
@@ -25,12 +26,11 @@ from stream_mc.cli.options import (
     setting,
     step_option,
 )
+from stream_mc.cli.targets import check_targets
 
 if TYPE_CHECKING:
     from stream_mc.recordings.writers import Rows
     from stream_mc.replay.replay import Replay
-
-_STANDARD = Path("-")
 
 
 @click.command()
@@ -79,16 +79,15 @@ def command(
     """
     if speed is not None and not 0 < speed < float("inf"):
         raise click.UsageError(f"--speed must be above 0, not {speed:g}")
-    if output == _STANDARD and (as_json or (watch and sys.stdout.isatty())):
+    if output == STANDARD and (as_json or (watch and sys.stdout.isatty())):
         raise click.UsageError(
             f"--output - cannot share its place with --{'json' if as_json else 'watch'}"
         )
-    if episodes == _STANDARD:
+    if episodes == STANDARD:
         raise click.UsageError("--episodes needs a file, since they are written when the run ends")
     config = configure(config_path, flags | ({"alarms.enabled": True} if episodes else {}))
 
-    from stream_mc._common.files import replacing
-    from stream_mc.cli import summary
+    from stream_mc.cli import notes, summary
     from stream_mc.recordings.writers import output_format
     from stream_mc.replay.episodes import check_target, write_episodes
     from stream_mc.replay.replay import Replay
@@ -114,12 +113,12 @@ def command(
         backtest=replayed.backtest_for(config) if report else None,
         keeps_episodes=bool(episodes),
     )
-    inputs = [config_path, *(file for recording in replay.recordings for file in recording.files)]
+    inputs = [config_path, *replay.files]
     check_targets([output, report, episodes], [*inputs, load])
     check_targets([save], [*inputs, output, report, episodes])
     if episodes:
         check_target(episodes, replay)
-    summary.announce(replay)
+    notes.announce(replay)
 
     def write_report(path: Path) -> None:
         title = ", ".join(Path(recording.name).name for recording in replay.recordings)
@@ -138,12 +137,12 @@ def command(
             if path:
                 with _noting(faults, OSError, ValueError):
                     keep(path)
-    if output == _STANDARD and faults:
+    if output == STANDARD and faults:
         _silence(sys.stdout)  # for the flush at exit
     if faults:
         raise next((f for f in faults if not isinstance(f, BrokenPipeError)), SystemExit(0))
     summary.conclude(
-        replay, as_json=as_json, to_stderr=output == _STANDARD, interrupted=bool(caught)
+        replay, as_json=as_json, to_stderr=output == STANDARD, interrupted=bool(caught)
     )
     if caught:
         sys.exit(128 + caught[0])
@@ -155,11 +154,12 @@ def _run(replay: Replay, output: Path | None, form: str, watch: Any) -> list[Exc
     A file that cannot be read is no such fault: it can be mended and run again, and a model of
     its first half must not replace a whole one. Live input does not come twice.
     """
-    from stream_mc.cli import summary
+    from stream_mc.cli import notes
+    from stream_mc.cli.progress import progress
     from stream_mc.recordings.writers import open_output
 
     faults: list[Exception] = []
-    is_quiet = watch or replay.is_live or (output == _STANDARD and sys.stdout.isatty())
+    is_quiet = watch or replay.is_live or (output == STANDARD and sys.stdout.isatty())
     writing = open_output(output, form, replay.columns, replay.dated) if output else nullcontext()
     with _noting(faults, OSError), writing as write:
 
@@ -172,7 +172,7 @@ def _run(replay: Replay, output: Path | None, form: str, watch: Any) -> list[Exc
         with _noting(faults, *kept), watch or nullcontext(), progress(replay, is_quiet) as show:
             replay.run(emit)
         if not replay.learned and not replay.is_stopping:
-            raise faults.pop() if faults else summary.nothing_learned(replay)
+            raise faults.pop() if faults else notes.nothing_learned(replay)
     is_closed = any(isinstance(fault, BrokenPipeError) for fault in faults)
     if faults and not (is_closed or (replay.learned and (replay.is_live or replay.is_done))):
         raise faults[0]
@@ -189,27 +189,6 @@ def _noting(faults: list[Exception], *kinds: type[Exception]) -> Iterator[None]:
         yield
     except kinds as fault:
         faults.append(fault)
-
-
-def check_targets(targets: list[Path | None], others: list[Path | None]) -> None:
-    """Refuse, before any work, a file that cannot be written or that has another use."""
-    used = [_identity(path) for path in others if path]
-    for path in targets:
-        if not path or path == _STANDARD or (path.exists() and not path.is_file()):
-            continue
-        if _identity(path) in used:
-            raise ValueError(f"{path} has another use in this run, and would be overwritten")
-        if not os.access(path.resolve().parent, os.W_OK | os.X_OK):
-            raise ValueError(f"cannot write {path}: its folder is missing or read-only")
-        used.append(_identity(path))
-
-
-def _identity(path: Path) -> object:
-    """What is the same for every name of one file."""
-    with suppress(OSError):
-        status = os.fstat(sys.stdin.fileno()) if path == _STANDARD else path.stat()
-        return status.st_dev, status.st_ino
-    return path.resolve()
 
 
 @contextmanager
@@ -236,19 +215,3 @@ def _stopping_on_signals(replay: Replay) -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-@contextmanager
-def progress(replay: Replay, is_hidden: bool) -> Iterator[Callable[[], None]]:
-    """A function that moves a progress bar on, where there is a terminal to show one."""
-    if is_hidden or not sys.stderr.isatty():
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("Starting", total=1)
-        yield lambda: bar.update(
-            task, completed=replay.progress, description=f"{replay.samples:,} samples"
-        )

@@ -1,4 +1,4 @@
-"""What `stream-mc replay` says before and after a run."""
+"""The figures and the alarms that `stream-mc replay` prints after a run."""
 
 import math
 from collections.abc import Iterator
@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from stream_mc._common.durations import roughly, spoken
+from stream_mc._common.durations import roughly
 from stream_mc._common.printing import aligned, also, indented_json, printable
 from stream_mc._common.validation import MIB
-from stream_mc.recordings import Recording
+from stream_mc.cli.notes import remark, say
 from stream_mc.replay.episodes import fields
 from stream_mc.replay.feed import Feed
 from stream_mc.replay.log import MAX_EPISODES
@@ -28,32 +28,8 @@ _COUNTS = {
 }
 
 
-def announce(replay: Replay) -> None:
-    """Say what is read, and how."""
-    for recording in replay.recordings:
-        say(reading(recording))
-    for note in replay.streams.notes:
-        say(note)
-
-
-def reading(recording: Recording) -> str:
-    channels = []
-    for channel in recording.channels:
-        rate = f"{channel.rate:g} Hz" if channel.rate else None
-        about = ", ".join(filter(None, [channel.unit, rate]))
-        name = f"column {channel.name}" if channel.name.isdecimal() else repr(channel.name)
-        channels.append(f"{name} ({about})" if about else name)
-    parts = [f"Reading {', '.join(channels)} of {recording.name}"]
-    if recording.has_times:
-        parts.append(f"times from {recording.time_note}")
-    if recording.input_names:
-        parts.append(f"inputs {', '.join(map(repr, recording.input_names))}")
-    return "; ".join(parts) + "."
-
-
 def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: bool) -> None:
-    for note in notes(replay):
-        say(note)
+    remark(replay)
     if interrupted:
         say("Stopped early. All that was predicted has been kept.")
     channels = [_figures(feed, run, feed.horizon) for feed, run in replay.runs]
@@ -82,57 +58,6 @@ def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: boo
     click.echo("\n".join(lines), err=to_stderr)
 
 
-def nothing_learned(replay: Replay) -> ValueError:
-    """The fault of a run without one usable sample, after whatever may explain it."""
-    for note in notes(replay):
-        say(note)
-    names = ", ".join(recording.name for recording in replay.recordings)
-    cause = f"all {replay.samples:,} samples were missing or late" if replay.samples else "no rows"
-    return ValueError(f"nothing was learned from {names}: {cause}")
-
-
-def reading_faults(recording: Recording) -> Iterator[str]:
-    if recording.skipped:
-        yield f"Rows without a sample, skipped in {recording.name}: {recording.skipped:,}."
-    for name, (count, example) in recording.unreadable.items():
-        yield (
-            f"Cells of {name!r} in {recording.name} that are not numbers and count as missing: "
-            f"{count:,}, such as {example!r}."
-        )
-
-
-def notes(replay: Replay) -> Iterator[str]:
-    for recording in replay.recordings:
-        yield from reading_faults(recording)
-    clocks = [(run, run.stream.clock) for _, run in replay.runs]
-    if corrected := sum(_gained(run, "corrections") for run, _ in clocks if run.c == 0):
-        yield f"Times started over, were set back or leapt ahead, and were followed: {corrected:,}."
-    for run, clock in clocks:
-        if advice := clock.advice(run.discarded, run.samples - run.missing):
-            yield f"In {run.name!r}, {advice}"
-            break
-    for run, clock in clocks[:1]:
-        period = getattr(run.stream.model, "period", None)
-        if period and clock.step and not clock.state["is_given"]:
-            days = ", on weekdays only" if clock.state["skips_weekends"] else ""
-            yield f"The period is {period:,} steps of {spoken(clock.step)}{days}, by the times."
-        elif clock.state["cycle"] and not period:
-            yield (
-                f"The period was not used, since the times of {run.name!r} show no steady step "
-                "that is shorter. Give one with --step."
-            )
-    traffic = [feed.engine.states.traffic for feed in replay.feeds]
-    limit = f"--max-keys {replay.config.recording.max_keys}"
-    if evicted := sum(own.evictions for own in traffic):
-        yield f"Keys whose models were dropped to stay within {limit}: {evicted:,}."
-    if refused := sum(own.refusals for own in traffic):
-        yield f"Rows without a prediction, since their keys found no room in {limit}: {refused:,}."
-
-
-def _gained(run: Run, counter: str) -> int:
-    return run.counters.get(counter, 0) - run.counters_before.get(counter, 0)
-
-
 def _figures(feed: Feed, run: Run, horizon: int) -> dict[str, Any]:
     """One channel's part of the JSON summary."""
     tally, stream = run.tally, run.stream
@@ -146,10 +71,10 @@ def _figures(feed: Feed, run: Run, horizon: int) -> dict[str, Any]:
         "step": stream.clock.step,
         "samples": run.samples,
         "missing": run.missing,
-        "gaps": _gained(run, "missed"),
+        "gaps": run.gained("missed"),
         "late": run.late,
-        "irregular": _gained(run, "irregular"),
-        "clipped": _gained(run, "clipped"),
+        "irregular": run.gained("irregular"),
+        "clipped": run.gained("clipped"),
         "bits": tally.bits,
         "model_bytes": stream.channels[run.c].model.nbytes + shared,
     }
@@ -240,7 +165,3 @@ def _time(seconds: float | None, dated: bool) -> str | float | None:
         return None
     is_date = dated and abs(seconds) < 1e10
     return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat() if is_date else seconds
-
-
-def say(message: str) -> None:
-    click.echo(printable(message, 2000), err=True)

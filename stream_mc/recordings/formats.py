@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from stream_mc._common.files import STANDARD
 from stream_mc.config.recording import RecordingSettings
 from stream_mc.recordings.binary import Npy, Parquet
 from stream_mc.recordings.edf import Edf
-from stream_mc.recordings.lines import STANDARD
 from stream_mc.recordings.physionet import Wfdb
 from stream_mc.recordings.source import Source
 from stream_mc.recordings.text import open_text

@@ -9,7 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol
 
-STANDARD = Path("-")
+from stream_mc._common.files import STANDARD
+
 PIECE_BYTES = 2**20
 LONGEST_LINE = 2**22
 _LONGEST_CELL = 2000

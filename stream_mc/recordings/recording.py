@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Flags, Floats, Ints
+from stream_mc._common.files import STANDARD
 from stream_mc._common.keyed import Keyed
 from stream_mc.config.recording import RecordingSettings, listed
 from stream_mc.recordings.columns import Columns
 from stream_mc.recordings.formats import open_source
-from stream_mc.recordings.lines import STANDARD
 from stream_mc.recordings.numbers import MISSING, matches, texts
 from stream_mc.recordings.numbers import labels as read_labels
 from stream_mc.recordings.order import backwards, is_newest_first, usual_step

@@ -14,8 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from stream_mc._common.files import naming, replacing
-from stream_mc.recordings.lines import STANDARD
+from stream_mc._common.files import STANDARD, naming, replacing
 
 Rows: TypeAlias = Mapping[str, NDArray[Any]]
 """Columns of one length. NaN, None and masked entries are empty cells."""
@@ -38,6 +37,13 @@ def output_format(path: Path) -> str:
     if not is_table(path):
         raise ValueError(f"{path} must end in .csv, .jsonl or .parquet, or --format must say which")
     return _ENDINGS.get(_ending(path), "csv")
+
+
+def write_table(path: Path, form: str, rows: Rows, dated: bool = False) -> None:
+    """Write rows that are all in hand. See `open_output`."""
+    with open_output(path, form, {name: own[:0] for name, own in rows.items()}, dated) as write:
+        for start in range(0, max(map(len, rows.values())), ROW_GROUP):
+            write({name: own[start : start + ROW_GROUP] for name, own in rows.items()})
 
 
 @contextmanager

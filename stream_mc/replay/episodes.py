@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from stream_mc.recordings.annotations import Span, holds_other_annotations, write_annotations
-from stream_mc.recordings.writers import is_table, open_output, output_format
+from stream_mc.recordings.writers import is_table, output_format, write_table
 from stream_mc.replay.feed import Feed
 from stream_mc.replay.log import Entry
 from stream_mc.replay.replay import Replay
@@ -73,9 +73,7 @@ def write_episodes(path: Path, replay: Replay) -> None:
     rows = [_row(name, entry) for feed in replay.feeds for _, name, entry in feed.episodes()]
     table = {name: _column([row[name] for row in rows], kind) for name, kind in _COLUMNS.items()}
     is_dated = replay.dated and all(recording.has_times for recording in replay.recordings)
-    with open_output(path, output_format(path), table, is_dated) as write:
-        if rows:
-            write(table)
+    write_table(path, output_format(path), table, is_dated)
 
 
 def _row(channel: str, entry: Entry) -> dict[str, Any]:

@@ -98,6 +98,17 @@ class Replay:
         return sum(recording.progress for recording in self.recordings) / len(self.recordings)
 
     @property
+    def files(self) -> list[Path]:
+        """All that are read."""
+        return [file for recording in self.recordings for file in recording.files]
+
+    @property
+    def has_several_channels(self) -> bool:
+        """If so, each row of the output names its own."""
+        is_keyed = self.config.recording.key is not None
+        return is_keyed or sum(len(feed.columns) for feed in self.feeds) > 1
+
+    @property
     def columns(self) -> Rows:
         """The output's columns, without rows."""
         value = object if self.streams.labels else float
@@ -110,10 +121,7 @@ class Replay:
             "upper": float,
             "surprise": float,
         }
-        if (
-            sum(len(feed.columns) for feed in self.feeds) > 1
-            or self.config.recording.key is not None
-        ):
+        if self.has_several_channels:
             types["channel"] = object
         if has_times and self.streams.may_be_late:
             types["late"] = bool

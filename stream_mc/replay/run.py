@@ -36,6 +36,10 @@ class Run:
     def backtest(self) -> Backtest | None:
         return self.stream.channels[self.c].backtest
 
+    def gained(self, counter: str) -> int:
+        """How far one of `counters` has risen in this run."""
+        return self.counters.get(counter, 0) - self.counters_before.get(counter, 0)
+
     def count(self, results: Results, rows: slice) -> Predictions:
         made, values = results.predictions(self.c, rows), results.batch.values[self.c, rows]
         present = results.kind.is_present(values)

@@ -32,7 +32,7 @@ def rows(run: Forecasting, outcomes: list[Outcome], form: str) -> Rows:
     else:
         table["time"] = table["time"].round(9)
     key = run.config.recording.key
-    if key is not None or sum(len(feed.columns) for feed in run.feeds) > 1:
+    if run.has_several_channels:
         table["channel"] = repeated([own.column.name for own in outcomes])
     if len(run.recordings) > 1:
         table["file"] = repeated([own.file for own in outcomes])
