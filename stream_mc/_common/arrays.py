@@ -1,4 +1,4 @@
-"""Names for the array types that the package passes around."""
+"""The array types that the package passes around."""
 
 from typing import Any, TypeAlias
 
@@ -14,3 +14,9 @@ Records: TypeAlias = NDArray[Any]
 
 Record: TypeAlias = Any
 """One element of such an array. Inside a kernel its fields are attributes."""
+
+
+def is_present(values: NDArray[Any]) -> Flags:
+    """Which are samples. A missing number is NaN or infinite, and a missing label is None."""
+    is_labels = values.dtype == object
+    return np.asarray(np.not_equal(values, np.array(None)) if is_labels else np.isfinite(values))

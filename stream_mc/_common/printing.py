@@ -5,6 +5,16 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 
+def escaped(text: str) -> str:
+    """With its control characters spelt out, so that it cannot steer a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def decoded(raw: bytes) -> str:
+    """With any bytes that are not UTF-8 spelt out."""
+    return raw.decode(errors="backslashreplace")
+
+
 def printable(text: object, longest: int = 120) -> str:
     r"""Users' text on one short line, with control characters and bare spaces made visible.
 
@@ -14,7 +24,7 @@ def printable(text: object, longest: int = 120) -> str:
     text = str(text)
     if len(text) > longest:
         text = f"{text[: longest // 2]}…{text[-((longest - 1) // 2) :]}"
-    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    shown = escaped(text)
     return shown if shown.strip() else repr(shown)
 
 

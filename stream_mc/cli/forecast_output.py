@@ -67,8 +67,7 @@ def verdicts(outcomes: list[Outcome], settings: ForecastSettings) -> Iterator[st
         return
     if len(outcomes) <= SENTENCES_SHOWN:
         for own in outcomes:
-            said = [words.trust(own, settings), *words.chance(own, settings)]
-            yield f"{printable(own.name, 60)}: {' '.join(said)}"
+            yield f"{printable(own.name, 60)}: {words.verdict(own, settings)}"
         return
     yield "Mean absolute errors of such forecasts on this recording, beside the best simple rule:"
     table = [["channel", "error", "rule's", "in interval", "forecasts", "rule"]]

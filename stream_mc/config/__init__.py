@@ -12,6 +12,7 @@ from stream_mc.config.recording import RecordingSettings
 from stream_mc.config.section import Section
 from stream_mc.config.stream import (
     AlarmSettings,
+    ClassifierSettings,
     ForecasterSettings,
     ForecastSettings,
     ModelSettings,
@@ -26,6 +27,10 @@ class Config(Section, frozen=True):
     alarms: AlarmSettings = AlarmSettings()
     recording: RecordingSettings = RecordingSettings()
     kafka: KafkaSettings = KafkaSettings()
+
+    @property
+    def predicts_labels(self) -> bool:
+        return isinstance(self.model, ClassifierSettings)
 
 
 def read_config(path: Path | None = None, flags: Mapping[str, Any] | None = None) -> Config:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from stream_mc._common.durations import seconds
+from stream_mc._common.keyed import DEFAULT_MAX_KEYS
 from stream_mc.config.recording import unit_seconds
 from stream_mc.config.section import Section, dotted
 
@@ -259,7 +260,7 @@ class KafkaSettings(Section, frozen=True):
         return servers
 
     def keys_a_partition(self, partitions: int) -> int:
-        return self.max_keys or max(10_000 // partitions, 100)
+        return self.max_keys or max(DEFAULT_MAX_KEYS // partitions, 100)
 
     @property
     def silence_seconds(self) -> float | None:

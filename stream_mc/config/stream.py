@@ -155,6 +155,10 @@ class ForecastSettings(Section, frozen=True):
         tail = round((1 - self.coverage) / 2, 15)  # so that 0.9 gives exactly 0.05 and 0.95
         return tail, round(1 - tail, 15)
 
+    def check_limits(self, *, has_chances: bool) -> None:
+        if self.has_limits and not has_chances:
+            raise ValueError("only the default forecaster gives the chance of passing a limit")
+
     def check_horizon(self, *, labels: bool) -> None:
         if labels and self.horizon != 1:
             raise ValueError("a classifier predicts one label ahead, so it takes no horizon")

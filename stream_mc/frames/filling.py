@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stream_mc._common.arrays import Flags, Floats, Ints
+from stream_mc._common.arrays import Flags, Floats, Ints, is_present
 from stream_mc._common.durations import seconds
 from stream_mc.config import Config, read_config
 from stream_mc.config.horizon import MAX_STEPS, parsed, steps_in
@@ -135,7 +135,6 @@ def fill_table(
     marks = {}
     for c, (name, column) in enumerate(values.items()):
         whole = np.concatenate(made[c * len(layouts) : (c + 1) * len(layouts)])[order]
-        is_present = kind_of(column).is_present
         marks[name] = is_present(whole) & ((rows == ADDED) | ~is_present(column)[rows])
         frame[name] = _merged(table.frame[name], rows, whole, marks[name]).set_axis(frame.index)
     return Filled(frame, marks, rows, [layout.step for layout in layouts])
@@ -181,9 +180,8 @@ def _longest(max_gap: int | str | None, grid: Grid) -> int:
 def _check_gaps(table: Table, name: Hashable, values: Values, layout: _Layout) -> None:
     gaps = gaps_in(values)
     for start, stop in gaps[np.diff(gaps)[:, 0] > MAX_STEPS]:
-        if (
-            n := layout.places[stop - 1] - layout.places[start] + 1
-        ) > MAX_STEPS and stop - start < len(values):
+        n = layout.places[stop - 1] - layout.places[start] + 1
+        if n > MAX_STEPS and stop - start < len(values):
             raise _too_long(table, f" in {name!r}", int(n), layout.times[max(start - 1, 0)])
 
 
@@ -199,7 +197,7 @@ def _too_long(table: Table, where: str, n: int, time: float) -> ValueError:
 def _fill(values: Values, layout: _Layout, config: Config) -> Values:
     """The rows' values. Where several rows share a place, the first sample there stands for it."""
     kind = kind_of(values)
-    present = kind.is_present(values)
+    present = is_present(values)
     if present.all():
         return values
     y: Values = np.full(layout.places[-1] + 1, kind.blank, kind.dtype)

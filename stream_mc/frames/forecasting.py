@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stream_mc._common.arrays import Ints
+from stream_mc._common.arrays import Ints, is_present
 from stream_mc._common.durations import seconds
 from stream_mc._common.validation import samples
 from stream_mc.config import Config, read_config
@@ -20,7 +20,6 @@ from stream_mc.frames.timing import written
 from stream_mc.stream import Batch, Results, Stream
 from stream_mc.stream.ahead import Ahead, Future, check_limits, look_ahead
 from stream_mc.stream.backtest import Backtest
-from stream_mc.stream.kinds import kind_of
 
 Limit = float | Mapping[Any, float] | None
 
@@ -155,7 +154,7 @@ def _series(
     }
     inputs = {name: samples(table.frame[name], f"the input {name!r}") for name in table.inputs}
     ahead = [name for name in inputs if name not in lagged]
-    present = np.any([kind_of(column).is_present(column) for column in values.values()], axis=0)
+    present = np.any([is_present(column) for column in values.values()], axis=0)
     clock = (table.timing.seconds, table.timing.offsets) if table.timing else (None, None)
     for rows in groups:
         last = len(rows) - (int(present[rows][::-1].argmax()) if ahead else 0)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from stream_mc._common.arrays import Flags, Floats
+from stream_mc._common.arrays import Flags, Floats, is_present
 from stream_mc._common.durations import seconds
 from stream_mc.config import Config
-from stream_mc.config.stream import ClassifierSettings, TimeSettings
+from stream_mc.config.stream import TimeSettings
 from stream_mc.frames.filling import ADDED, Filled, fill_table
 from stream_mc.frames.table import Table
 from stream_mc.frames.timing import keeps_to_the_wall
@@ -25,7 +25,7 @@ class RecordedFill:
     def __init__(self, path: Path, config: Config, resample: str | None) -> None:
         settings = config.recording
         settings = replace(settings, columns=settings.columns or "all", inputs=(), known_ahead=())
-        self.recording = Whole(path, settings, isinstance(config.model, ClassifierSettings))
+        self.recording = Whole(path, settings, config.predicts_labels)
         self._config, self._resample = config, None if resample is None else seconds(resample)
 
     def run(self, max_gap: str | None, form: str) -> tuple[Filled, Rows]:
@@ -77,10 +77,8 @@ def _cells(column: Any) -> Any:
 
 def _rounded(values: Any, marks: Flags) -> Any:
     """What was filled gets no more decimals than the samples have."""
-    if (
-        values.dtype == object
-        or len(own := values[~marks & np.isfinite(values)]) < FEWEST_FOR_DECIMALS
-    ):
+    own = values[~marks & is_present(values)]
+    if values.dtype == object or len(own) < FEWEST_FOR_DECIMALS:
         return values
     with np.errstate(over="ignore"):
         exact = (n for n in range(MOST_DECIMALS + 1) if (own.round(n) == own).all())

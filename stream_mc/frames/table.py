@@ -171,12 +171,10 @@ class Table:
     def _signals(self) -> list[Hashable]:
         taken = {self.time, *self.keys, *self.inputs, *self.levels}
         free = [name for name in self.frame if name not in taken]
-        signals = [name for name in free if is_numeric(self.frame[name])] or free[:1] * (
-            len(free) == 1
-        )
-        if not signals:
+        signals = [name for name in free if is_numeric(self.frame[name])]
+        if not signals and len(free) != 1:
             raise ValueError("data has no column of numbers; name the signals with --columns")
-        return signals
+        return signals or free
 
 
 def listed(names: Names) -> list[Hashable]:

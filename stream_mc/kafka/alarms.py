@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stream_mc._common.durations import roughly
+from stream_mc._common.printing import decoded
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.kafka.messages import Message
 from stream_mc.kafka.silence import Pulse, Pulses, Silence
@@ -134,7 +135,7 @@ class Alarms:
         if not message.channels:  # the detector calls it "value", so that a field can be renamed
             sentence, channels = sentence.replace("value", self._field, 1), [self._field]
         return Alarm(
-            key=message.key.decode(errors="backslashreplace"),
+            key=decoded(message.key),
             id=f"{self._partition}-{message.offset}-{episode.start}",
             sentence=sentence,
             evidence=episode.evidence,
@@ -151,7 +152,7 @@ class Alarms:
 
     def _of_silence(self, pulse: Pulse, message: Message) -> Alarm:
         away, allowed = self._silence.now - pulse.heard, self._silence.allowed(pulse)
-        key = pulse.key.decode(errors="backslashreplace")
+        key = decoded(pulse.key)
         return Alarm(
             key=key,
             id=f"{self._partition}-{message.offset}-{key}",

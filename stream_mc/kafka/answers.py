@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_mc._common.arrays import Ints
+from stream_mc._common.printing import decoded
 from stream_mc.kafka.alarms import Alarm
 from stream_mc.kafka.columns import Texts, lists, numbers, objects, or_null, rows, text
 from stream_mc.kafka.messages import Message
@@ -38,7 +39,7 @@ class Outcome:
 
 def _answers(results: Results, messages: Sequence[Message], partition: int) -> Texts:
     ends, keys = np.array(results.ends), [message.key for message in messages]
-    names = {key: text(key.decode(errors="backslashreplace")) for key in set(keys)}
+    names = {key: text(decoded(key)) for key in set(keys)}
     fields = {
         "key": [names[key] for key in keys],
         "partition": [text(partition)] * len(messages),

@@ -9,6 +9,7 @@ from typing import Any
 
 from kafka import TopicPartition
 
+from stream_mc._common.printing import decoded, escaped
 from stream_mc.config import Config
 from stream_mc.kafka import connection, topics
 from stream_mc.kafka.messages import PASSED_OVER, Message
@@ -46,11 +47,11 @@ def check(config: Config, say: Callable[[str], None]) -> bool:
         counts[outcome] += 1
         if counts[outcome] <= SHOWN:
             say(f"partition {record.partition}, offset {record.offset}: {_raw(record.value)}")
-            say("".join(f"  {_printable(line)}\n" for line in lines))
+            say("".join(f"  {escaped(line)}\n" for line in lines))
     outcomes = ", ".join(f"{outcome} {count:,}" for outcome, count in counts.items())
     say(f"Of the latest {len(records):,} in {source.name}: {outcomes}, keys {len(keys):,}.")
     for finding in survey.findings():
-        say(f"But {_printable(finding)}.")
+        say(f"But {escaped(finding)}.")
     return not (counts["dead letters"] or survey.findings())
 
 
@@ -72,7 +73,7 @@ def _latest(config: Config) -> tuple[topics.Topic, list[Any]]:
 
 
 def _describe(message: Message, one_stream: bool) -> list[str]:
-    rows = [] if one_stream else [("key", message.key.decode(errors="backslashreplace"))]
+    rows = [] if one_stream else [("key", decoded(message.key))]
     if message.times and message.utc_offsets:
         rows.append(("time", _moment(message.times[0], message.utc_offsets[0])))
     else:
@@ -101,10 +102,5 @@ def _samples(values: list[Any]) -> str:
 def _raw(value: bytes | None) -> str:
     if value is None:
         return "a tombstone"
-    text = value[:_WIDTH].decode(errors="backslashreplace").strip()
-    return _printable(text) + "…" * (len(value) > _WIDTH)
-
-
-def _printable(text: str) -> str:
-    """A message must not steer the terminal."""
-    return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)
+    text = decoded(value[:_WIDTH]).strip()
+    return escaped(text) + "…" * (len(value) > _WIDTH)

@@ -15,6 +15,7 @@ from prometheus_client import (
     start_http_server,
 )
 
+from stream_mc._common.printing import decoded
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.partition import Partition
 
@@ -90,7 +91,7 @@ class Metrics:
         alarming = {number: partitions[number].alarms.keys() for number in sorted(partitions)}
         self._name(list(islice(chain.from_iterable(alarming.values()), NAMED_KEYS)))
         for number, partition in partitions.items():
-            nbytes = sum(held.stream.nbytes for held in partition.models.values())
+            nbytes = sum(state.stream.nbytes for state in partition.models.values())
             self._gauges["lag"].labels(number).set(lags[number])
             self._gauges["keys"].labels(number).set(len(partition.models))
             self._gauges["model_bytes"].labels(number).set(nbytes)
@@ -98,7 +99,7 @@ class Metrics:
             self._gauges["idle_seconds"].labels(number).set(now - self._heard[number])
 
     def _name(self, keys: list[bytes]) -> None:
-        named = {key.decode(errors="backslashreplace") for key in keys}
+        named = {decoded(key) for key in keys}
         for key in self._named - named:
             self._alarming.remove(key)
         for key in named:

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, Protocol
 
+from stream_mc._common.arrays import is_present
 from stream_mc._common.keyed import Keyed
+from stream_mc._common.printing import decoded
 from stream_mc.config import Config
 from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.kafka.alarms import Alarms, Ledger
@@ -296,11 +298,11 @@ class Partition:
     def _review(self, done: Round[bytes, KeyState]) -> None:
         """Say once, in the log, if the settings cost a real share of the samples."""
         results, state = done.results, done.groups[0].state
-        present = results.kind.is_present(results.batch.values)
+        present = is_present(results.batch.values)
         self._samples += int(present.sum())
         self._discarded += int((present & (results.gaps == LATE)).sum())
         if refused := next((group.key for group in done.groups if not group.state), None):
-            key = refused.decode(errors="backslashreplace")
+            key = decoded(refused)
             self._say("keys get no predictions at max_keys", "Raise max_keys.", key=key)
         if self._samples < REVIEWED_SAMPLES or not state:
             return

@@ -16,7 +16,6 @@ from stream_mc._common.keyed import Keyed
 from stream_mc.config import Config
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.recording import unit_seconds
-from stream_mc.config.stream import ClassifierSettings
 from stream_mc.kafka import connection, topics
 from stream_mc.kafka.messages import MAX_BYTES
 from stream_mc.kafka.placement import home
@@ -48,7 +47,7 @@ class Publisher:
                 "publish writes JSON with one value and at most one key field, and [kafka.fields] "
                 "asks for something else"
             )
-        labels = isinstance(config.model, ClassifierSettings)
+        labels = config.predicts_labels
         needs = getattr(config.model, "features" if labels else "inputs", None) or ()
         recording = open_recording(path, config.recording, labels=labels, needs=list(needs))
         self.messages = self.samples = 0

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from stream_mc._common.printing import decoded
 from stream_mc.kafka.alarms import Alarm
 from stream_mc.kafka.logs import log
 from stream_mc.kafka.metrics import Metrics
@@ -90,7 +91,7 @@ class Reporter:
             self._refused = 0
         for number, partition in live.items():
             for what, count in partition.notable.items():
-                key = partition.examples[what].decode(errors="backslashreplace")
+                key = decoded(partition.examples[what])
                 log.warning(_WARNINGS[what], partition=number, count=count, latest=key)
                 self._metrics.count({f"{what}_keys": count})
             partition.notable.clear()

@@ -6,7 +6,6 @@ from typing import Any
 
 from stream_mc.config import Config
 from stream_mc.config.kafka import MESSAGE_KEY, FieldSettings, is_wildcard
-from stream_mc.config.stream import ClassifierSettings
 from stream_mc.kafka.fields import ABSENT, Filter, as_text, find, members
 from stream_mc.kafka.messages import MAX_BYTES, Reader
 
@@ -15,7 +14,7 @@ ENOUGH = 1000
 
 
 def reader_for(config: Config) -> Reader:
-    labels = isinstance(config.model, ClassifierSettings)
+    labels = config.predicts_labels
     return Reader(config.kafka.fields, config.time.step_seconds, labels, config.kafka.registry)
 
 

@@ -53,8 +53,7 @@ def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | N
 
 
 def _check_limits(config: Config) -> None:
-    if config.forecast.has_limits and not isinstance(config.model, ForecasterSettings):
-        raise ValueError("only the default forecaster gives the chance of passing a limit")
+    config.forecast.check_limits(has_chances=isinstance(config.model, ForecasterSettings))
     for name in config.forecast.limited_channels:
         if not (fields := config.kafka.fields.with_defaults()).takes(name):
             raise ValueError(f"{name!r} has a limit, but is not among the values {fields.value!r}")

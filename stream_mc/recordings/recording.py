@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc._common.arrays import Flags, Floats, Ints
+from stream_mc._common.arrays import Flags, Floats, Ints, is_present
 from stream_mc._common.files import STANDARD
 from stream_mc._common.keyed import Keyed
 from stream_mc.config.recording import RecordingSettings, listed
@@ -58,9 +58,7 @@ class Block:
 
     @property
     def present(self) -> Flags:
-        if self.values.dtype == object:
-            return np.asarray(np.not_equal(self.values, np.array(None)))
-        return np.asarray(np.isfinite(self.values))
+        return is_present(self.values)
 
     def by_key(self) -> Iterator[tuple[str, slice | Ints]]:
         """Each key with its rows, in order of first appearance. Without keys, one that is empty."""

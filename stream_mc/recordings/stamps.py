@@ -31,10 +31,14 @@ def spelled(times: Floats, offsets: Floats) -> NDArray[Any]:
     unit = next(own for own in units if (known.astype(f"datetime64[{own}]") == known).all())
     texts = np.strings.replace(np.datetime_as_string(dates, unit), "T", " ").astype(object)
     for offset in np.unique(offsets[is_zoned]):
-        hours, minutes = divmod(round(abs(offset) / 60), 60)
-        texts[offsets == offset] += f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
+        texts[offsets == offset] += spelled_offset(offset)
     texts[np.isnat(dates)] = None
     return texts
+
+
+def spelled_offset(offset: float) -> str:
+    hours, minutes = divmod(round(abs(offset) / 60), 60)
+    return f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def for_output(times: Floats, offsets: Floats, form: str) -> NDArray[Any]:

@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_mc._common.arrays import Floats
+from stream_mc._common.durations import DAY
 from stream_mc.config.recording import RecordingSettings, unit_seconds
 from stream_mc.recordings.columns import DATE_WORDS, Columns, has_word
 from stream_mc.recordings.numbers import Numbers, matches, texts
 from stream_mc.recordings.source import Cells, Channel, Source
 from stream_mc.recordings.time_columns import MIDNIGHT, TimeColumns, unreadable_times
 from stream_mc.recordings.times import (
-    DAY,
     INTERVAL_END,
     ORDERS,
     is_unix,
@@ -79,6 +79,8 @@ class Timeline:
             whole = None if source.is_live else map(self.written, blocks)
             self._read = Stamped(self.written(head), whole, settings.date_order)
         self.dated, self.note = self._read.dated, self._read.note
+        self.unit = self._read.unit
+        """The seconds that 1 stands for, if the times are written as a count."""
         self.first, _ = self._times(copy(self._read), head)
         """The times of the first rows."""
         text = texts(self.written(head))
@@ -138,6 +140,7 @@ class Counted:
         self._unit = unit_seconds(unit)
         self.dated = self._are_days or is_unix(size * self._unit)
         self.note = "as a spreadsheet's days" if self._are_days else f"in {unit}"
+        self.unit = None if self._are_days else self._unit
 
     def __call__(self, cells: Cells) -> Times:
         counts = self._numbers(cells)
@@ -174,6 +177,8 @@ def _step_as_days(counts: Floats, is_named_date: bool) -> bool:
 
 class Stamped:
     """Times written as dates, times of day or both."""
+
+    unit = None
 
     def __init__(self, head: Cells, whole: Iterable[Cells] | None, order: str | None) -> None:
         """`whole` is the column in blocks, read only as far as the order of its dates is open."""

@@ -11,7 +11,8 @@ from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
 
-DAY = 86_400.0
+from stream_mc._common.durations import DAY
+
 ORDERS = ("ymd", "dmy", "mdy")
 
 Moment = tuple[float, float]

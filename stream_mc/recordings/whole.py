@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats
-from stream_mc.config.recording import RecordingSettings, unit_seconds
+from stream_mc.config.recording import RecordingSettings
 from stream_mc.recordings.numbers import labels as read_labels
 from stream_mc.recordings.recording import Recording
 from stream_mc.recordings.source import Cells
@@ -48,8 +48,7 @@ class Whole(Recording):
     @property
     def time_unit(self) -> float | None:
         """The seconds that 1 stands for, if the times are written as a count."""
-        words = self._times.note.split(" ", 1) if self._times and len(self._time) == 1 else []
-        return unit_seconds(words[1]) if words[:1] == ["in"] else None
+        return self._times.unit if self._times and len(self._time) == 1 else None
 
     @property
     def unreadable(self) -> dict[str, tuple[int, str]]:

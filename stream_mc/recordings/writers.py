@@ -15,13 +15,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_mc._common.files import STANDARD, naming, replacing
+from stream_mc.recordings.stamps import as_dates
 
 Rows: TypeAlias = Mapping[str, NDArray[Any]]
 """Columns of one length. NaN, None and masked entries are empty cells."""
 
 ROW_GROUP = 2**17
 _ENDINGS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
-_YEAR_10000 = 253_402_300_800
 _FORMULA = re.compile(r"\s*[=@]|\s*[-+](?![\d.]*$)|[\t\r]")
 
 
@@ -107,9 +107,7 @@ def _arrow(column: NDArray[Any], is_date: bool) -> Any:
     if column.dtype == object:
         return pa.array(column, pa.string())
     if is_date:
-        known = abs(column) < _YEAR_10000
-        micros = (np.where(known, column, 0) * 1e6).round().astype(np.int64)
-        return pa.array(micros, pa.timestamp("us"), mask=~known)
+        return pa.array(as_dates(column))
     return pa.array(np.asarray(column), mask=np.ma.filled(~np.isfinite(column), True))
 
 

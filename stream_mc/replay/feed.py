@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stream_mc._common.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints, is_present
 from stream_mc.config import Config
 from stream_mc.recordings.recording import Block, Recording
 from stream_mc.recordings.writers import Rows
@@ -85,11 +85,6 @@ class Feed:
         return [states[key].runs[c] for c in range(len(self.columns)) for key in sorted(states)]
 
     @property
-    def logs(self) -> dict[str, Log]:
-        """Each key's episodes. Without a key column, the one key is empty."""
-        return {key: self.engine.states[key].log for key in sorted(self.engine.states)}
-
-    @property
     def is_empty(self) -> bool:
         return self._next == len(self._held)
 
@@ -100,7 +95,8 @@ class Feed:
 
     def episodes(self) -> list[tuple[int, str, Entry]]:
         """Those of all keys as they started, after the place and name of the channel to blame."""
-        found = [own for key, log in self.logs.items() for own in self._blamed(key, log)]
+        states = self.engine.states
+        found = [own for key in sorted(states) for own in self._blamed(key, states[key].log)]
         return sorted(self._dropped + found, key=lambda own: own[2].record.start)
 
     def hold(self, blocks: Sequence[Block]) -> None:
@@ -122,10 +118,8 @@ class Feed:
 
     def advance(self, until: float, most: int, spread: Map = map) -> list[Rows]:
         """Predict the held rows that are due `until` so many seconds after the start."""
-        start, stop = (
-            self._next,
-            min(int(self._due.searchsorted(until, "right")), self._next + most),
-        )
+        start = self._next
+        stop = min(int(self._due.searchsorted(until, "right")), start + most)
         if stop <= start:
             return []
         batch, keys = self._held.take(np.arange(start, stop))[0], self._held.keys
@@ -152,7 +146,7 @@ class Feed:
                     for viewer in self._viewers:
                         viewer.add(name, values[rows], made, times, index[rows])
             made = results.predictions(c)
-            self.learned += int((results.kind.is_present(values) & ~made.late).sum())
+            self.learned += int((is_present(values) & ~made.late).sum())
             columns = {"index": index, "time": results.times, "value": values, "channel": names}
             columns |= {"prediction": made.point} | {
                 name: column

@@ -81,10 +81,8 @@ class Forecasting(Replay):
 
     def outcomes(self) -> list[Outcome]:
         """After `run`, those of every channel that has a sample."""
-        if any(
-            feed.engine.states.traffic.evictions + feed.engine.states.traffic.refusals
-            for feed in self.feeds
-        ):
+        traffic = [feed.engine.states.traffic for feed in self.feeds]
+        if any(own.evictions or own.refusals for own in traffic):
             most = self.config.recording.max_keys
             raise ValueError(f"there are over {most:,} keys; raise --max-keys to forecast them all")
         found: list[Outcome] = []

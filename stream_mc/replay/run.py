@@ -1,8 +1,9 @@
 """One channel's passage through a recording, and the totals that come of it."""
 
+from stream_mc._common.arrays import is_present
 from stream_mc.recordings.source import Channel
 from stream_mc.replay.log import Log
-from stream_mc.stream import Episode, Predictions, Results, Stream
+from stream_mc.stream import Predictions, Results, Stream
 from stream_mc.stream.backtest import Backtest
 from stream_mc.stream.tally import HorizonTally, Tally
 
@@ -23,13 +24,8 @@ class Run:
         return {**self.stream.channels[self.c].model.counters, **self.stream.clock.counters}
 
     @property
-    def episodes(self) -> list[Episode]:
-        """Those of `log.episodes` for which this channel is most to blame."""
-        return [entry.record for entry in self.log.blaming(self.c)]
-
-    @property
     def alarms(self) -> int:
-        """How many those are, with any that were too many to keep."""
+        """The episodes for which this channel is most to blame, kept or not."""
         return self.log.count(self.c)
 
     @property
@@ -42,7 +38,7 @@ class Run:
 
     def count(self, results: Results, rows: slice) -> Predictions:
         made, values = results.predictions(self.c, rows), results.batch.values[self.c, rows]
-        present = results.kind.is_present(values)
+        present = is_present(values)
         self.tally.add(values, made)
         self.samples += len(values)
         self.missing += len(values) - int(present.sum())

@@ -53,7 +53,7 @@ class Streams:
         self._used: set[str] = set()
 
         first = saved[0] if saved else None
-        self.labels = first.is_categorical if first else type(config.model) is ClassifierSettings
+        self.labels = first.is_categorical if first else config.predicts_labels
         self._model: Any = first.model if first else config.model
         declared = getattr(self._model, "features" if self.labels else "inputs", None)
         self.needs = [str(name) for name in declared or ()]

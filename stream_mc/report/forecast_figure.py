@@ -15,7 +15,7 @@ from stream_mc._common.arrays import Floats
 from stream_mc._common.files import replacing
 from stream_mc._common.printing import printable
 from stream_mc.config.stream import ForecastSettings
-from stream_mc.recordings.stamps import as_dates
+from stream_mc.recordings.stamps import as_dates, spelled_offset
 from stream_mc.replay.forecasting import Outcome
 from stream_mc.report import forecast_words as words
 
@@ -90,12 +90,10 @@ def _panel(axes: Axes, outcome: Outcome, settings: ForecastSettings) -> None:
     axes.set(xlabel=label, ylabel=printable(outcome.column.unit, 20) if outcome.column.unit else "")
     axes.margins(x=0.01)
     axes.grid(axis="y", alpha=0.25)
-    said = [words.trust(outcome, settings), *words.chance(outcome, settings)]
-    entitle(axes, printable(outcome.name, 80), " ".join(said))
+    entitle(axes, printable(outcome.name, 80), words.verdict(outcome, settings))
 
 
 def _zone(offset: float | None) -> str:
     if offset is None:
         return ""
-    hours, minutes = divmod(round(abs(offset) / 60), 60)
-    return f"UTC{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}" if offset else "UTC"
+    return f"UTC{spelled_offset(offset)}" if offset else "UTC"

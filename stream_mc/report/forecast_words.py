@@ -41,6 +41,10 @@ def trust(outcome: Outcome, settings: ForecastSettings) -> str:
     ).strip()
 
 
+def verdict(outcome: Outcome, settings: ForecastSettings) -> str:
+    return " ".join([trust(outcome, settings), *chance(outcome, settings)])
+
+
 def unplanned(outcome: Outcome) -> str:
     if not (steps := outcome.ahead.unplanned):
         return ""

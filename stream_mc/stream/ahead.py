@@ -110,7 +110,6 @@ def look_ahead(
 
 def check_limits(settings: ForecastSettings, model: object, names: Sequence[str]) -> None:
     """Refuse, before any work, limits that could not be answered."""
-    if settings.has_limits and not hasattr(model, "crossing_probability"):
-        raise ValueError("only the default forecaster gives the chance of passing a limit")
+    settings.check_limits(has_chances=hasattr(model, "crossing_probability"))
     if unknown := sorted(set(settings.limited_channels) - set(names)):
         raise ValueError(f"there is a limit for {unknown[0]!r}, which is not forecast")

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc._common.arrays import Flags, Floats, Ints
+from stream_mc._common.arrays import Flags, Floats, Ints, is_present
 from stream_mc.stream.clock import LATE
 from stream_mc.stream.episodes import Change
 from stream_mc.stream.kinds import Interval, Limits, Values, kind_of
@@ -152,7 +152,7 @@ class Results:
         if len(messages):
             after, until = ends[messages], self.until[channels, messages]
             self.coming[:, channels, messages, 0] = self.table[:3, channels, after]
-            learned = (self.kind.is_present(self.batch.values) & (self.gaps != LATE)).cumsum(1)
+            learned = (is_present(self.batch.values) & (self.gaps != LATE)).cumsum(1)
             since = learned[channels, until - 1] - learned[channels, after - 1]
             self.seen[channels, messages] -= since
 

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_mc._common.arrays import Floats, Record
-from stream_mc._common.durations import WEEK, spoken
+from stream_mc._common.durations import spoken
+from stream_mc.config.horizon import steps_in
 from stream_mc.kernels.clock import placing
 from stream_mc.kernels.clock.layout import CLOCK, CURSOR
 from stream_mc.kernels.compiler import pinned
@@ -73,8 +74,8 @@ class Clock:
     @property
     def cycle_samples(self) -> int:
         state = self.state
-        share = 5 / 7 if state["skips_weekends"] and state["cycle"] >= WEEK else 1
-        return round(min(share * state["cycle"] / (state["step"] or np.inf), 2**62))
+        steps = steps_in(state["cycle"], state["step"] or np.inf, state["skips_weekends"])
+        return round(min(steps, 2**62))
 
     @property
     def counters(self) -> dict[str, int]:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_mc._common.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints, is_present
 from stream_mc.config.horizon import MAX_STEPS
 from stream_mc.stream.kinds import LABELS, Values, kind_of
 
@@ -31,7 +31,7 @@ def gaps_in(y: Values) -> Ints:
     >>> gaps_in(np.array([np.nan, 1, np.nan, np.nan, 2])).tolist()
     [[0, 1], [2, 4]]
     """
-    return np.flatnonzero(np.diff(np.r_[True, kind_of(y).is_present(y), True])).reshape(-1, 2)
+    return np.flatnonzero(np.diff(np.r_[True, is_present(y), True])).reshape(-1, 2)
 
 
 def filled(y: Values, model: Any, longest: int = MAX_STEPS) -> Values:

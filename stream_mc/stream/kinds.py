@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc._common.arrays import Flags, Floats
+from stream_mc._common.arrays import Floats
 from stream_mc.estimators.base import StreamForecaster
 from stream_mc.stream.inputs import ComingInputs
 
@@ -24,9 +24,6 @@ Limits: TypeAlias = tuple[float | None, float | None]
 class Numbers:
     dtype: type = np.float64
     blank: Any = math.nan
-
-    def is_present(self, values: Values) -> Flags:
-        return np.asarray(np.isfinite(values))
 
     def codes(self, values: Values) -> Floats:
         """Numbers that are equal for equal values, and NaN for missing ones."""
@@ -78,9 +75,6 @@ class Labels(Numbers):
 
     dtype = object
     blank = None
-
-    def is_present(self, values: Values) -> Flags:
-        return np.asarray(np.not_equal(values, np.array(None)))
 
     def codes(self, values: Values) -> Floats:
         from stream_mc.estimators.categories import feature_code

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 import stream_mc
-from stream_mc._common.arrays import Floats
+from stream_mc._common.arrays import Floats, is_present
 from stream_mc.config import Config
 from stream_mc.config.stream import ForecasterSettings
 from stream_mc.estimators.base import StreamForecaster
@@ -226,7 +226,7 @@ class Stream(Saveable):
 
     def _learn(self, work: Results, rows: range, has_breaks: bool, spread: Map) -> None:
         at = slice(rows.start, rows.stop)
-        inputs = {n: x for n, x in work.batch.inputs.items() if work.kind.is_present(x[at]).any()}
+        inputs = {n: x for n, x in work.batch.inputs.items() if is_present(x[at]).any()}
 
         def learn(c: int) -> None:
             if c == len(self.channels):

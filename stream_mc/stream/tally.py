@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_mc._common.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints, is_present
 from stream_mc.stream.batch import Predictions
 from stream_mc.stream.kinds import Values, kind_of
 
@@ -22,9 +22,9 @@ def errors(
     one after another, up to `stops`. `lasts` has each one's latest sample or None, and is updated.
     """
     kind = kind_of(values)
-    rows = np.flatnonzero(kind.is_present(values) & ~made.late)
+    rows = np.flatnonzero(is_present(values) & ~made.late)
     seen = values[rows]
-    before, is_scored, start = np.roll(seen, 1), kind.is_present(made.point[rows]), 0
+    before, is_scored, start = np.roll(seen, 1), is_present(made.point[rows]), 0
     for i, stop in enumerate(rows.searchsorted(stops).tolist()):
         if start < stop:
             is_scored[start] &= lasts[i] is not None
