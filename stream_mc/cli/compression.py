@@ -13,7 +13,7 @@ from stream_mc.reduction.compression import Method, compress
 from stream_mc.reduction.frozen import FrozenForecaster
 from stream_mc.replay.feed import feeds_of
 from stream_mc.replay.run import Run
-from stream_mc.replay.streams import Streams
+from stream_mc.replay.streams import StreamMaker
 from stream_mc.stream import Stream
 
 
@@ -24,7 +24,7 @@ def compressed(model: Any, name: str, n_states: int, method: Method) -> FrozenFo
         raise ValueError(f"cannot compress {name}: {error}") from error
 
 
-class _CompressedStreams(Streams):
+class _CompressingMaker(StreamMaker):
     def __init__(self, config: Config, load: Path, method: Method, n_states: int) -> None:
         super().__init__(config, load)
         self._choice = n_states, method
@@ -44,8 +44,8 @@ def compare(
 ) -> dict[str, list[dict[str, Any]]]:
     """For each channel, the size and loss of its model, then of each (method, states)."""
     config = Config(time=config.time, recording=config.recording)
-    rivals = [("original", Streams(config, path))]
-    rivals += [(method, _CompressedStreams(config, path, method, n)) for method, n in choices]
+    rivals = [("original", StreamMaker(config, path))]
+    rivals += [(method, _CompressingMaker(config, path, method, n)) for method, n in choices]
     feeds = [feeds_of(recording, "", streams, config, ()) for _, streams in rivals]
     for blocks in recording.blocks():
         for feed in chain.from_iterable(feeds):

@@ -58,9 +58,9 @@ def command(plot: Path | None) -> None:
         f"That is one of the better examples. {forecast_words.trust(outcome, settings)}\n"
     )
     if plot:
-        from stream_mc.report import figure
+        from stream_mc.report import demo_figure
 
-        figure.save(comparison, (outcome, came), ECG_RATE, plot)
+        demo_figure.save(comparison, (outcome, came), ECG_RATE, plot)
         click.echo(f"Wrote {plot}\n", err=True)
     console.print("[bold]Next:[/] predict your own recording, or explore this one in a browser.")
     program = "stream-mc" if shutil.which("stream-mc") else sys.argv[0]

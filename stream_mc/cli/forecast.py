@@ -64,12 +64,14 @@ def command(
     from stream_mc.cli import forecast_output, notes
     from stream_mc.cli.progress import progress
     from stream_mc.recordings.writers import output_format, write_table
-    from stream_mc.replay.forecasting import Forecasting
+    from stream_mc.replay.forecasting import ForecastingReplay
 
     is_shown = sys.stdout.isatty() and output != STANDARD and not (form and not output)
     target = output or (None if is_shown else STANDARD)
     form = form or (output_format(output) if output else "csv")
-    run = Forecasting(files, config, config.forecast.horizon if is_given else None, load, resample)
+    run = ForecastingReplay(
+        files, config, config.forecast.horizon if is_given else None, load, resample
+    )
     if plot and run.streams.labels:
         raise ValueError("--plot draws numbers, not labels")
     inputs = [config_path, *run.files]

@@ -10,14 +10,14 @@ from stream_mc._common.printing import aligned, printable
 from stream_mc.config.stream import ForecastSettings
 from stream_mc.recordings.stamps import for_output
 from stream_mc.recordings.writers import Rows
-from stream_mc.replay.forecasting import Forecasting, Outcome
+from stream_mc.replay.forecasting import ColumnForecast, ForecastingReplay
 from stream_mc.report import forecast_words as words
 
 ROWS_SHOWN, ROWS_AT_EACH_END = 60, 12
 PLOTS_SHOWN, VERDICTS_SHOWN, SENTENCES_SHOWN = 4, 32, 2
 
 
-def rows(run: Forecasting, outcomes: list[Outcome], form: str) -> Rows:
+def rows(run: ForecastingReplay, outcomes: list[ColumnForecast], form: str) -> Rows:
     """The columns of `stream_mc.forecast`."""
     parts = [own.ahead.columns for own in outcomes]
     table = {name: np.concatenate([own[name] for own in parts]) for name in parts[0]}
@@ -44,7 +44,10 @@ def rows(run: Forecasting, outcomes: list[Outcome], form: str) -> Rows:
 
 
 def show(
-    run: Forecasting, outcomes: list[Outcome], settings: ForecastSettings, with_table: bool
+    run: ForecastingReplay,
+    outcomes: list[ColumnForecast],
+    settings: ForecastSettings,
+    with_table: bool,
 ) -> None:
     """For a terminal: the rows, rounded and cut if they are many, and a small plot of each."""
     from rich.console import Console
@@ -61,7 +64,7 @@ def show(
     console.print()
 
 
-def verdicts(outcomes: list[Outcome], settings: ForecastSettings) -> Iterator[str]:
+def verdicts(outcomes: list[ColumnForecast], settings: ForecastSettings) -> Iterator[str]:
     """How far to trust the forecasts, and the chance of passing a limit."""
     if outcomes[0].ahead.forecast.point.dtype == object:
         return
@@ -84,7 +87,7 @@ def verdicts(outcomes: list[Outcome], settings: ForecastSettings) -> Iterator[st
         yield f"The other {len(outcomes) - VERDICTS_SHOWN:,} channels were not tested."
 
 
-def _table(run: Forecasting, outcomes: list[Outcome]) -> Iterator[str]:
+def _table(run: ForecastingReplay, outcomes: list[ColumnForecast]) -> Iterator[str]:
     table = rows(run, outcomes, "csv")
     n = len(table["time"])
     kept = np.arange(n) if n <= ROWS_SHOWN else np.r_[:ROWS_AT_EACH_END, n - ROWS_AT_EACH_END : n]

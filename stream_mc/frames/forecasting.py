@@ -18,7 +18,7 @@ from stream_mc.frames.cores import run_all
 from stream_mc.frames.table import Names, Table, is_numeric, listed, naming_keywords
 from stream_mc.frames.timing import written
 from stream_mc.stream import Batch, Results, Stream
-from stream_mc.stream.ahead import Ahead, Future, check_limits, look_ahead
+from stream_mc.stream.ahead import ChannelForecast, Future, check_limits, look_ahead
 from stream_mc.stream.backtest import Backtest
 
 Limit = float | Mapping[Any, float] | None
@@ -130,7 +130,7 @@ class _Question:
     known_ahead: list[str]
     backtest: bool
 
-    def answer(self, name: Hashable, batch: Batch, future: Future) -> Ahead | None:
+    def answer(self, name: Hashable, batch: Batch, future: Future) -> ChannelForecast | None:
         stream, settings = Stream.from_config(self.config), self.config.forecast
         stream.known_ahead = self.known_ahead
         if self.backtest and not stream.is_categorical:
@@ -171,7 +171,9 @@ def _series(
             yield past, name, Batch(column[past][None], times, offsets, known), future
 
 
-def _framed(table: Table, made: list[tuple[Ints, Hashable, Ahead]], backtest: bool) -> Any:
+def _framed(
+    table: Table, made: list[tuple[Ints, Hashable, ChannelForecast]], backtest: bool
+) -> Any:
     parts = [own.columns | (_errors(own) if backtest else {}) for *_, own in made]
     frame = pd.DataFrame({name: np.concatenate([own[name] for own in parts]) for name in parts[0]})
     lengths = [len(own["time"]) for own in parts]
@@ -198,7 +200,7 @@ def _counted_on(table: Table, rows: Ints, n: int) -> Ints:
     return np.asarray(last + step * np.arange(1, n + 1), np.int64)
 
 
-def _errors(ahead: Ahead) -> dict[str, Any]:
+def _errors(ahead: ChannelForecast) -> dict[str, Any]:
     steps, errors = np.arange(1, len(ahead.forecast.point) + 1), ahead.errors
     own, rule = (
         np.interp(steps, errors.steps, getattr(errors, name), right=np.nan)

@@ -15,7 +15,7 @@ from stream_mc.frames.filling import ADDED, Filled, fill_table
 from stream_mc.frames.table import Table
 from stream_mc.frames.timing import keeps_to_the_wall
 from stream_mc.recordings.stamps import as_dates, for_output
-from stream_mc.recordings.whole import Whole
+from stream_mc.recordings.whole import WholeRecording
 from stream_mc.recordings.writers import Rows
 
 FEWEST_FOR_DECIMALS, MOST_DECIMALS = 30, 9
@@ -25,7 +25,7 @@ class RecordedFill:
     def __init__(self, path: Path, config: Config, resample: str | None) -> None:
         settings = config.recording
         settings = replace(settings, columns=settings.columns or "all", inputs=(), known_ahead=())
-        self.recording = Whole(path, settings, config.predicts_labels)
+        self.recording = WholeRecording(path, settings, config.predicts_labels)
         self._config, self._resample = config, None if resample is None else seconds(resample)
 
     def run(self, max_gap: str | None, form: str) -> tuple[Filled, Rows]:

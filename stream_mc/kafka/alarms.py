@@ -40,7 +40,7 @@ class Alarm(msgspec.Struct, gc=False, kw_only=True):
     offset: int
 
 
-class Ledger(msgspec.Struct):
+class AlarmState(msgspec.Struct):
     """What the manifest holds."""
 
     open: list[tuple[bytes, int, Alarm]] = []
@@ -53,7 +53,7 @@ class Alarms:
 
     def __init__(
         self,
-        saved: Ledger,
+        saved: AlarmState,
         partition: int,
         fields: FieldSettings,
         limit: float | None,
@@ -67,8 +67,8 @@ class Alarms:
         self._silence = Silence(pulses, limit, 2 * max_keys)
         self._news: list[tuple[bytes, Alarm]] = []
 
-    def saved(self) -> Ledger:
-        return Ledger([(*at, alarm) for at, alarm in self.open.items()], self._silence.saved())
+    def saved(self) -> AlarmState:
+        return AlarmState([(*at, alarm) for at, alarm in self.open.items()], self._silence.saved())
 
     def keys(self) -> list[bytes]:
         """Those that are in an episode, from the one that has been so for longest."""

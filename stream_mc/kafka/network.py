@@ -13,11 +13,11 @@ from kafka.net.selector import NetworkSelector
 from kafka.net.transport import KafkaTCPTransport
 from kafka.record import memory_records
 
-from stream_mc.kafka.records import Batch
+from stream_mc.kafka.records import FetchedBatch
 
 READ_BYTES = 2**18
 
-memory_records.DefaultRecordBatch = Batch
+memory_records.DefaultRecordBatch = FetchedBatch
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]

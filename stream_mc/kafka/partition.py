@@ -13,7 +13,7 @@ from stream_mc._common.keyed import Keyed
 from stream_mc._common.printing import decoded
 from stream_mc.config import Config
 from stream_mc.estimators.forecaster import MarkovForecaster
-from stream_mc.kafka.alarms import Alarms, Ledger
+from stream_mc.kafka.alarms import Alarms, AlarmState
 from stream_mc.kafka.answers import Outcome
 from stream_mc.kafka.batches import batch_of
 from stream_mc.kafka.channels import Channels, Hand, Names
@@ -77,7 +77,7 @@ class Partition:
         self._listed_at = -math.inf
         self._samples = self._discarded = 0
         self._said: set[str] = set()
-        self._adopt(Rules.of(config, count), Ledger())
+        self._adopt(Rules.of(config, count), AlarmState())
 
     @property
     def models(self) -> Keyed[bytes, KeyState]:
@@ -108,7 +108,7 @@ class Partition:
     def change_rules(self, rules: Rules) -> None:
         """Only once all is saved: a manifest has one set of rules for the input that it lacks."""
         models, alarms = self.models, self.rules.alarms
-        self._adopt(rules, self.alarms.saved() if rules.alarms.enabled else Ledger())
+        self._adopt(rules, self.alarms.saved() if rules.alarms.enabled else AlarmState())
         self.models.traffic = models.traffic
         for key, state in models.items():
             if rules.alarms != alarms:
@@ -178,7 +178,7 @@ class Partition:
         rest = self.position, entries, self.models.traffic, self.alarms.saved()
         return Manifest(STATE_VERSION, self.identity, self.rules, *rest)
 
-    def _adopt(self, rules: Rules, ledger: Ledger) -> None:
+    def _adopt(self, rules: Rules, ledger: AlarmState) -> None:
         self.rules, config = rules, self._config
         self.alarms = Alarms(ledger, self.number, rules.fields, rules.silence, rules.max_keys)
         fields = rules.fields.with_defaults()

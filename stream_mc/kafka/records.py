@@ -12,7 +12,7 @@ from kafka.record.default_records import DefaultRecordBatch
 from kafka.record.util import decode_varint
 
 
-class Record(msgspec.Struct, gc=False):
+class FetchedRecord(msgspec.Struct, gc=False):
     """What the client's fetcher asks of one."""
 
     size_in_bytes: int
@@ -29,8 +29,8 @@ class Record(msgspec.Struct, gc=False):
         return True
 
 
-class Batch(DefaultRecordBatch):  # type: ignore[misc]
-    def __iter__(self) -> Iterator[Record]:
+class FetchedBatch(DefaultRecordBatch):  # type: ignore[misc]
+    def __iter__(self) -> Iterator[FetchedRecord]:
         self._maybe_uncompress()
         data, at, kind = bytes(self._buffer), self._pos, self.timestamp_type
         base, start, appended = self.base_offset, self.first_timestamp, self.max_timestamp
@@ -46,7 +46,7 @@ class Batch(DefaultRecordBatch):  # type: ignore[misc]
                 if at != end:
                     raise ValueError("a record is not as long as it says")
                 time = appended if kind == self.LOG_APPEND_TIME else start + later
-                yield Record(size, base + number, time, kind, key, value, headers)
+                yield FetchedRecord(size, base + number, time, kind, key, value, headers)
             if at != len(data):
                 raise ValueError("the batch is not as long as its records")
         except (IndexError, ValueError) as error:

@@ -17,7 +17,7 @@ from stream_mc._common.keyed import Traffic
 from stream_mc.config import Config
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.stream import AlarmSettings
-from stream_mc.kafka.alarms import Ledger
+from stream_mc.kafka.alarms import AlarmState
 from stream_mc.stream import Stream
 
 VERSION = 2
@@ -74,7 +74,7 @@ class Manifest(msgspec.Struct):
     entries: list[Entry]
     """From the key that was used longest ago to the latest."""
     traffic: Traffic[bytes]
-    ledger: Ledger
+    ledger: AlarmState
 
 
 def identity(config: Config, partitions: int) -> dict[str, Any]:

@@ -88,7 +88,7 @@ def usual_step(steps: Floats) -> float | None:
     if usual >= 1 and (near == usual).mean() > 0.8:
         return float(usual)
     # Jitter must not move a round step or rate, such as a minute, off its round value.
-    doubt = max(np.ptp(near) / len(near), usual * 1e-6)
+    tolerance = max(np.ptp(near) / len(near), usual * 1e-6)
     rounded = [float(f"{near.mean():.{digits}g}") for digits in range(1, 18)]
     rounded.insert(2, 1 / max(round(1 / near.mean(), 0), 1))
-    return next(float(step) for step in rounded if abs(step - near.mean()) <= doubt)
+    return next(float(step) for step in rounded if abs(step - near.mean()) <= tolerance)

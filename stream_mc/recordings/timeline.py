@@ -154,9 +154,9 @@ class Counted:
         """A time that is a whole minute or second, for all that its decimals tell, is made one."""
         while self._decimals < 9 and (np.abs(days.round(self._decimals) - days) > 1e-10).any():
             self._decimals += 1
-        times, doubt = (days - _SPREADSHEET_1970) * DAY, DAY * 10.0**-self._decimals / 2
+        times, tolerance = (days - _SPREADSHEET_1970) * DAY, DAY * 10.0**-self._decimals / 2
         rounded = [(times / grain).round() * grain for grain in (60, 1)]
-        return np.select([abs(r - times) <= doubt for r in rounded], rounded, times.round(3))
+        return np.select([abs(r - times) <= tolerance for r in rounded], rounded, times.round(3))
 
 
 def _step_as_days(counts: Floats, is_named_date: bool) -> bool:

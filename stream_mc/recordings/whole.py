@@ -14,7 +14,7 @@ from stream_mc.recordings.recording import Recording
 from stream_mc.recordings.source import Cells
 
 
-class Whole(Recording):
+class WholeRecording(Recording):
     """Also reads a table's other columns, as text. Each block has them among its `inputs`."""
 
     def __init__(self, path: Path, settings: RecordingSettings, labels: bool) -> None:

@@ -10,9 +10,9 @@ from stream_mc._common.arrays import Floats, Ints, is_present
 from stream_mc.config import Config
 from stream_mc.recordings.recording import Block, Recording
 from stream_mc.recordings.writers import Rows
-from stream_mc.replay.log import Entry, Log
+from stream_mc.replay.log import Entry, EpisodeLog
 from stream_mc.replay.run import Run
-from stream_mc.replay.streams import Streams
+from stream_mc.replay.streams import StreamMaker
 from stream_mc.stream import Batch, Engine, Predictions, Stream, Values
 from stream_mc.stream.engine import Round
 from stream_mc.stream.stream import Map
@@ -36,11 +36,15 @@ class Viewer(Protocol):
 class _KeyState:
     stream: Stream
     runs: list[Run]
-    log: Log
+    log: EpisodeLog
 
 
 def feeds_of(
-    recording: Recording, prefix: str, streams: Streams, config: Config, viewers: Sequence[Viewer]
+    recording: Recording,
+    prefix: str,
+    streams: StreamMaker,
+    config: Config,
+    viewers: Sequence[Viewer],
 ) -> "list[Feed]":
     """One for each rate. `prefix` tells the recording from the others, if there are any."""
     by_rate: dict[float | None, list[int]] = {}
@@ -55,7 +59,7 @@ class Feed:
         recording: Recording,
         chosen: list[int],
         prefix: str,
-        streams: Streams,
+        streams: StreamMaker,
         config: Config,
         viewers: Sequence[Viewer],
     ) -> None:
@@ -160,7 +164,7 @@ class Feed:
                 columns |= dict(zip(FORECAST_COLUMNS, ahead, strict=True))
             yield {name: column[order] for name, column in columns.items()}
 
-    def _blamed(self, key: str, log: Log) -> Iterator[tuple[int, str, Entry]]:
+    def _blamed(self, key: str, log: EpisodeLog) -> Iterator[tuple[int, str, Entry]]:
         for entry in log.entries:
             c = entry.record.most_to_blame(log.names)
             yield c, self._prefix + self._name(c, key), entry
@@ -178,7 +182,7 @@ class Feed:
         stream = self._streams.start(self._prefix, names, self.recording, self.columns, self.step)
         watched, _ = self._streams.watched(self.recording, self.columns)
         rate = None if self.recording.has_times else self.columns[0].rate
-        log = Log(stream, watched, rate, self._streams.keeps_episodes)
+        log = EpisodeLog(stream, watched, rate, self._streams.keeps_episodes)
         runs = [Run(stream, c, column, self.horizon, log) for c, column in enumerate(self.columns)]
         for viewer in self._viewers:
             for run in runs:

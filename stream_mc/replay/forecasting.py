@@ -15,7 +15,7 @@ from stream_mc.recordings.source import Channel as Column
 from stream_mc.replay.feed import Feed
 from stream_mc.replay.replay import Replay
 from stream_mc.stream import Stream
-from stream_mc.stream.ahead import Ahead, Future, check_limits, look_ahead
+from stream_mc.stream.ahead import ChannelForecast, Future, check_limits, look_ahead
 from stream_mc.stream.backtest import Backtest
 from stream_mc.stream.senders import check_one_sender
 
@@ -23,14 +23,14 @@ FEWEST_SHOWN, HORIZONS_SHOWN = 48, 4
 
 
 @dataclass
-class Outcome:
-    """One channel's forecast, with what it takes to show it."""
+class ColumnForecast:
+    """The forecast of one key's column, with what it takes to show it."""
 
     name: str
     file: str
     column: Column
     key: str
-    ahead: Ahead
+    ahead: ChannelForecast
     """Its times are seconds or, if the recording has no clock at all, the numbers of its rows."""
     step: float | None
     dated: bool
@@ -52,7 +52,7 @@ class _End:
     """The rows after that one, which are the future unless a sample follows."""
 
 
-class Forecasting(Replay):
+class ForecastingReplay(Replay):
     def __init__(
         self,
         paths: Sequence[Path],
@@ -79,13 +79,13 @@ class Forecasting(Replay):
                 horizon_steps(horizon, step, skips_weekends=feed.recording.has_times)
         self._ends: dict[tuple[Recording, str], _End] = {}
 
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[ColumnForecast]:
         """After `run`, those of every channel that has a sample."""
         traffic = [feed.engine.states.traffic for feed in self.feeds]
         if any(own.evictions or own.refusals for own in traffic):
             most = self.config.recording.max_keys
             raise ValueError(f"there are over {most:,} keys; raise --max-keys to forecast them all")
-        found: list[Outcome] = []
+        found: list[ColumnForecast] = []
         for feed in self.feeds:
             streams = {key: feed.engine.states[key].stream for key in sorted(feed.engine.states)}
             usual = next(filter(None, (stream.grid[0] for stream in streams.values())), None)
@@ -130,7 +130,7 @@ class Forecasting(Replay):
 
     def _outcomes(
         self, feed: Feed, key: str, stream: Stream, usual: float | None
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[ColumnForecast]:
         recording, end = feed.recording, self._ends.get((feed.recording, key), _End())
         future = Future(
             lagged={n: x for n, x in end.latest.items() if n not in recording.known_ahead}
@@ -162,4 +162,4 @@ class Forecasting(Replay):
             if channel.backtest:
                 back, past = channel.backtest.recent(max(HORIZONS_SHOWN * n, FEWEST_SHOWN))
             about = channel.name, recording.name, column, key, ahead, step, recording.dated, offset
-            yield Outcome(*about, counted(back), past)
+            yield ColumnForecast(*about, counted(back), past)

@@ -17,7 +17,7 @@ class Entry(NamedTuple):
     """The final one or, while the episode is open, as it stands now."""
 
 
-class Log:
+class EpisodeLog:
     """Keeps the episodes that start in the recording. Their `start` and `end` are its rows."""
 
     def __init__(

@@ -22,7 +22,7 @@ from stream_mc.recordings.source import BLOCK_SAMPLES
 from stream_mc.recordings.writers import Rows
 from stream_mc.replay.feed import FORECAST_COLUMNS, Feed, Viewer, feeds_of
 from stream_mc.replay.run import Run
-from stream_mc.replay.streams import Streams
+from stream_mc.replay.streams import StreamMaker
 from stream_mc.stream.backtest import Backtest
 from stream_mc.stream.loading import save_streams
 
@@ -57,7 +57,7 @@ class Replay:
             opener = partial(Resampled, step=step, own_step=own_step)
             config = replace(config, time=TimeSettings(step))
         self.config, self._speed = config, speed
-        self.streams = Streams(config, load, backtest, keeps_episodes)
+        self.streams = StreamMaker(config, load, backtest, keeps_episodes)
         config.forecast.check_horizon(labels=self.streams.labels)
         if len({path.absolute() for path in paths}) < len(paths):
             raise ValueError("a file is named twice")

@@ -2,14 +2,16 @@
 
 from stream_mc._common.arrays import is_present
 from stream_mc.recordings.source import Channel
-from stream_mc.replay.log import Log
+from stream_mc.replay.log import EpisodeLog
 from stream_mc.stream import Predictions, Results, Stream
 from stream_mc.stream.backtest import Backtest
 from stream_mc.stream.tally import HorizonTally, Tally
 
 
 class Run:
-    def __init__(self, stream: Stream, c: int, column: Channel, horizon: int, log: Log) -> None:
+    def __init__(
+        self, stream: Stream, c: int, column: Channel, horizon: int, log: EpisodeLog
+    ) -> None:
         """For the channel `c` of a stream, which reads this column. `log` is the stream's."""
         self.stream, self.c, self.column, self.log = stream, c, column, log
         self.name = stream.channels[c].name

@@ -28,7 +28,7 @@ BACKTESTED = 32
 """The channels that get a backtest, which costs many times more than learning a short one."""
 
 
-class Streams:
+class StreamMaker:
     """Makes streams as the configuration says or, given a model file, takes them from it."""
 
     def __init__(

@@ -25,7 +25,7 @@ FINE_ROWS = 20_000
 
 
 def summary(name: str, digest: Digest) -> dict[str, Any]:
-    track, tally, ahead = digest.track, digest.track.tally, digest.outlook.ahead
+    track, tally, ahead = digest.track, digest.track.tally, digest.past_the_end.ahead
     return {
         "name": printable(name),
         "unit": printable(track.unit, 24) if track.unit else None,
@@ -46,10 +46,10 @@ def summary(name: str, digest: Digest) -> dict[str, Any]:
 
 
 def detail(digest: Digest, budget: Budget) -> dict[str, Any]:
-    track, rows, outlook = digest.track, digest.rows(budget), digest.outlook
+    track, rows, past_the_end = digest.track, digest.rows(budget), digest.past_the_end
     axis = Axis(rows, track.dated)
     content = _labels(digest, rows) if track.is_categorical else _numbers(digest, rows)
-    forecast = outlook.forecast if len(rows) else None
+    forecast = past_the_end.forecast if len(rows) else None
     return content | {
         "axis": axis.kind,
         "x": packed(axis.place(rows["index"]), _time_scale(axis)),
@@ -61,7 +61,7 @@ def detail(digest: Digest, budget: Budget) -> dict[str, Any]:
         "surprises": [_surprise(moment, axis, track) for moment in digest.surprises.best],
         "episodes": _episodes(digest, rows, axis),
         "forecast": forecast and _forecast(forecast, rows, axis),
-        "trials": outlook.errors and _trials(outlook.errors),
+        "trials": past_the_end.errors and _trials(past_the_end.errors),
     }
 
 

@@ -48,7 +48,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class PastTheEnd:
     """What lies past a channel's end, and how far to trust it."""
 
     forecast: Forecast | None = None
@@ -64,7 +64,7 @@ class Digest:
         self.surprises = Moments(SURPRISES)
         self.strongest_alarms = Moments(ALARM_EXCERPTS)
         self.episodes = Episodes()
-        self.outlook = Outlook()
+        self.past_the_end = PastTheEnd()
         self.ends = np.empty(0, ROW)
         """The first row and the last."""
         self.by_width: Counter[tuple[int, int]] = Counter()

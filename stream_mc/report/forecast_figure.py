@@ -16,7 +16,7 @@ from stream_mc._common.files import replacing
 from stream_mc._common.printing import printable
 from stream_mc.config.stream import ForecastSettings
 from stream_mc.recordings.stamps import as_dates, spelled_offset
-from stream_mc.replay.forecasting import Outcome
+from stream_mc.replay.forecasting import ColumnForecast
 from stream_mc.report import forecast_words as words
 
 MOST_PANELS = 8
@@ -29,14 +29,14 @@ STYLE: Any = {
 }
 
 
-def save(outcomes: Sequence[Outcome], settings: ForecastSettings, path: Path) -> None:
+def save(outcomes: Sequence[ColumnForecast], settings: ForecastSettings, path: Path) -> None:
     """Write the figure in the format that the file's ending names."""
     with rc_context(STYLE), warnings.catch_warnings(), replacing(path) as file:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         draw(outcomes, settings).savefig(file, format=path.suffix[1:].lower(), dpi=120)
 
 
-def draw(outcomes: Sequence[Outcome], settings: ForecastSettings) -> Figure:
+def draw(outcomes: Sequence[ColumnForecast], settings: ForecastSettings) -> Figure:
     shown = outcomes[:MOST_PANELS]
     figure = Figure((10, 1.4 + 2.4 * len(shown)), layout="constrained")
     for axes, outcome in zip(figure.subplots(len(shown), squeeze=False)[:, 0], shown, strict=True):
@@ -68,7 +68,7 @@ def entitle(axes: Axes, title: str, note: str) -> None:
     axes.set_title(title, loc="left", fontsize=10, fontweight="bold", pad=9 + 10 * len(lines))
 
 
-def _panel(axes: Axes, outcome: Outcome, settings: ForecastSettings) -> None:
+def _panel(axes: Axes, outcome: ColumnForecast, settings: ForecastSettings) -> None:
     made, past = outcome.ahead.forecast, outcome.past
     x: Any = np.r_[outcome.past_times, made.times]
     if not np.isfinite(x).all():

@@ -6,7 +6,7 @@ from rich.text import Text
 from stream_mc._common.arrays import Floats
 from stream_mc._common.printing import printable
 from stream_mc.config.stream import ForecastSettings
-from stream_mc.replay.forecasting import Outcome
+from stream_mc.replay.forecasting import ColumnForecast
 from stream_mc.report import panels
 from stream_mc.report.panels import ALARM, BASELINE, MARGIN, PREDICTION, SIGNAL, Canvas
 
@@ -14,7 +14,7 @@ HEIGHT, HORIZONS_SHOWN = 14, 2
 
 
 def plot(
-    outcome: Outcome, settings: ForecastSettings, width: int, came: Floats | None = None
+    outcome: ColumnForecast, settings: ForecastSettings, width: int, came: Floats | None = None
 ) -> list[Text]:
     """The latest samples, then the forecast between the ends of its interval, and what `came`."""
     if width < 3 * MARGIN:

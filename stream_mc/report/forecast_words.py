@@ -8,7 +8,7 @@ import numpy as np
 from stream_mc._common.printing import printable
 from stream_mc.config.stream import ForecastSettings
 from stream_mc.recordings.stamps import spelled
-from stream_mc.replay.forecasting import Outcome
+from stream_mc.replay.forecasting import ColumnForecast
 from stream_mc.stream import Forecast
 
 
@@ -27,7 +27,7 @@ def decimals(forecast: Forecast) -> int:
     return min(max(2 - math.floor(math.log10(width)), 0), 9) if 0 < width < math.inf else 3
 
 
-def trust(outcome: Outcome, settings: ForecastSettings) -> str:
+def trust(outcome: ColumnForecast, settings: ForecastSettings) -> str:
     errors, unit = outcome.ahead.errors, outcome.column.unit
     if not errors:
         return unplanned(outcome) or "The recording is too short to tell how far to trust this."
@@ -41,11 +41,11 @@ def trust(outcome: Outcome, settings: ForecastSettings) -> str:
     ).strip()
 
 
-def verdict(outcome: Outcome, settings: ForecastSettings) -> str:
+def verdict(outcome: ColumnForecast, settings: ForecastSettings) -> str:
     return " ".join([trust(outcome, settings), *chance(outcome, settings)])
 
 
-def unplanned(outcome: Outcome) -> str:
+def unplanned(outcome: ColumnForecast) -> str:
     if not (steps := outcome.ahead.unplanned):
         return ""
     return (
@@ -54,7 +54,7 @@ def unplanned(outcome: Outcome) -> str:
     )
 
 
-def chance(outcome: Outcome, settings: ForecastSettings) -> Iterator[str]:
+def chance(outcome: ColumnForecast, settings: ForecastSettings) -> Iterator[str]:
     """Sentences, if the channel has a limit."""
     made, limits = outcome.ahead.forecast, settings.limits(outcome.column.name)
     if made.chance is None or not limits:
@@ -68,7 +68,7 @@ def chance(outcome: Outcome, settings: ForecastSettings) -> Iterator[str]:
         yield f"It reaches 50% at {when(outcome, int((made.chance >= 0.5).argmax()))}."
 
 
-def when(outcome: Outcome, row: int) -> str:
+def when(outcome: ColumnForecast, row: int) -> str:
     times = outcome.ahead.forecast.times
     if outcome.dated:
         return str(spelled(times, np.full(len(times), outcome.offset, float))[row] or "the end")

@@ -14,7 +14,7 @@ import msgspec
 from stream_mc._common.arrays import Floats, Ints
 from stream_mc._common.printing import printable
 from stream_mc.report import content
-from stream_mc.report.digest import Budget, Digest, Outlook
+from stream_mc.report.digest import Budget, Digest, PastTheEnd
 from stream_mc.stream import Episode, Forecast, Predictions, Values
 from stream_mc.stream.backtest import HorizonErrors
 from stream_mc.stream.tally import HorizonTally
@@ -80,7 +80,7 @@ class Report:
         ahead: HorizonTally | None = None,
     ) -> None:
         """Draw a forecast past the channel's end, with the errors that such forecasts had."""
-        self._digest(channel).outlook = Outlook(forecast, errors, ahead)
+        self._digest(channel).past_the_end = PastTheEnd(forecast, errors, ahead)
 
     def list_episodes(self, channel: str, records: Sequence[Episode]) -> None:
         """Give all that the channel took part in, as they stand, with rows numbered as in `add`."""

@@ -52,8 +52,8 @@ class Future:
 
 
 @dataclass
-class Ahead:
-    """One channel's forecast."""
+class ChannelForecast:
+    """One channel's forecast, and how far to trust it."""
 
     forecast: Forecast
     errors: HorizonErrors | None
@@ -76,7 +76,7 @@ def look_ahead(
     settings: ForecastSettings,
     future: Future,
     usual_step: float | None = None,
-) -> list[Ahead | None]:
+) -> list[ChannelForecast | None]:
     """The forecast of each channel, or None for one without a sample.
 
     `names` are what `settings` calls the channels. Without a `horizon`, it reaches as far as the
@@ -92,7 +92,7 @@ def look_ahead(
     planned = min(known, steps) if stream.known_ahead else steps
     inputs = None if stream.is_categorical else future.inputs(stream, steps)
 
-    def ahead(c: int) -> Ahead:
+    def ahead(c: int) -> ChannelForecast:
         model, backtest = stream.channels[c].model, stream.channels[c].backtest
         made = stream.forecast(steps, settings.quantiles, c, inputs)
         if limits := settings.limits(names[c]):
@@ -101,7 +101,7 @@ def look_ahead(
             made.chance = np.full(steps, np.nan)
         errors = backtest.errors() if backtest else None
         is_telling = errors and errors.forecasts >= FEWEST_FORECASTS and errors.steps[0] <= planned
-        return Ahead(
+        return ChannelForecast(
             made, errors.within(planned) if errors and is_telling else None, steps - planned
         )
 

@@ -141,7 +141,7 @@ class Stream(Saveable):
             rows = range(start, reached)
             if waiting is not None and not (event or breaks):
                 waiting.append((self.channels, rows))
-                self._note(work, rows)
+                self._learn_beside_models(work, rows)
             elif rows:
                 self._learn(work, rows, breaks > 0, spread)
             if event:
@@ -242,7 +242,7 @@ class Stream(Saveable):
         is_large = len(jobs) > 1 and len(rows) >= ROWS_WORTH_A_THREAD
         list((spread if is_large else map)(learn, jobs))
 
-    def _note(self, work: Results, rows: range) -> None:
+    def _learn_beside_models(self, work: Results, rows: range) -> None:
         """All that `_learn` does beside the models, for rows without a break."""
         at = slice(rows.start, rows.stop)
         if self.detector is not None:

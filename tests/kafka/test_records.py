@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from kafka.errors import CorruptRecordError
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from stream_mc.kafka.records import Batch, Record
+from stream_mc.kafka.records import FetchedBatch, FetchedRecord
 
 FIELD = st.none() | st.binary(max_size=200)
 HEADERS = st.lists(st.tuples(st.text(max_size=5), FIELD), max_size=2)
@@ -24,14 +24,16 @@ def built(records, codec=0):
 
 @given(RECORDS, st.integers(0, 4), st.booleans())
 def test_a_batch_is_read_as_the_client_reads_it(records, codec, is_stamped_by_broker):
-    data, fields = built(records, codec), attrgetter(*Record.__struct_fields__)
+    data, fields = built(records, codec), attrgetter(*FetchedRecord.__struct_fields__)
     data[7] = 9  # the base offset
-    data[Batch.ATTRIBUTES_OFFSET + 1] |= Batch.TIMESTAMP_TYPE_MASK * is_stamped_by_broker
-    assert list(map(fields, Batch(data))) == list(map(fields, DefaultRecordBatch(data)))
+    data[FetchedBatch.ATTRIBUTES_OFFSET + 1] |= (
+        FetchedBatch.TIMESTAMP_TYPE_MASK * is_stamped_by_broker
+    )
+    assert list(map(fields, FetchedBatch(data))) == list(map(fields, DefaultRecordBatch(data)))
 
 
 def test_a_batch_of_the_wrong_length_is_corrupt():
     data = built([(0, b"key", b"value", [])])
     for damaged in (data[:-1], data[:-4], data + b"\0"):
         with pytest.raises(CorruptRecordError):
-            list(Batch(damaged))
+            list(FetchedBatch(damaged))

@@ -3,7 +3,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from stream_mc import BinnedMarkovForecaster, MarkovForecaster, example_ecg
-from stream_mc.report import figure
+from stream_mc.report import demo_figure
 from stream_mc.report.comparison import Comparison
 
 ECG = example_ecg()[:5000]
@@ -40,7 +40,7 @@ def test_real_valued_predictions_are_scored_as_they_were_made(comparison):
 
 
 def test_the_figure_circles_unseen_contexts_and_ends_at_each_mad(comparison):
-    figure.draw(picture := Figure(layout="constrained"), comparison, 360)
+    demo_figure.draw(picture := Figure(layout="constrained"), comparison, 360)
     without, _, _, mad = picture.axes
     signal, _, circles = without.lines
     in_view = comparison.unseen[: len(signal.get_xdata())]

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from stream_mc._common.arrays import Floats
 from stream_mc._common.files import replacing
 from stream_mc.config.stream import ForecastSettings
-from stream_mc.replay.forecasting import Outcome
+from stream_mc.replay.forecasting import ColumnForecast
 from stream_mc.report.comparison import Comparison, Run
 from stream_mc.report.forecast_figure import FORECAST, SIGNAL, STYLE, band, entitle
 from stream_mc.report.forecast_words import trust
@@ -21,7 +21,9 @@ SECONDS_SHOWN, SECONDS_ENLARGED = 1.7, 0.14
 _LAST, _BARE, _SMOOTHED = "#8993a1", "#d1242f", "#e8770e"
 
 
-def save(comparison: Comparison, beat: tuple[Outcome, Floats], rate: float, path: Path) -> None:
+def save(
+    comparison: Comparison, beat: tuple[ColumnForecast, Floats], rate: float, path: Path
+) -> None:
     """Write the figure in the format that the file's ending names."""
     with rc_context(STYLE), replacing(path) as file:
         figure = Figure((10, 7.6), layout="constrained")
@@ -31,7 +33,7 @@ def save(comparison: Comparison, beat: tuple[Outcome, Floats], rate: float, path
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
 
 
-def draw_beat(axes: Axes, outcome: Outcome, came: Floats) -> None:
+def draw_beat(axes: Axes, outcome: ColumnForecast, came: Floats) -> None:
     made, settings = outcome.ahead.forecast, ForecastSettings()
     axes.plot(outcome.past_times, outcome.past, c=SIGNAL, lw=1.2, label="ECG so far")
     axes.plot(made.times, came, c=_LAST, lw=1.2, label="What came")
