@@ -30,8 +30,10 @@ class Group(Generic[Key, State]):
     key: Key
     state: State | None
     """None if there was no room for the key. Its rows then have no predictions."""
+    messages: list[int]
+    """Their positions in the batch that was given."""
     rows: slice
-    """Its rows in the results."""
+    """Their rows in the results."""
 
 
 @dataclass(slots=True)
@@ -83,7 +85,7 @@ class Engine(Generic[Key, State]):
         if state:
             state.stream.advance(results, 0, len(batch), spread)
         results.finish()
-        yield Round(results, [Group(key, state, slice(None))], np.arange(len(batch)))
+        yield Round(results, [Group(key, state, [], slice(None))], np.arange(len(batch)))
 
     def run(
         self, batch: Batch, hands: Iterable[tuple[Key, State | None, list[int]]], spread: Map = map
@@ -94,11 +96,11 @@ class Engine(Generic[Key, State]):
         results, groups, start = Results(grouped, *self._asked), [], 0
         waiting: list[Stretch] | None = [] if suits(results) else None
         counts = accumulate(len(own) for *_, own in hands)
-        for (key, state, _), count in zip(hands, counts, strict=True):
+        for (key, state, own), count in zip(hands, counts, strict=True):
             stop = results.ends[count - 1] if results.ends else count
             if state:
                 state.stream.advance(results, start, stop, spread, waiting)
-            groups.append(Group(key, state, slice(start, stop)))
+            groups.append(Group(key, state, own, slice(start, stop)))
             start = stop
         if waiting:
             learn_together(results, waiting)
