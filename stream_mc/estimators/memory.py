@@ -9,7 +9,7 @@ from stream_mc._common.arrays import Floats
 from stream_mc.kernels.memory import BLOCK_BITS, LEVELS, TOTALS
 from stream_mc.storage import expect
 
-SMALLEST_CAPACITY, FIRST_CAPACITY, LARGEST_CAPACITY = 64, 128, 16_384
+SMALLEST_CAPACITY, FIRST_CAPACITY = 64, 128
 
 
 def blank(capacity: int = FIRST_CAPACITY) -> Floats:
