@@ -129,6 +129,23 @@ def test_wrong_times_cost_only_their_own_samples(wrong, settings):
     assert found[50 + len(wrong) :] == list(range(50 + len(wrong), 100))
 
 
+@pytest.mark.parametrize("between", range(1, 6))
+@pytest.mark.parametrize("settings", [{}, {"step": 60}])
+def test_a_wrong_time_soon_after_a_gap_is_undone(between, settings):
+    true = np.r_[:10, 15:30]
+    times = 60.0 * true
+    times[wrong := 10 + between] = 300_000
+    expected = [None if row == wrong else place for row, place in enumerate(true)]
+    if between == 1:  # two jumps in a row are undone together
+        expected[10] = None
+    assert positions(times, **settings) == expected
+
+    stream = noted(**settings)
+    for row, time in enumerate(times):
+        feed(stream, [time], values=[row])
+    assert [stream.model.samples.get(row) for row in range(len(times))] == expected
+
+
 @pytest.mark.parametrize("settings", [{"step": 10}, {}, {"period": 24}])
 @pytest.mark.parametrize("first", [-(2**63), 3, 1e15])
 def test_a_wrong_first_time_is_got_over(first, settings):

@@ -204,8 +204,13 @@ def _check(clock: Record, wall: float, has_value: bool, mark: int) -> int:
 
 @step
 def _is_jump(clock: Record, wall: float) -> bool:
-    if clock.probation or not _has_grid(clock) or _position(clock, wall) < PATIENCE - 0.5:
+    """Jumps in a row count as one. A jump that a later row has followed gives way to the next."""
+    if not _has_grid(clock) or _position(clock, wall) < PATIENCE - 0.5:
         return False
+    if clock.probation and clock.reached - clock.offset <= clock.jumped_to:
+        clock.jumped_to = wall - clock.offset
+        return False
+    clock.probation = 0
     clock.jumped_from, clock.jumped_to = clock.reached - clock.offset, wall - clock.offset
     return True
 
@@ -218,11 +223,13 @@ def _refutes(clock: Record, time: float) -> bool:
 
 @step
 def _is_confirmed(clock: Record, times: Floats, values: Floats, t: int, stop: int) -> bool:
-    """Whether the rows in hand see a jump through its probation, so that it needs no way back."""
-    samples = 0
+    """Whether the rows in hand go on in order through a jump's probation: it needs no way back."""
+    samples, furthest = 0, times[t]
     for later in range(t + 1, stop):
-        if _refutes(clock, times[later]):
+        if times[later] < furthest:
             return False
+        if times[later] > furthest:
+            furthest = times[later]
         samples += _has_value(values, later)
         if samples == PATIENCE:
             return True
