@@ -113,7 +113,7 @@ def _told_apart(seen: float, low: float, high: float) -> list[str]:
     """The numbers, to two digits of the smallest distance that matters.
 
     >>> _told_apart(21.437, 30.12, 33.04), _told_apart(1e300, -0.5, 0.5)
-    (['21.4', '30.1', '33.0'], ['1e+300', '-0.50', '0.50'])
+    (['21.4', '30.1', '33.0'], ['1e+300', '-0.5', '0.5'])
     """
     distances = [d for d in (high - low, max(low - seen, seen - high)) if 0 < d < math.inf]
     decimals = max(1 - math.floor(math.log10(min(distances, default=1))), 0)
