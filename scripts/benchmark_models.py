@@ -28,7 +28,8 @@ Y = np.tile(example_ecg(), 3)
 VALUES = Y[:20_000].tolist()
 KEYS, LONG_RUN = 1000, 100_000_000
 FIRST_USES = {
-    "MarkovForecaster": "m = MarkovForecaster(); m.replay([1, 2]); m.learn_one(1); m.forecast(2)",
+    "MarkovForecaster": "m = MarkovForecaster(); m.replay([1, 2]); m.learn_one(1); m.forecast(1)",
+    "MarkovForecaster far ahead": "m = MarkovForecaster(); m.replay(range(99)); m.forecast(48)",
     "BinnedMarkovForecaster": "m = BinnedMarkovForecaster(0, 3); m.replay([1, 2]); "
     "m.learn_one(1); m.forecast(2)",
     "MarkovAnomalyDetector": "m = MarkovAnomalyDetector(); m.replay([1, 2]); m.score_one({'y': 1})",
@@ -38,6 +39,27 @@ FIRST_USES = {
 
 def per_call(make: Callable[[], Any]) -> float:
     return nanoseconds(lambda: forecast_and_learn(make(), VALUES), len(VALUES))
+
+
+def far(model: MarkovForecaster, horizon: int) -> tuple[float, float]:
+    """A forecast with an interval after every sample, in `replay` and by calls."""
+    interval, few = (0.05, 0.95), VALUES[:10_000]
+
+    def calls() -> None:
+        for value in few:
+            model.learn_one(value)
+            model.forecast_with_quantiles(horizon, interval)
+
+    replay = partial(model.replay, few, quantiles=interval, horizon=horizon)
+    return nanoseconds(replay, len(few)), nanoseconds(calls, len(few))
+
+
+def young_far() -> None:
+    """As a worker does for a new key: blocks of 36 samples, and a forecast after each."""
+    model = MarkovForecaster()
+    for block in Y[:10_800].reshape(-1, 36):
+        model.replay(block)
+        model.forecast_with_quantiles(12, (0.05, 0.95))
 
 
 def score_and_learn() -> None:
@@ -78,6 +100,7 @@ def speeds() -> None:
     def replay(make: Callable[[], Any], y: Any = Y, *x: Any, **options: Any) -> float:
         return nanoseconds(lambda: make().replay(y, *x, **options), len(y))
 
+    (trained := MarkovForecaster()).replay(Y)
     yardstick = per_call(partial(SNARIMAX, p=2, d=0, q=0))
     times = {
         "SNARIMAX(2, 0, 0)": (None, yardstick),
@@ -87,6 +110,9 @@ def speeds() -> None:
         "with a period": (replay(seasonal := partial(MarkovForecaster, 288)), per_call(seasonal)),
         "with 30 inputs": (replay(MarkovForecaster, few, noise), None),
         f"{KEYS:,} of them in turn": (None, interleaved()),
+        "12 ahead after every sample": far(trained, 12),
+        "48 ahead after every sample": far(trained, 48),
+        "12 ahead after every 36, while young": (nanoseconds(young_far, 10_800), None),
         "MarkovAnomalyDetector": (
             replay(MarkovAnomalyDetector),
             nanoseconds(score_and_learn, len(few)),
@@ -99,7 +125,7 @@ def speeds() -> None:
     measuring.print_table(
         ["", "Replay (ns)", "Per call (ns)"],
         *(
-            [name, *(f"{t:,.0f} ({yardstick / t:.1f}×)" if t else "" for t in pair)]
+            [name, *(f"{t:,.0f} ({yardstick / t:.3g}×)" if t else "" for t in pair)]
             for name, pair in times.items()
         ),
     )
@@ -109,7 +135,7 @@ def compile_times() -> None:
     rows = []
     for name, code in FIRST_USES.items():
         with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-c", f"from stream_mc import {name}; {code}"]
+            command = [sys.executable, "-c", f"from stream_mc import {name.split()[0]}; {code}"]
             rows.append([name])
             for _ in ("first", "later"):
                 start = time.perf_counter()

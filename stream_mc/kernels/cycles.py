@@ -180,14 +180,16 @@ def difference_at(memory: Floats, now: int, lag: float, reach: float) -> float:
 
 @step
 def _refine(memory: Floats, now: int, period: float, doubt: int) -> float:
-    """The whole number of samples within `doubt` of a period at which D is least, by halving."""
+    """The whole number of samples within `doubt` of a period at which D is least, by halving.
+
+    The less doubt is left, the more turns apart are the samples that are compared.
+    """
     reach = min(max(8 * period, min(span(memory, 0, now), 32 * period)), now)
     period = np.rint(period)
-    turns = max(int(reach / period / 2), 1)
-    least = difference_at(memory, now, turns * period, reach)
     while doubt > 1:
-        doubt >>= 1
-        for trial in (period - doubt, period + doubt):
+        doubt = (doubt + 1) >> 1
+        turns, least = max(int(min(reach / period / 2, period / doubt / 8)), 1), math.inf
+        for trial in (period, period - doubt, period + doubt):
             difference = difference_at(memory, now, turns * trial, reach)
             if difference < least:
                 period, least = trial, difference
@@ -228,7 +230,7 @@ def find(memory: Floats, now: int) -> tuple[float, float]:
     if not period:
         return 0.0, 0.0
     if size > 1 or (period == np.rint(period) and period >= LEAST_REFINED):
-        period = _refine(memory, now, period, max(size, 4))
+        period = _refine(memory, now, period, max(size, int(period / 24)))
     turns = _multiple(work, memory, now, period)
     if 0 < turns < LEAST_MULTIPLE:
         period *= turns

@@ -62,10 +62,24 @@ def test_whatever_comes_is_answered_with_finite_ordered_numbers(signal, feature,
     x = {"u": np.resize([value for value, _ in feature], len(y))}
     run = model.replay(y, x, quantiles=LEVELS)
     point, bounds = model.forecast_with_quantiles(100, LEVELS)
+    assert np.isfinite(model.crossing_probability(20, above=1)).all()
     assert np.isfinite(np.r_[run.point[1:], point, run.surprise[1:][np.isfinite(y[1:])]]).all()
     bounds = np.r_[run.quantiles[1:], bounds]
     assert np.isfinite(bounds).all()
     assert (bounds[:, 1:] >= bounds[:, :-1]).all()
+
+
+@given(st.lists(st.tuples(st.integers(0, 599), wild), max_size=4), st.lists(wild, max_size=5))
+def test_whatever_an_input_has_been_or_will_be_is_answered_with_finite_numbers(glitches, coming):
+    u, model = normal(600), MarkovForecaster()
+    y = 2 * u + 0.1 * normal(600, seed=1)
+    for t, value in glitches:
+        u[t] = value
+    model.replay(y, {"u": u})
+    point, bounds = model.forecast_with_quantiles(30, LEVELS, [{"u": value} for value in coming])
+    assert np.isfinite(np.c_[point, bounds]).all()
+    assert (np.diff(bounds) >= 0).all()
+    assert ((bounds[:, 0] <= point) & (point <= bounds[:, -1])).all()
 
 
 @pytest.mark.parametrize(
