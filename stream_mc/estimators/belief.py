@@ -25,7 +25,7 @@ class Belief:
     def certain(cls, history: Ints) -> Self:
         return cls(history[None].copy(), np.ones(1))
 
-    def predict(self, state: Records, tree: Tree, inputs: Ints) -> "Outlook":
+    def predict(self, state: Records, tree: Tree, inputs: Ints) -> "Prediction":
         # Histories that differ only in their oldest symbol lead to the same places.
         kept = self.histories[:, :-1]
         starts = np.append(True, (kept[1:] != kept[:-1]).any(axis=1))
@@ -43,11 +43,11 @@ class Belief:
             joint,
             distribution,
         )
-        return Outlook(point, distribution, kept[starts], joint)
+        return Prediction(point, distribution, kept[starts], joint)
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Prediction:
     """The next symbol's distribution, and its `joint` one with the symbols that will be `kept`."""
 
     point: float

@@ -11,7 +11,7 @@ import numpy as np
 from stream_mc._common import validation
 from stream_mc._common.arrays import Floats, Ints
 from stream_mc.estimators.base import Columns, Features, StreamForecaster
-from stream_mc.estimators.belief import BEAM, Belief, Outlook
+from stream_mc.estimators.belief import BEAM, Belief, Prediction
 from stream_mc.estimators.bins import Bins
 from stream_mc.estimators.inputs import from_columns, from_features
 from stream_mc.estimators.table import Tree
@@ -143,7 +143,7 @@ class BinnedMarkovForecaster(StreamForecaster):
         """The probability of each bin for the next sample."""
         if not self._started:
             return np.full(self.bins, 1 / self.bins)
-        return next(self._outlooks(1, [x])).distribution
+        return next(self._predictions(1, [x])).distribution
 
     def posterior(
         self, history: Sequence[float], x: Features | None = None, credibility: float = 0.9
@@ -248,23 +248,25 @@ class BinnedMarkovForecaster(StreamForecaster):
             symbols[:, i] = column[latest[1:]]
         return symbols
 
-    def _outlook(self, inputs: Ints) -> Outlook:
+    def _prediction(self, inputs: Ints) -> Prediction:
         belief = self._belief or Belief.certain(self._vector[: self.order])
         return belief.predict(self._state, self._tree, inputs)
 
-    def _outlooks(self, horizon: int, xs: Iterable[Features | None] | None) -> Iterator[Outlook]:
+    def _predictions(
+        self, horizon: int, xs: Iterable[Features | None] | None
+    ) -> Iterator[Prediction]:
         inputs = self._input_symbols(from_features(list(self._input_bins), xs, horizon), horizon)
-        yield (outlook := self._outlook(inputs[0]))
+        yield (prediction := self._prediction(inputs[0]))
         for given in inputs[1:]:
-            yield (outlook := outlook.after(UNKNOWN).predict(self._state, self._tree, given))
+            yield (prediction := prediction.after(UNKNOWN).predict(self._state, self._tree, given))
 
     def _forecast(
         self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
     ) -> None:
         if self._started:
-            for ahead, outlook in enumerate(self._outlooks(len(point), xs)):
-                point[ahead] = outlook.point
-                chain.quantiles(self._state, outlook.distribution, levels, bounds[ahead])
+            for ahead, prediction in enumerate(self._predictions(len(point), xs)):
+                point[ahead] = prediction.point
+                chain.quantiles(self._state, prediction.distribution, levels, bounds[ahead])
 
     def _replay(
         self, y: Floats, x: Columns, levels: Floats, point: Floats, bounds: Floats, chance: Floats
@@ -272,18 +274,18 @@ class BinnedMarkovForecaster(StreamForecaster):
         self._next = None
         inputs = self._input_symbols(from_columns(list(self._input_bins), x, len(y)), len(y))
         distribution = np.empty(self.bins if len(levels) else 0)
-        tree, t, outlook = self._tree, 0, None
+        tree, t, prediction = self._tree, 0, None
         while t < len(y):
             if self._belief is not None or (self._started and not math.isfinite(y[t])):
                 held = self._gap == LONGEST_GAP and (inputs[t] == self._vector[self.order :]).all()
-                if outlook is None or not held:
-                    outlook = self._outlook(inputs[t])
-                point[t] = outlook.point
-                chain.quantiles(self._state, outlook.distribution, levels, bounds[t])
+                if prediction is None or not held:
+                    prediction = self._prediction(inputs[t])
+                point[t] = prediction.point
+                chain.quantiles(self._state, prediction.distribution, levels, bounds[t])
                 if self._gap < LONGEST_GAP:
-                    chance[t], outlook = self._follow(outlook, y[t], inputs[t]), None
+                    chance[t], prediction = self._follow(prediction, y[t], inputs[t]), None
                 else:
-                    chance[t] = self._follow(outlook, y[t], inputs[t])
+                    chance[t] = self._follow(prediction, y[t], inputs[t])
                 t += 1
             else:
                 results = point[t:], bounds[t:], chance[t:]
@@ -297,20 +299,20 @@ class BinnedMarkovForecaster(StreamForecaster):
         if len(self._tree) + self._depth >= len(self._tree.rows):
             self._tree.make_room(self._depth + 1, self._usefulness)
 
-    def _follow(self, outlook: Outlook, y: float, inputs: Ints) -> float:
+    def _follow(self, prediction: Prediction, y: float, inputs: Ints) -> float:
         """Take a sample in or just after a gap, counting no transition. Return its chance."""
         symbol = int(self._bins.symbols(np.array(y)))
         self._vector[:] = np.r_[symbol, self._vector[: self.order - 1], inputs]
         if symbol == UNKNOWN:
             self._state["missing"] += 1
             if self._gap < LONGEST_GAP:
-                self._belief, self._gap = outlook.after(symbol), self._gap + 1
+                self._belief, self._gap = prediction.after(symbol), self._gap + 1
             return math.nan
         self._state["samples"] += 1
         self._state["clipped"] += not self.low <= y <= self.high
         is_certain = (self._vector[: self.order] != UNKNOWN).all()
-        self._belief, self._gap = None if is_certain else outlook.after(symbol), 0
-        return float(outlook.distribution[symbol])
+        self._belief, self._gap = None if is_certain else prediction.after(symbol), 0
+        return float(prediction.distribution[symbol])
 
     def _skip(self, n: int) -> None:
         self.replay(np.full(min(n, LONGEST_GAP), np.nan))

@@ -179,17 +179,17 @@ def difference_at(memory: Floats, now: int, lag: float, reach: float) -> float:
 
 
 @step
-def _refine(memory: Floats, now: int, period: float, doubt: int) -> float:
-    """The whole number of samples within `doubt` of a period at which D is least, by halving.
+def _refine(memory: Floats, now: int, period: float, radius: int) -> float:
+    """The whole number of samples within `radius` of a period at which D is least, by halving.
 
-    The less doubt is left, the more turns apart are the samples that are compared.
+    The smaller the radius, the more turns apart are the samples that are compared.
     """
     reach = min(max(8 * period, min(span(memory, 0, now), 32 * period)), now)
     period = np.rint(period)
-    while doubt > 1:
-        doubt = (doubt + 1) >> 1
-        turns, least = max(int(min(reach / period / 2, period / doubt / 8)), 1), math.inf
-        for trial in (period, period - doubt, period + doubt):
+    while radius > 1:
+        radius = (radius + 1) >> 1
+        turns, least = max(int(min(reach / period / 2, period / radius / 8)), 1), math.inf
+        for trial in (period, period - radius, period + radius):
             difference = difference_at(memory, now, turns * trial, reach)
             if difference < least:
                 period, least = trial, difference

@@ -54,6 +54,8 @@ class Calibration:
     def knots(self, count: int) -> Records:
         """The first `count` knots, or none if the past is too short even for the first."""
         knots = np.zeros(count, kernels.KNOT)
+        if len(self._origins) < LEAST_ORIGINS:
+            return knots[:0]
         kernels.prepare_all(self._past, self._origins, self._prior(2**count), self._moments)
         self._tolerances[:] = TOLERANCE * self._moments["misfits"].mean(axis=0) + 1e-6
         knots["tolerances"] = self._tolerances
