@@ -43,8 +43,9 @@ LATE_SPAN, LONG_SPAN = 16, 1024
 
 KEPT = 0.4
 """A member's value is the mean of this middle share of its continuations."""
-MEDIAN_ROUNDS, MEDIAN_SOFTNESS = 3, 0.3
-"""Weiszfeld's rounds, and the share of the mean deviation that counts as none."""
+MEDIAN_ROUNDS = 3
+MEDIAN_SOFTNESS = 0.3
+"""In Weiszfeld's rounds, deviations under this share of the mean one count alike."""
 SMOOTHING = 24
 """SMOOTH_CYCLES are read as means over a cycle divided by this."""
 RATIO_DAMPING = 0.1
