@@ -64,7 +64,7 @@ class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
             checksum, code = stored[: len(_SOURCES)], stored[len(_SOURCES) :]
             if checksum == _checksum(code):
                 return pickle.loads(code)
-        log.info("Compiling kernels for their first use. This takes some seconds.")
+        log.info("Compiling kernels for their first use. This may take up to a minute.")
         return None
 
     def _name(self, key: object) -> str:

@@ -88,5 +88,5 @@ def test_agrees_on_a_signal_with_a_floor():
 
 
 def test_agrees_on_a_filtered_signal():
-    _, twin = compare(lfilter(*butter(3, 0.15), np.random.default_rng(0).normal(size=350)))
+    _, twin = compare(lfilter(*butter(3, 0.15), np.random.default_rng(0).normal(size=500)))
     assert twin.precise_error < 0.9 * twin.guarded_error

@@ -16,6 +16,8 @@ from stream_mc.kernels.forecaster.track import LARGEST
 SPANS = np.array([0, 1, 3, 9, 27])
 WHITENING = 0.5
 """The share of each change that the next would repeat anyway."""
+PLAIN_SHARE = 0.03
+"""Changes from sample to sample count a little, for an input that has always kept its cycle."""
 RIDGE = 8.0
 """The pull of the gains towards 0, in samples."""
 SWEEPS = 64
@@ -63,9 +65,9 @@ def _fading_means(inputs: Floats) -> Floats:
 
 def _fit(y: Floats, means: Floats, cycle: int) -> Floats:
     """The gains. They are found one by one, since a library's solver rounds as the CPU does."""
-    changes = np.vstack([y, means])
-    changes = changes[:, cycle:] - changes[:, :-cycle]
-    changes = changes[:, 1:] - WHITENING * changes[:, :-1]
+    lines = np.vstack([y, means])
+    changes = lines[:, cycle:] - lines[:, :-cycle]
+    changes = np.c_[changes[:, 1:] - WHITENING * changes[:, :-1], PLAIN_SHARE * np.diff(lines)]
     changes = changes[:, np.isfinite(changes[0])]
     sizes = np.maximum(abs(changes).max(axis=1, initial=0), 1e-300)
     changes /= sizes[:, None]

@@ -15,7 +15,7 @@ import numpy as np
 
 from stream_mc._common.arrays import Record
 from stream_mc.kernels.compiler import kernel, step
-from stream_mc.kernels.lanes import below, load, store, total
+from stream_mc.kernels.lanes import below, load, maximum, minimum, store, total
 from stream_mc.kernels.neighbours import epanechnikov
 from stream_mc.kernels.outlook.past import BLOCK_SIZES, PADDING, SEARCHES, Past, read_means
 from stream_mc.kernels.scale import octaves
@@ -41,7 +41,7 @@ SHORTLIST, NEAREST = 18, 13
 BANDWIDTH_SLACK = 1 + 1 / 1024
 """So that moments which are all equally near have a weight."""
 LEAST_LAG = 3
-CYCLES_COMPARED, LONGER_CYCLES_USED = 64, 6
+CYCLES_COMPARED, LONGER_CYCLES_USED = 42, 6
 AGE_PENALTY = 0.2
 """Among cycles, d² grows by this share with each doubling of the age, past a few cycles."""
 
@@ -50,9 +50,10 @@ ANALOGUES = np.dtype(
 )
 """One set. `span` is how far back its moments are alike, and the weights add up to 1."""
 
+_FAR = 1e30
 _SEARCH = np.dtype(
     [
-        ("distances", "f4", (max(REACHES) + PADDING,)),
+        ("distances", "f4", (max(REACHES) + PADDING + 1,)),
         ("vector", "f4", (BLOCKS,)),
         ("other", "f4", (BLOCKS,)),
         ("nearest", "f8", (SHORTLIST,)),
@@ -101,6 +102,26 @@ def _weigh(work: Record, found: Record) -> None:
 
 
 @step
+def _shortlist_limit(work: Record, count: int) -> float:
+    """A distance that SHORTLIST local minima are under, which spares ranking all the others.
+
+    Each lane finds its own least minimum, and the limit is just over that many of those.
+    """
+    distances, least = work.distances, load(_AGE_WEIGHTS, PADDING) * 0 + _FAR
+    distances[count : count + PADDING + 1] = -_FAR
+    for i in range(1, count - 1, PADDING):
+        lanes = load(distances[i:], PADDING)
+        is_minimum = below(lanes, load(distances[i + 1 :], PADDING))
+        is_minimum *= 1 - below(load(distances[i - 1 :], PADDING), lanes)
+        least = minimum(least, maximum(lanes, (1 - is_minimum) * _FAR))
+    store(work.other, least)
+    limit = 0.0
+    for lane in range(PADDING):
+        limit = max(limit, work.other[lane] * (total(below(least, work.other[lane])) < SHORTLIST))
+    return limit * 1.0001 + 1e-30
+
+
+@step
 def _search(past: Past, now: int, search: int, work: Record) -> None:
     """List the nearest local minima of the distance, block by block and then to the sample."""
     frame, size = past.frame[0], BLOCK_SIZES[search]
@@ -116,7 +137,7 @@ def _search(past: Past, now: int, search: int, work: Record) -> None:
             weighted = error * _AGE_WEIGHTS[block]
             squares, sums = squares + weighted * error, sums + weighted
         store(distances[end - first :], squares - sums * sums * (1 - LEVEL_SHARE))
-    limit = math.inf
+    limit = _shortlist_limit(work, max(stop - first, 0))
     for chunk in range((stop - first - 2) // PADDING * PADDING, -1, -PADDING):
         if not total(below(load(distances[chunk:], PADDING), limit)):
             continue

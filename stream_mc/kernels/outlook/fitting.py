@@ -12,7 +12,7 @@ from stream_mc.kernels.outlook.mixture import MEMBERS
 from stream_mc.kernels.stack import scratch
 
 ROUNDS, SWEEPS = 6, 4
-LEAST_ERROR = 0.2
+SQUARED_BELOW = 0.2
 """Errors below this share of the mean one count as squares, so that the reweighting is stable."""
 PRIOR_WEIGHT = 16.0
 """The pull of the prior weights, in forecasts."""
@@ -68,7 +68,7 @@ def fit_weights(
             lanes = load(errors[row], MEMBERS) * (1 / usual)
             error = total(lanes * mix)
             store(work.row, lanes - error)  # the weights' sum is fixed, so this loses nothing
-            weighted = (lanes - error) * (importance[row] / max(abs(error), LEAST_ERROR))
+            weighted = (lanes - error) * (importance[row] / max(abs(error), SQUARED_BELOW))
             gradient += weighted * error
             for i in range(MEMBERS):
                 if prior[i]:
