@@ -57,7 +57,7 @@ def test_short_gaps_are_bridged_by_lines(seed, missing):
     assert_allclose(np.diff(past.sums[: len(y) + 1]), z, atol=1e-9)
 
 
-@pytest.mark.parametrize(("kind", "size", "n"), [(0, 1, 900), (1, 2, 1500), (2, 4, 2400)])
+@pytest.mark.parametrize(("kind", "size", "n"), [(0, 2, 900), (1, 2, 1500), (2, 4, 2400)])
 def test_a_search_finds_the_nearest_moments_and_weighs_them(kind, size, n):
     _, past, z = outlook_of(signal(kind, n))
     found = prepared(past, n)["sets"][kind]

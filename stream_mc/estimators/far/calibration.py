@@ -21,11 +21,14 @@ TOLERANCE = 6.0
 """A member's weight is halved where its misfit is this many times its usual one."""
 LAST_RESORT = 0.005
 """The least weight of the last value, which never misfits."""
+LEAST_SEARCHED = 0.08
+"""A search that earns less of the weight than this is not worth its time."""
 INHERITED = 0.3
 """The share of a knot's prior weights that come from the knot before."""
 OPTIMISM = 4.5
 """Errors that were fitted to are smaller than new ones, by about this over their number."""
 SHARED_SPREAD = 0.03
+_IS_SEARCHED = (SET_OF < SEARCHES) | (SET_OF == analogues.LIKE_CYCLES)
 _GOLDEN = (5**0.5 - 1) / 2
 _LEVELS = (np.arange(kernels.QUANTILES) + 0.5) / kernels.QUANTILES
 
@@ -115,6 +118,8 @@ class Calibration:
             prior += np.float32(INHERITED) * (knots[-2]["weights"] - prior)
         weights = np.empty(MEMBERS, np.float32)
         fitting.fit_weights(errors, importance, prior, weights)
+        earned = np.bincount(SET_OF, weights[:RULES_FROM])
+        weights[:RULES_FROM] *= ~_IS_SEARCHED | (earned[SET_OF] >= LEAST_SEARCHED)
         weights[mixture.LAST_VALUE] += LAST_RESORT
         knot["weights"] = weights
         mixed = self._consult(rows, steps, weights)[1]

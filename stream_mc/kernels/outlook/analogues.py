@@ -24,7 +24,7 @@ from stream_mc.kernels.stack import scratch
 WIDTH = 16
 """The most analogues in a set."""
 
-# The sets. The first SEARCHES are found by searching, from the shortest vectors to the longest.
+# The sets. The first SEARCHES are found by searching. QUICK is SHORT, in the recent past alone.
 QUICK, SHORT, MEDIUM, LONG = range(SEARCHES)
 LAST_CYCLE, CYCLES, SMOOTH_CYCLES, LIKE_CYCLES, LONGER_CYCLES, BOTH_CYCLES = range(4, 10)
 SETS = 10

@@ -18,7 +18,7 @@ from stream_mc.kernels.scale import clip
 FARTHEST = 2.0**24
 """No value is more scales than this from the centre, so the sums stay precise."""
 SEARCHES = 4
-BLOCK_SIZES = np.array([1, 2, 4, 16])
+BLOCK_SIZES = np.array([2, 2, 4, 16])
 """The samples in a block of each search's regression vectors."""
 PADDING = 32
 CYCLES_HELD = 4
