@@ -203,7 +203,7 @@ class MarkovForecaster(StreamForecaster):
         queries = np.empty(len(y) if outlook else 0, QUERY)
         t: int = compiled("replay_ahead")(model, y, given, levels, *results, queries, horizon)
         if outlook and t > 1:
-            outlook.answer(queries[: t - 1], levels, far, far_bounds)
+            outlook.answer_many(queries[: t - 1], levels, far, far_bounds)
         self._keep_room()
         if self.n_samples:
             point, bounds = self.forecast_with_quantiles(horizon, levels)

@@ -149,6 +149,13 @@ def test_asking_earlier_and_saving_change_no_forecast(tmp_path_factory, seed, cu
             )
 
 
+def test_a_long_replay_at_a_horizon_gives_what_short_ones_give(ecg):
+    whole, parts = learned(ecg[:20_000]), learned(ecg[:20_000])
+    y, options = ecg[20_000:24_000], {"quantiles": INTERVAL, "horizon": 20}
+    runs = [parts.replay(part, **options).ahead_quantiles for part in np.split(y, 8)]
+    assert_array_equal(whole.replay(y, **options).ahead_quantiles, np.concatenate(runs))
+
+
 def test_the_chance_of_crossing_rises_when_the_peak_is_due():
     y = demand()
     model = learned(y[: 9 * WEEK + 14])

@@ -6,6 +6,7 @@ it, asking changes nothing, and it need not be saved.
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -27,6 +28,8 @@ LEAST_SPACING, PER_DOUBLING = 32, 8
 USUAL_MULTIPLE = 7
 """Where no longer cycle was found, a week of the short one competes all the same."""
 SAME_PERIOD, HINT_SLACK = 0.06, 1.03
+LEAST_SHARED = 512
+"""The fewest origins that are worth a thread."""
 
 
 def checkpoints(now: int, fresh: int, capacity: int) -> tuple[int, int]:
@@ -96,13 +99,29 @@ class Outlook:
         paths: NDArray[np.float32] = NO_PATHS,
     ) -> None:
         """Fill in the forecasts for queries whose origins come before the next checkpoint."""
+        self._fit_up_to(queries)
+        _pinned_forecast()(
+            self._past, self._memory, self._knots, queries, levels, point, bounds, paths
+        )
+
+    def answer_many(self, queries: Records, levels: Floats, point: Floats, bounds: Floats) -> None:
+        """Like `answer`, for one step from each of many origins. A long run takes two threads."""
+        half = len(queries) // 2
+        if half < LEAST_SHARED:
+            return self.answer(queries, levels, point, bounds)
+        # All that changes the outlook is done first, so the threads only read it.
+        self._fit_up_to(queries)
+        past.catch_up(self._past, self._memory, int(queries[-1]["origin"]))
+        with ThreadPoolExecutor(1) as pool:
+            later = pool.submit(self.answer, queries[half:], levels, point[half:], bounds[half:])
+            self.answer(queries[:half], levels, point, bounds)
+        return later.result()
+
+    def _fit_up_to(self, queries: Records) -> None:
         knots = min(max((int(queries["step"].max()) - 1).bit_length(), 1), kernels.KNOTS)
         if knots > len(self._knots):
             self.knots_wanted = knots
             self._fit()
-        _pinned_forecast()(
-            self._past, self._memory, self._knots, queries, levels, point, bounds, paths
-        )
 
     def _samples(self) -> Floats:
         ring = memory.ring(self._memory, 0)
