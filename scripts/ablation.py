@@ -30,7 +30,7 @@ WARM_UP, YOUNG = 100, 3600
 PRIORS = (1, 0.1, 0.01, 0.001, 0.0001)
 PARTS = {
     "Nothing": {},
-    "The count tables": {"SLOPE_RATE": 0.0},
+    "The tables": {"SLOPE_RATE": 0.0},
     "The neighbours": {"BANDWIDTH": 0.01},
     "The rows' trust": {"TRUST_RATE": 0.0},
     "The fitted share": {"FIRST_SHARE": 1.0, "SHARE_PRIOR": 1e30},
@@ -39,7 +39,7 @@ PARTS = {
     "The time since a peak": {"PEAK_PACE": 0.0},
     "Rounding to the resolution": {"ROUNDED_STEPS": 0.0},
     "The check against the last value": {"MERIT_RATE": 0.0},
-    "The caution": {"CAUTION_RATE": 0.0},
+    "The steering of the spread": {"CAUTION_RATE": 0.0},
     "The second linear model": {"FULL_LEAD": 1e30},
 }
 FAR_PARTS = {

@@ -1,7 +1,6 @@
 """The kernels of `MarkovForecaster`, pinned to the types that they are called with."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,23 @@ from stream_mc.kernels.forecaster import model as kernels
 from stream_mc.kernels.outlook.model import QUERY
 
 
-@cache
-def compiled(name: str) -> Callable[..., Any]:
-    line, matrix, queries = np.zeros(1), np.zeros((1, 1)), np.zeros(1, QUERY)
-    examples: dict[str, tuple[Any, ...]] = {
-        "learn": (0.0, matrix, True),
-        "replay": (line, matrix, line, line, matrix, line),
-        "forecast": (matrix, 0, line, line, matrix),
-        "ask": (0, True, queries),
-        "replay_ahead": (line, matrix, line, line, matrix, line, line, matrix, queries, 1),
-    }
-    kernel: Callable[..., Any] = getattr(kernels, name)
-    return pinned(kernel, Arrays(None, 2**20).model, *examples[name])
+class _Compiled:
+    """Each attribute is a kernel, which is compiled when it is first asked for."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        line, matrix, queries = np.zeros(1), np.zeros((1, 1)), np.zeros(1, QUERY)
+        examples: dict[str, tuple[Any, ...]] = {
+            "learn": (0.0, matrix, True),
+            "replay": (line, matrix, line, line, matrix, line),
+            "forecast": (matrix, 0, line, line, matrix),
+            "ask": (0, True, queries),
+            "replay_ahead": (line, matrix, line, line, matrix, line, line, matrix, queries, 1),
+        }
+        if name not in examples:
+            raise AttributeError(name)
+        kernel: Callable[..., Any] = getattr(kernels, name)
+        vars(self)[name] = kernel = pinned(kernel, Arrays(None, 2**20).model, *examples[name])
+        return kernel
+
+
+compiled = _Compiled()

@@ -62,7 +62,7 @@ class MarkovForecaster(StreamForecaster):
         if x is not None and (features := numeric_features(x)):
             self._admit(features)
             given = self._matrix([features])
-        self._next = compiled("learn")(self._arrays.model, value, given, self._next is not None)
+        self._next = compiled.learn(self._arrays.model, value, given, self._next is not None)
         if math.isnan(self._next):
             self._keep_room()
 
@@ -184,7 +184,7 @@ class MarkovForecaster(StreamForecaster):
 
     def _run(self, y: Floats, given: Floats, levels: Floats, *results: Floats) -> None:
         while len(y):
-            t = compiled("replay")(self._arrays.model, y, given, levels, *results)
+            t = compiled.replay(self._arrays.model, y, given, levels, *results)
             self._keep_room()
             if t == len(y):
                 break
@@ -201,7 +201,7 @@ class MarkovForecaster(StreamForecaster):
         y = y[: span(model)[1] - int(model.state["remembered"][0])]
         outlook = self._ahead.outlook(model) if horizon > 1 else None
         queries = np.empty(len(y) if outlook else 0, QUERY)
-        t: int = compiled("replay_ahead")(model, y, given, levels, *results, queries, horizon)
+        t: int = compiled.replay_ahead(model, y, given, levels, *results, queries, horizon)
         if outlook and t > 1:
             outlook.answer_many(queries[: t - 1], levels, far, far_bounds)
         self._keep_room()

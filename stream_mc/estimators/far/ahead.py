@@ -50,7 +50,7 @@ class Ahead:
         """Fill `point` and `bounds`. `given` has a row of inputs for each step that has any."""
         if len(point) > 1 and (outlook := self.outlook(model)):
             queries = np.empty(len(point), QUERY)
-            compiled("ask")(model, 0, not len(paths), queries)
+            compiled.ask(model, 0, not len(paths), queries)
             if told := _told(model, given):
                 self._answer_given(
                     model, outlook, told, given, queries, levels, point, bounds, paths
@@ -60,7 +60,7 @@ class Ahead:
             if not queries[0]["anchor"]:  # deep in a gap, the recursion knows nothing
                 return
             point, bounds = point[:1], bounds[:1]
-        compiled("forecast")(model, given, 0, levels, point, bounds)
+        compiled.forecast(model, given, 0, levels, point, bounds)
 
     def _answer_given(
         self,
@@ -89,7 +89,7 @@ class Ahead:
                 self._informed = response, outlook
         limits = queries[0]["floor"], queries[0]["ceiling"]
         recursion = np.zeros(len(point))
-        compiled("forecast")(model, given, 0, levels, recursion, bounds)
+        compiled.forecast(model, given, 0, levels, recursion, bounds)
         point[:] = recursion
         if outlook.is_ready and response.is_sound:
             queries = queries.copy()
