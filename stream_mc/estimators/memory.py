@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc._common.arrays import Floats
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.kernels.memory import BLOCK_BITS, LEVELS, TOTALS
 from stream_mc.storage import expect
 
@@ -43,6 +43,12 @@ def ring(memory: Floats, level: int) -> Floats:
     """One level, as a view."""
     size = capacity(memory)
     return memory[size + (level - 1) * size // 8 :][: size // 8] if level else memory[:size]
+
+
+def window(memory: Floats, checkpoint: int, stop: int) -> Ints:
+    """The places of the samples that can be read at a checkpoint, and of the rest before `stop`."""
+    size = capacity(memory)
+    return np.arange(max(checkpoint - size * 3 // 4, 0), stop) % size
 
 
 def carry(source: NDArray[Any], target: NDArray[Any], count: int) -> None:

@@ -93,7 +93,7 @@ class Ahead:
         point[:] = recursion
         if outlook.is_ready and response.is_sound:
             queries = queries.copy()
-            queries["last"] = memory.ring(response.rest, 0).take(origin - 1, mode="wrap")
+            queries["last"] = response.rest[(origin - 1) % memory.capacity(response.rest)]
             queries["resolution"], queries["floor"], queries["ceiling"] = 0, -np.inf, np.inf
             outlook.answer(queries, levels, point, bounds, paths)
             part += _trust(model, told, outlook) * (recursion - point - part)

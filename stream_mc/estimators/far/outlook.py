@@ -124,9 +124,7 @@ class Outlook:
             self._fit()
 
     def _samples(self) -> Floats:
-        ring = memory.ring(self._memory, 0)
-        first = max(self.checkpoint - len(ring) * 3 // 4, 0)
-        return ring.take(np.arange(first, self.checkpoint), mode="wrap")
+        return self._memory[memory.window(self._memory, self.checkpoint, self.checkpoint)]
 
     def _fit(self) -> None:
         calibration = Calibration(self._past, self._samples(), self._trials)

@@ -9,7 +9,7 @@ regression on changes over a cycle, so an input gets no credit for merely having
 import numpy as np
 from scipy.signal import lfilter
 
-from stream_mc._common.arrays import Floats
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.estimators import memory
 from stream_mc.kernels.forecaster.track import LARGEST
 
@@ -28,9 +28,8 @@ class Response:
 
     def __init__(self, lines: Floats, told: list[int], checkpoint: int, cycle: float) -> None:
         """`lines` are the memories of the signal and of its inputs, among which `told` chooses."""
-        self.told, self._lines = told, lines
-        self._first = max(checkpoint - memory.capacity(lines[0]) * 3 // 4, 0)
-        y, inputs = self._read(checkpoint)
+        self.told, self._lines, self._checkpoint = told, lines, checkpoint
+        y, inputs = self._read(memory.window(lines[0], checkpoint, checkpoint))
         self._gains = _fit(y, _fading_means(inputs), max(min(round(cycle), len(y) // 3), 1))
         self.is_sound = True  # false if inputs of absurd sizes make their part overflow
         self.rest = lines[0].copy()
@@ -39,15 +38,15 @@ class Response:
 
     def advance(self, now: int, coming: Floats) -> Floats:
         """Bring `rest` up to the position `now`, and return the inputs' part in the next steps."""
-        y, inputs = self._read(now)
+        places = memory.window(self.rest, self._checkpoint, now)
+        y, inputs = self._read(places)
         part = (self._gains[:, None] * _fading_means(np.c_[inputs, coming.T[self.told]])).sum(0)
-        memory.ring(self.rest, 0).put(range(self._first, now), y - part[: len(y)], mode="wrap")
+        self.rest[places] = y - part[: len(y)]
         self.is_sound = bool(abs(part).max() < LARGEST)
         future: Floats = part[len(y) :]
         return future
 
-    def _read(self, stop: int) -> tuple[Floats, Floats]:
-        places = np.arange(self._first, stop) % memory.capacity(self._lines[0])
+    def _read(self, places: Ints) -> tuple[Floats, Floats]:
         return self._lines[0, places], self._lines[np.add(self.told, 1)[:, None], places]
 
 
