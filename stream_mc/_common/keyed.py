@@ -2,8 +2,9 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import msgspec
 
 from stream_mc._common import validation
 
@@ -12,9 +13,11 @@ Model = TypeVar("Model")
 
 DEFAULT_MAX_KEYS = 10_000
 
+Assignment: TypeAlias = tuple[Key, Model | None, list[int]]
+"""A key, its model if there was room for one, and the positions of its uses."""
 
-@dataclass(slots=True)
-class Traffic(Generic[Key]):
+
+class Traffic(msgspec.Struct, Generic[Key]):
     """How keys have come and gone. Time is counted in uses, of any key."""
 
     now: int = 0
@@ -22,7 +25,7 @@ class Traffic(Generic[Key]):
     """The longest that a key has lately stayed away and then come back."""
     evictions: int = 0
     refusals: int = 0
-    ghosts: dict[int, tuple[Key, int]] = field(default_factory=dict)
+    evicted: dict[int, tuple[Key, int]] = msgspec.field(default_factory=dict, name="ghosts")
     """A few evicted keys with their last use, one for each power of two of evictions ago."""
 
 
@@ -48,7 +51,7 @@ class Keyed(Mapping[Key, Model]):
         max_keys: int = DEFAULT_MAX_KEYS,
         on_evict: Callable[[Key, Model], None] | None = None,
     ) -> None:
-        """`make` may be left to each call of `admit` and `deal`."""
+        """`make` may be left to each call of `admit` and `assign`."""
         self.max_keys = validation.whole_number("max_keys", max_keys, 1, 10**9)
         self.traffic: Traffic[Key] = Traffic()
         self.last_used: OrderedDict[Key, int] = OrderedDict()
@@ -81,24 +84,24 @@ class Keyed(Mapping[Key, Model]):
         self.last_used[key] = now
         return self._models[key]
 
-    def deal(
+    def assign(
         self, keys: Iterable[Key], make: Callable[[Key], Model] | None = None
-    ) -> Iterator[list[tuple[Key, Model | None, list[int]]]]:
+    ) -> Iterator[list[Assignment[Key, Model]]]:
         """Admit keys in order, and give each model with the positions of its uses.
 
         They come in rounds of consecutive uses, so that evicted models do not pile up.
         """
-        hands: dict[object, tuple[Key, Model | None, list[int]]] = {}
+        assigned: dict[object, Assignment[Key, Model]] = {}
         for position, key in enumerate(keys):
             model = self.admit(key, make)
             name = (key,) if model is None else id(model)
-            if name not in hands:
-                hands[name] = key, model, []
-            hands[name][2].append(position)
-            if len(hands) > self.max_keys + 16:
-                yield list(hands.values())
-                hands.clear()
-        yield list(hands.values())
+            if name not in assigned:
+                assigned[name] = key, model, []
+            assigned[name][2].append(position)
+            if len(assigned) > self.max_keys + 16:
+                yield list(assigned.values())
+                assigned.clear()
+        yield list(assigned.values())
 
     def put(self, key: Key, model: Model, last_used: int) -> None:
         """Hold a saved model as the freshest. If that is one too many, the stalest goes."""
@@ -108,15 +111,15 @@ class Keyed(Mapping[Key, Model]):
 
     def _make_room(self, key: Key) -> bool:
         traffic = self.traffic
-        for slot, (ghost, last) in traffic.ghosts.items():
-            if ghost == key:
+        for slot, (evicted, last) in traffic.evicted.items():
+            if evicted == key:
                 traffic.wait = max(traffic.wait, traffic.now - last)
-                del traffic.ghosts[slot]
+                del traffic.evicted[slot]
                 break
         if traffic.now - next(iter(self.last_used.values())) <= 2 * traffic.wait:
             return False
-        ghost_and_last = self._evict()
-        traffic.ghosts[(traffic.evictions & -traffic.evictions).bit_length()] = ghost_and_last
+        key_and_last = self._evict()
+        traffic.evicted[(traffic.evictions & -traffic.evictions).bit_length()] = key_and_last
         return True
 
     def _evict(self) -> tuple[Key, int]:

@@ -14,7 +14,7 @@ from stream_mc.cli.options import (
     recording_options,
     setting,
 )
-from stream_mc.kafka.messages import MAX_SAMPLES
+from stream_mc.messages.reader import MAX_SAMPLES
 
 
 @click.command()

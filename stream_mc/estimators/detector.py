@@ -13,9 +13,9 @@ from stream_mc._common import validation
 from stream_mc._common.arrays import Flags, Floats
 from stream_mc.estimators import channels
 from stream_mc.estimators.base import MAX_SKIP, Columns, Features
+from stream_mc.estimators.detector_arrays import DetectorArrays
 from stream_mc.estimators.episodes import Episode, Name
 from stream_mc.estimators.estimator import Estimator
-from stream_mc.estimators.machine import Machine
 from stream_mc.estimators.timing import honouring_times
 from stream_mc.storage import Snapshot
 
@@ -66,7 +66,7 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
     ) -> None:
         self._chosen = channels.chosen(on)
         self.on = on
-        self._machine = Machine(validation.size_in_bytes(max_size))
+        self._arrays = DetectorArrays(validation.size_in_bytes(max_size))
         self.sensitivity = sensitivity
         self.max_size = float(max_size)
 
@@ -77,26 +77,26 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
     @property
     def sensitivity(self) -> float:
         """It can be set at any time, and all that was learned stays."""
-        return self._machine.sensitivity
+        return self._arrays.sensitivity
 
     @sensitivity.setter
     def sensitivity(self, value: float) -> None:
-        self._machine.sensitivity = validation.number("sensitivity", value, 0.1, 10)
+        self._arrays.sensitivity = validation.number("sensitivity", value, 0.1, 10)
 
     def score_one(self, x: Features) -> float:
         """The score that `x` would get as the next sample. The detector does not change."""
-        values = channels.of_sample(x, self._chosen, self._machine.names)
-        return self._machine.score(_row(values, self._continued(values)))
+        values = channels.of_sample(x, self._chosen, self._arrays.names)
+        return self._arrays.score(_row(values, self._continued(values)))
 
     def learn_one(self, x: Features) -> None:
         """Take the next sample. `alarm` then says whether it started an episode."""
-        machine = self._machine
-        values = channels.of_sample(x, self._chosen, machine.names)
-        if list(values) != machine.names:
+        arrays = self._arrays
+        values = channels.of_sample(x, self._chosen, arrays.names)
+        if list(values) != arrays.names:
             names = self._continued(values)
             new = [name for name in values if name not in names and math.isfinite(values[name])]
-            machine.admit(self._admitted(names, new))
-        machine.learn(_row(values, machine.names), np.empty(1))
+            arrays.admit(self._admitted(names, new))
+        arrays.learn(_row(values, arrays.names), np.empty(1))
 
     @honouring_times
     def replay(self, y: ArrayLike | Columns) -> Alarms:
@@ -104,16 +104,16 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
 
         `y` is an array, a mapping of name to array, or a data frame.
         """
-        machine = self._machine
-        columns, n = channels.of_table(y, self._chosen, machine.names)
+        arrays = self._arrays
+        columns, n = channels.of_table(y, self._chosen, arrays.names)
         score, first, records = np.empty(n), self.position, []
         for start, stop, names in self._stretches(columns, n):
-            machine.admit(names)
+            arrays.admit(names)
             rows = np.full((stop - start, len(names)), np.nan)
             for c, name in enumerate(names):
                 if name in columns:
                     rows[:, c] = columns[name][start:stop]
-            records += machine.learn(rows, score[start:stop])
+            records += arrays.learn(rows, score[start:stop])
         run = Alarms(score, np.zeros(n, np.bool_), np.empty(n, object), np.empty(n, object), [], [])
         for position, record in records:
             run.episodes.append(record)
@@ -125,12 +125,12 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
 
     def skip(self, n: int) -> None:
         """Pass `n` missing samples in bounded time. An alarm for them falls on the next sample."""
-        self._machine.skip(validation.whole_number("n", n, 0, MAX_SKIP))
+        self._arrays.skip(validation.whole_number("n", n, 0, MAX_SKIP))
 
     @property
     def alarm(self) -> str | None:
         """The evidence, if the last sample that was learned raised an alarm, or else None."""
-        return self.open_episodes[-1].evidence if self._machine.state["raised"][0] else None
+        return self.open_episodes[-1].evidence if self._arrays.state["raised"][0] else None
 
     @property
     def episode(self) -> Episode | None:
@@ -140,39 +140,39 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
     @property
     def open_episodes(self) -> list[Episode]:
         """Oldest first. There are several if one channel fails while another is still failing."""
-        return self._machine.open_episodes()
+        return self._arrays.open_episodes()
 
     @property
     def latest_evidence(self) -> dict[int, int]:
         """By each open episode's `start`, the position that is its `end` unless more comes."""
-        return self._machine.latest_evidence()
+        return self._arrays.latest_evidence()
 
     @property
     def names(self) -> list[Name]:
         """The names of the channels that have had a value."""
-        return list(self._machine.names)
+        return list(self._arrays.names)
 
     @property
     def position(self) -> int:
         """The position of the next sample: how many have passed, missing and skipped included."""
-        return self._machine.position
+        return self._arrays.position
 
     @property
     def n_samples(self) -> int:
         """How many samples the detector has seen, not counting those without any value."""
-        return int(self._machine.state["samples"][0])
+        return int(self._arrays.state["samples"][0])
 
     @property
     def counters(self) -> dict[str, int]:
         """Running totals of samples, missing samples and alarms, and the table's rows."""
-        state, table = self._machine.state, self._machine.table
+        state, table = self._arrays.state, self._arrays.table
         totals = {name: int(state[name][0]) for name in ("samples", "missing", "alarms")}
         return totals | {"rows": len(table), "evicted": table.evicted}
 
     @property
     def nbytes(self) -> int:
         """The memory that the detector's arrays hold."""
-        return self._machine.nbytes
+        return self._arrays.nbytes
 
     @classmethod
     def join(cls, detectors: Mapping[Any, Self]) -> Self:
@@ -184,24 +184,22 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
             raise ValueError("join needs one or more detectors, each of a single channel")
         first = next(iter(detectors.values()))
         joined = cls(None, first.sensitivity, max(d.max_size for d in detectors.values()))
-        joined._machine.absorb(
-            {channels.checked(name): d._machine for name, d in detectors.items()}
-        )
+        joined._arrays.absorb({channels.checked(name): d._arrays for name, d in detectors.items()})
         return joined
 
     def snapshot(self) -> Snapshot:
         fields = {"settings": self._get_params(), "channels": self.names}
-        return self._snapshot(fields=fields, arrays=self._machine.arrays())
+        return self._snapshot(fields=fields, arrays=self._arrays.arrays())
 
     @classmethod
     def _from_snapshot(cls, snapshot: Snapshot) -> Self:
         model = cls(**snapshot.fields["settings"])
-        model._machine.restore(snapshot, list(map(channels.checked, snapshot.fields["channels"])))
+        model._arrays.restore(snapshot, list(map(channels.checked, snapshot.fields["channels"])))
         return model
 
     def _continued(self, given: Iterable[Name]) -> list[Name]:
         """The channels' names, once a single named feature has taken over an unnamed channel."""
-        names = self._machine.names
+        names = self._arrays.names
         if names != [None] or not (given := list(given)):
             return names
         if len(given) > 1:
@@ -214,9 +212,9 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
     def _admitted(self, names: list[Name], new: Iterable[Name]) -> list[Name]:
         """New channels are sorted, so that the order of a dict's keys does not matter."""
         names = names + sorted(map(channels.checked, new), key=repr)
-        if len(names) > Machine.MAX_CHANNELS:
+        if len(names) > (most := DetectorArrays.MAX_CHANNELS):
             raise ValueError(
-                f"a detector watches up to {Machine.MAX_CHANNELS} channels, not {len(names)}: "
+                f"a detector watches up to {most} channels, not {len(names)}: "
                 "choose some, with `on` or with --column"
             )
         return names

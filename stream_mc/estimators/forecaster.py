@@ -17,7 +17,7 @@ from stream_mc.estimators.far import crossing
 from stream_mc.estimators.far.ahead import Ahead, span
 from stream_mc.estimators.far.outlook import find_cycles
 from stream_mc.estimators.inputs import NO_INPUTS, coming, numeric_columns, numeric_features
-from stream_mc.kernels.forecaster.inputs import is_heard
+from stream_mc.kernels.forecaster.inputs import is_used
 from stream_mc.kernels.forecaster.season import MAX_PERIOD
 from stream_mc.kernels.outlook.model import QUERY
 from stream_mc.storage import Snapshot
@@ -90,7 +90,7 @@ class MarkovForecaster(StreamForecaster):
     @property
     def inputs(self) -> dict[Hashable, bool]:
         """The inputs seen so far, and whether each has lately helped enough to be used."""
-        return {name: is_heard(self._arrays.model.inputs, i) for name, i in self._places.items()}
+        return {name: is_used(self._arrays.model.inputs, i) for name, i in self._places.items()}
 
     @property
     def cycles(self) -> tuple[float, ...]:

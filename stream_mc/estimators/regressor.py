@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from copy import deepcopy
-from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 from river.base import Regressor
 from river.conf import Interval
@@ -123,7 +123,7 @@ class MarkovRegressor(Estimator, Regressor):
         far = () if horizon is None else (np.empty(n), np.empty((n, len(levels))))
         run = Replay(np.empty(n), np.empty((n, len(levels))), np.empty(n), *far)
         index = time_index(y, x)
-        for model, rows in self._deal(keys):
+        for model, rows in self._assign(keys):
             own = {name: column[rows] for name, column in inputs.items()}
             samples = values[rows] if index is None else timed(values[rows], index[rows])
             made = model.replay(samples, own or None, quantiles=levels, horizon=horizon)
@@ -146,10 +146,10 @@ class MarkovRegressor(Estimator, Regressor):
         settings = {"key": self.key, "max_keys": self.max_keys, "coverage": self.coverage}
         keys = [categories.to_json(key, f"the key {key!r}") for key in self.models]
         parts = {str(i): model.snapshot() for i, model in enumerate(self.models.values())}
-        traffic = asdict(self.models.traffic)
+        traffic = msgspec.to_builtins(replace(self.models.traffic, evicted={}))
         traffic["ghosts"] = [
             [slot, categories.to_json(key, f"the key {key!r}"), last]
-            for slot, (key, last) in traffic["ghosts"].items()
+            for slot, (key, last) in self.models.traffic.evicted.items()
         ]
         used = list(self.models.last_used.values())
         return self._snapshot(
@@ -166,10 +166,10 @@ class MarkovRegressor(Estimator, Regressor):
             model.models.put(key, forecaster.restore(snapshot.parts[str(i)]), used[i])
         expect(len(model.models) == len(snapshot.parts) - 1, "its keys do not match its models")
         traffic = dict(snapshot.fields["traffic"])
-        ghosts = {
+        evicted = {
             int(i): (categories.from_json(k), int(t)) for i, k, t in traffic.pop("ghosts", ())
         }
-        model.models.traffic = replace(msgspec.convert(traffic, Traffic[Any]), ghosts=ghosts)
+        model.models.traffic = replace(msgspec.convert(traffic, Traffic[Any]), evicted=evicted)
         return model
 
     @property
@@ -191,10 +191,10 @@ class MarkovRegressor(Estimator, Regressor):
         inputs = dict(x or {})
         return self._checked(inputs.pop(self.key, None)), inputs
 
-    def _deal(self, keys: list[Hashable]) -> Iterator[tuple[StreamForecaster, list[int]]]:
+    def _assign(self, keys: list[Hashable]) -> Iterator[tuple[StreamForecaster, list[int]]]:
         """Each model with its rows, making and evicting models as the one-by-one loop would."""
-        for hands in self.models.deal(keys):
-            for _, model, rows in hands:
+        for assigned in self.models.assign(keys):
+            for _, model, rows in assigned:
                 if model is None:
                     yield from ((deepcopy(self.forecaster), [row]) for row in rows)
                 else:

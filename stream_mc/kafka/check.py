@@ -12,9 +12,9 @@ from kafka import TopicPartition
 from stream_mc._common.printing import decoded, escaped
 from stream_mc.config import Config
 from stream_mc.kafka import connection, topics
-from stream_mc.kafka.messages import PASSED_OVER, Message
-from stream_mc.kafka.placement import settle_key
-from stream_mc.kafka.survey import ENOUGH, Survey, reader_for
+from stream_mc.kafka.placement import is_at_home
+from stream_mc.messages.reader import PASSED_OVER, Message, required_key
+from stream_mc.messages.survey import ENOUGH, Survey, reader_for
 from stream_mc.recordings.times import is_unix
 
 SHOWN = 4
@@ -36,8 +36,9 @@ def check(config: Config, say: Callable[[str], None]) -> bool:
         try:
             message = read(record.value, record.key)
             if not settings.one_stream:
+                required_key(message)
                 place = record.partition, source.partitions
-                settle_key(message, record.key, *place, settings.partitioner)
+                is_at_home(message, record.key, *place, settings.partitioner)
             keys.add(b"" if settings.one_stream else message.key)
             outcome, lines = "read", _describe(message, settings.one_stream)
         except ValueError as error:

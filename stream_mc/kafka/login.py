@@ -11,7 +11,7 @@ from urllib.parse import quote_plus
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from stream_mc.config.kafka import ClientSettings
-from stream_mc.kafka.web import Service, ServiceError
+from stream_mc.messages.web import Service, ServiceError
 
 
 def options(settings: ClientSettings) -> dict[str, Any]:

@@ -16,8 +16,8 @@ from prometheus_client import (
 )
 
 from stream_mc._common.printing import decoded
-from stream_mc.kafka.logs import log
 from stream_mc.kafka.partition import Partition
+from stream_mc.messages.logs import log
 
 _COUNTERS = {
     "messages": "Input messages committed.",

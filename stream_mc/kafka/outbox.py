@@ -14,14 +14,14 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 from stream_mc._common.durations import seconds
 from stream_mc.config.kafka import KafkaSettings
 from stream_mc.kafka import connection
-from stream_mc.kafka.alarms import Alarm
-from stream_mc.kafka.answers import Outcome
-from stream_mc.kafka.messages import MAX_NAME, PASSED_OVER
 from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.placement import home
-from stream_mc.kafka.producer import Mail, Producer
+from stream_mc.kafka.producer import OutgoingRecords, Producer
 from stream_mc.kafka.state import Write
 from stream_mc.kafka.topics import Topics
+from stream_mc.messages.alarms import Alarm
+from stream_mc.messages.answers import Outcome
+from stream_mc.messages.reader import MAX_NAME, PASSED_OVER
 
 _A_HEADER = 10
 """The most bytes that Kafka adds to one."""
@@ -34,7 +34,7 @@ def signature(offset: int) -> str:
 
 @dataclass(slots=True)
 class Transaction:
-    mail: Mail = field(default_factory=Mail)
+    outgoing: OutgoingRecords = field(default_factory=OutgoingRecords)
     offsets: dict[Any, Any] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     predictions: list[bytes] = field(default_factory=list)
@@ -86,7 +86,11 @@ class Outbox:
 
     def add_outcome(self, number: int, records: Sequence[Any], outcome: Outcome) -> None:
         output, room = self._topics.output, self._topics.output.room
-        mail, counts, predictions = self.filling.mail, self.filling.counts, self.filling.predictions
+        outgoing, counts, predictions = (
+            self.filling.outgoing,
+            self.filling.counts,
+            self.filling.predictions,
+        )
         for record in records:
             if reason := outcome.refusals.get(record.offset):
                 if reason == PASSED_OVER:
@@ -101,7 +105,7 @@ class Outbox:
             else:
                 place = home(key, output.partitions) if key else 0
                 key = key or (record.key or b"")[:MAX_NAME]  # one stream has no key of its own
-                mail[output, place].append((key or None, value, ()))
+                outgoing[output, place].append((key or None, value, ()))
                 predictions.append(value)
         counts.update(messages=len(records), samples=outcome.samples)
         for key, alarm in outcome.alarms:
@@ -109,7 +113,7 @@ class Outbox:
 
     def add_state(self, number: int, writes: list[Write]) -> None:
         for key, value in writes:
-            self.filling.mail[self._topics.state, number].append((key, value, ()))
+            self.filling.outgoing[self._topics.state, number].append((key, value, ()))
             self.filling.counts["snapshot_bytes"] += len(key) + len(value or b"")
 
     def add_position(self, partition: Partition) -> None:
@@ -143,7 +147,7 @@ class Outbox:
     def _commit(self, transaction: Transaction, membership: Any) -> Transaction:
         self._producer.begin_transaction()
         # After some failures the client starts afresh, and would commit without the lost records.
-        self._producer.deliver(transaction.mail, self._timeout)
+        self._producer.deliver(transaction.outgoing, self._timeout)
         self._producer.send_offsets_to_transaction(transaction.offsets, membership)
         self._producer.commit_transaction()
         return transaction
@@ -152,7 +156,7 @@ class Outbox:
         topic = self._topics.alarms
         assert topic
         place = home(key, topic.partitions) if key else 0
-        self.filling.mail[topic, place].append((key or None, msgspec.json.encode(alarm), ()))
+        self.filling.outgoing[topic, place].append((key or None, msgspec.json.encode(alarm), ()))
         self.filling.alarms.append(alarm)
         self.filling.counts["alarms"] += alarm.event == "start"
 
@@ -170,6 +174,6 @@ class Outbox:
         if (key, value, own) != (record.key, record.value, record.headers):
             notes["truncated"] = "true"
         ours = [(name, str(note).encode(errors="replace")[:1000]) for name, note in notes.items()]
-        self.filling.mail[topic, number % topic.partitions].append((key, value, [*own, *ours]))
+        self.filling.outgoing[topic, number % topic.partitions].append((key, value, [*own, *ours]))
         self.filling.refusals.append((number, record.offset, reason))
         self.filling.counts["dead_letters"] += 1

@@ -5,20 +5,16 @@ from functools import lru_cache
 
 from kafka.partitioner.default import murmur2
 
-from stream_mc.kafka.messages import MAX_NAME, Message
+from stream_mc.messages.reader import Message
 
 
-def settle_key(
+def is_at_home(
     message: Message, own: bytes | None, number: int, count: int, partitioner: str | None
 ) -> bool:
-    """Refuse a message whose stream has no key or may be split, and tell whether it is at home.
+    """Refuse a message whose stream may be split, and tell whether it is at home.
 
     `own` is the message's key as Kafka has it, on partition `number` of `count`.
     """
-    if not message.key:
-        raise ValueError("the message has no key; if the topic is one stream, set one_stream")
-    if len(message.key) > MAX_NAME:
-        raise ValueError(f"a key is over {MAX_NAME} bytes")
     # A key that reaches two partitions is away from home on at least one of them.
     belongs = home(own if message.follows_key else message.key, count, partitioner or "murmur2")
     if belongs != number and (partitioner or not message.follows_key):

@@ -24,7 +24,7 @@ Outgoing: TypeAlias = tuple[bytes | None, bytes | None, Headers]
 """A record's key, value and headers."""
 
 
-class Mail(defaultdict[tuple[Topic, int], list[Outgoing]]):
+class OutgoingRecords(defaultdict[tuple[Topic, int], list[Outgoing]]):
     """The records for each topic and partition, in order."""
 
     def __init__(self) -> None:
@@ -42,13 +42,13 @@ class Producer(KafkaProducer):  # type: ignore[misc]
         producer: Producer = connection.producer(settings, cls, **options)
         return producer
 
-    def deliver(self, mail: Mail, seconds: float) -> None:
+    def deliver(self, outgoing: OutgoingRecords, seconds: float) -> None:
         """Send the records, and wait until the brokers have them all."""
         deadline = time.monotonic() + seconds
         sent = []
         self._accumulator.begin_flush()
         try:
-            for (topic, number), records in mail.items():
+            for (topic, number), records in outgoing.items():
                 self.partitions_for(topic.name)
                 for batch in _batches(topic, number, records):
                     self._queue(batch)

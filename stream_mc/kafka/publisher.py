@@ -17,9 +17,9 @@ from stream_mc.config import Config
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.recording import unit_seconds
 from stream_mc.kafka import connection, topics
-from stream_mc.kafka.messages import MAX_BYTES
 from stream_mc.kafka.placement import home
-from stream_mc.kafka.producer import Mail, Producer
+from stream_mc.kafka.producer import OutgoingRecords, Producer
+from stream_mc.messages.reader import MAX_BYTES
 from stream_mc.recordings import Block, open_recording
 
 LIVE_BLOCK_SECONDS = 0.1
@@ -76,15 +76,15 @@ class Publisher:
                 connection.close(producer)
 
     def _send(self, producer: Producer, topic: topics.Topic) -> None:
-        mail = Mail()
+        outgoing = OutgoingRecords()
         began, waiting = time.monotonic(), 0
         for blocks in self._recording.blocks():
             channels = (self._parcels(i, block) for i, block in enumerate(blocks))
             for parcel in heapq.merge(*channels, key=lambda parcel: parcel.due):
                 due = began + parcel.due / self._speed
                 if due > time.monotonic() or waiting > FLUSH_BYTES:
-                    producer.deliver(mail, PATIENCE)
-                    mail, waiting = Mail(), 0
+                    producer.deliver(outgoing, PATIENCE)
+                    outgoing, waiting = OutgoingRecords(), 0
                     time.sleep(max(due - time.monotonic(), 0))
                 key = (self._prefix + parcel.key).encode()
                 value = _encode(parcel.block, key.decode(), self._settings.fields)
@@ -93,12 +93,12 @@ class Publisher:
                         f"a message of {len(value):,} bytes is too large: lower --block"
                     )
                 place = home(key, topic.partitions, self._settings.partitioner or "murmur2")
-                mail[topic, place].append((key, value, ()))
+                outgoing[topic, place].append((key, value, ()))
                 waiting += len(value)
                 self.messages += 1
                 self.samples += len(parcel.block)
-            producer.deliver(mail, PATIENCE)
-            mail, waiting = Mail(), 0
+            producer.deliver(outgoing, PATIENCE)
+            outgoing, waiting = OutgoingRecords(), 0
 
     def _parcels(self, channel: int, block: Block) -> Iterator[Parcel]:
         """In the order that they are due."""

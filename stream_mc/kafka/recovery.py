@@ -13,11 +13,11 @@ from kafka import OffsetSpec, TopicPartition, errors
 from stream_mc._common.durations import seconds
 from stream_mc.config import Config
 from stream_mc.kafka.journal import Journal
-from stream_mc.kafka.logs import log
 from stream_mc.kafka.outbox import signature
 from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.state import MismatchError, SnapshotStore
 from stream_mc.kafka.topics import Topics
+from stream_mc.messages.logs import log
 
 PROGRESS_SECONDS = 5
 

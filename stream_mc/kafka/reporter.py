@@ -1,20 +1,30 @@
 """Telling the log and the metrics what a worker did. A flood of events is one line a second."""
 
+import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from stream_mc._common.printing import decoded
-from stream_mc.kafka.alarms import Alarm
-from stream_mc.kafka.logs import log
 from stream_mc.kafka.metrics import Metrics
 from stream_mc.kafka.partition import Partition
-from stream_mc.kafka.survey import ENOUGH, Survey
+from stream_mc.messages.alarms import Alarm
+from stream_mc.messages.logs import log
+from stream_mc.messages.survey import ENOUGH, Survey
 
 STATUS_SECONDS = 60
 ALARMS_A_SECOND = 50
 
+QUIET_SECONDS = 10
+_HARMLESS = (
+    "offset_reset_strategy",
+    "blocking the event loop",
+    "No partition metadata",
+    "UnstableOffsetCommit",
+)
+"""What the client says of a healthy worker that is starting or busy."""
 _WARNINGS = {
     "evicted": "keys evicted at max_keys",
     "misplaced": "keys may be split over partitions; set partitioner to refuse strays",
@@ -95,3 +105,25 @@ class Reporter:
                 log.warning(_WARNINGS[what], partition=number, count=count, latest=key)
                 self._metrics.count({f"{what}_keys": count})
             partition.notable.clear()
+
+
+@contextmanager
+def client_warnings() -> Iterator[None]:
+    """Pass on what kafka-python warns of, which in an outage is many times a second."""
+    handler = _Seldom(logging.WARNING)  # its debug lines hold passwords
+    logging.getLogger("kafka").addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger("kafka").removeHandler(handler)
+
+
+class _Seldom(logging.Handler):
+    _quiet_until = 0.0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        detail = record.getMessage()
+        is_harmless = any(words in detail for words in _HARMLESS)
+        if time.monotonic() > self._quiet_until and not is_harmless:
+            self._quiet_until = time.monotonic() + QUIET_SECONDS
+            log.warning("client warning", detail=detail[:500])

@@ -14,16 +14,15 @@ from stream_mc._common.durations import seconds
 from stream_mc.config import Config
 from stream_mc.kafka import connection, topics
 from stream_mc.kafka.journal import Journal
-from stream_mc.kafka.logs import log
 from stream_mc.kafka.membership import Membership
 from stream_mc.kafka.metrics import Metrics
 from stream_mc.kafka.outbox import Outbox, Transaction
-from stream_mc.kafka.partition import Partition, Record
+from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.recovery import Recovery
 from stream_mc.kafka.reporter import Reporter
-from stream_mc.kafka.scores import score
-from stream_mc.kafka.state import Rules
-from stream_mc.kafka.survey import Survey
+from stream_mc.messages.logs import log
+from stream_mc.messages.responder import Record, Rules, score
+from stream_mc.messages.survey import Survey
 
 TRANSACTION_BYTES = 2**21
 """The usual size of a backlog's transactions, in input and the forecasts for it."""

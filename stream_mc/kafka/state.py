@@ -15,9 +15,8 @@ import zstandard
 from stream_mc import storage
 from stream_mc._common.keyed import Traffic
 from stream_mc.config import Config
-from stream_mc.config.kafka import FieldSettings
-from stream_mc.config.stream import AlarmSettings
-from stream_mc.kafka.alarms import AlarmState
+from stream_mc.messages.alarms import AlarmState
+from stream_mc.messages.responder import Rules
 from stream_mc.stream import Stream
 
 VERSION = 2
@@ -30,27 +29,6 @@ Write: TypeAlias = tuple[bytes, bytes | None]
 
 class MismatchError(ValueError):
     """The state in Kafka cannot be continued."""
-
-
-class Rules(msgspec.Struct, frozen=True):
-    """Settings that decide what is learned, and yet may change.
-
-    Input that was answered already is replayed under the rules that it was answered under.
-    """
-
-    fields: FieldSettings
-    one_stream: bool
-    partitioner: str | None
-    max_keys: int
-    alarms: AlarmSettings
-    silence: float | None
-    """See `KafkaSettings.silence_seconds`."""
-
-    @classmethod
-    def of(cls, config: Config, partitions: int) -> "Rules":
-        kafka, max_keys = config.kafka, config.kafka.keys_a_partition(partitions)
-        watching = config.alarms, kafka.silence_seconds if config.alarms.enabled else 0
-        return cls(kafka.fields, kafka.one_stream, kafka.partitioner, max_keys, *watching)
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):

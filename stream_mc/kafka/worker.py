@@ -16,13 +16,14 @@ from stream_mc.config import Config
 from stream_mc.config.horizon import TooFarError
 from stream_mc.config.stream import ForecasterSettings
 from stream_mc.kafka import connection
-from stream_mc.kafka.codecs.registry import RegistryDownError
-from stream_mc.kafka.logs import client_warnings, log
 from stream_mc.kafka.metrics import Metrics
 from stream_mc.kafka.recovery import ExpiredError
+from stream_mc.kafka.reporter import client_warnings
 from stream_mc.kafka.session import Session
 from stream_mc.kafka.state import MismatchError
-from stream_mc.kafka.web import ServiceError
+from stream_mc.messages.codecs.registry import RegistryDownError
+from stream_mc.messages.logs import log
+from stream_mc.messages.web import ServiceError
 from stream_mc.stream import Stream
 
 HAND_OVER_SECONDS = 15

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, Record, Records
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.index import ABSENT, ROOT, edge, find, find_or_add, room
 from stream_mc.kernels.neighbours import epanechnikov
 from stream_mc.kernels.stack import scratch
@@ -51,20 +51,20 @@ _SEARCH = np.dtype([(name, "i8", (MAX_DEPTH,)) for name in ("node", "next", "sto
 _NOTHING = np.dtype([("distribution", "f8", (1,))])
 
 
-@step
+@inlined
 def symbol_of(chain: Record, y: float) -> int:
     position = (y - chain.low) / (chain.high - chain.low) * chain.bins
     return int(min(max(position, 0.0), chain.bins - 1.0))
 
 
-@step
+@inlined
 def value_at(chain: Record, position: float) -> float:
     """The signal's value at a position counted in bins from `low`."""
     value: float = chain.low + position * ((chain.high - chain.low) / chain.bins)
     return value
 
 
-@step
+@inlined
 def _is_full(chain: Record, vector: Ints) -> bool:
     full = True
     for axis in range(chain.depth):
@@ -72,7 +72,7 @@ def _is_full(chain: Record, vector: Ints) -> bool:
     return full
 
 
-@step
+@inlined
 def _find_row(chain: Record, index: Ints, vector: Ints) -> int:
     node = ROOT
     for axis in range(chain.depth):
@@ -82,7 +82,7 @@ def _find_row(chain: Record, index: Ints, vector: Ints) -> int:
     return node
 
 
-@step
+@inlined
 def _add_row(
     chain: Record, index: Ints, nodes: Records, row: int, weight: float, out: Floats
 ) -> float:
@@ -96,7 +96,7 @@ def _add_row(
     return spread
 
 
-@step
+@inlined
 def _posterior(chain: Record, total: float, moment: float, unit: float) -> tuple[float, float]:
     """A row's mean symbol, and the probability that one count stands for."""
     prior = chain.bins * chain.prior * unit
@@ -104,12 +104,12 @@ def _posterior(chain: Record, total: float, moment: float, unit: float) -> tuple
     return (moment + prior * (chain.bins - 1) * 0.5) * share, share
 
 
-@step
+@inlined
 def _cell(index: Ints, row: int, symbol: int) -> int:
     return ABSENT if symbol == UNKNOWN else find(index, edge(row, symbol))
 
 
-@step
+@inlined
 def _read_row(chain: Record, nodes: Records, row: int, cell: int) -> tuple[float, float]:
     """A row's mean symbol, and the probability it gives to one of its cells."""
     mean, share = _posterior(chain, nodes[row].count, nodes[row].moment, nodes[row].unit)
@@ -117,7 +117,7 @@ def _read_row(chain: Record, nodes: Records, row: int, cell: int) -> tuple[float
     return mean, (count + chain.prior * nodes[row].unit) * share
 
 
-@step
+@inlined
 def _within_reach(
     chain: Record, centre: int, distance: int, first: int, stop: int
 ) -> tuple[int, int]:
@@ -126,7 +126,7 @@ def _within_reach(
     return max(first, centre - reach), min(stop, centre + reach + 1)
 
 
-@step
+@inlined
 def _smooth(
     chain: Record, index: Ints, nodes: Records, vector: Ints, symbol: int, out: Floats
 ) -> tuple[float, float, float]:
@@ -167,19 +167,19 @@ def _smooth(
     return weights, means, chances
 
 
-@step
+@inlined
 def _finish(out: Floats, spread: float, total: float) -> None:
     for symbol in range(len(out)):
         out[symbol] = (out[symbol] + spread) / total
 
 
-@step
+@inlined
 def _fill_from_row(chain: Record, index: Ints, nodes: Records, row: int, out: Floats) -> None:
     out[:] = 0.0
     _finish(out, _add_row(chain, index, nodes, row, 1.0, out), 1.0)
 
 
-@step
+@inlined
 def _predict(
     chain: Record, index: Ints, nodes: Records, vector: Ints, symbol: int, out: Floats
 ) -> tuple[float, float, bool]:
@@ -207,7 +207,7 @@ def _predict(
     return mean, (count * (symbol == vector[0]) + chain.prior) * share, False
 
 
-@step
+@inlined
 def _child(index: Ints, nodes: Records, parent: int, symbol: int) -> int:
     if parent != ROOT:
         node = nodes[parent]
@@ -216,7 +216,7 @@ def _child(index: Ints, nodes: Records, parent: int, symbol: int) -> int:
     return find_or_add(index, edge(parent, symbol))
 
 
-@step
+@inlined
 def _forget(chain: Record, index: Ints, nodes: Records, row: int) -> None:
     """Discount the row's counts, by making the next count larger."""
     nodes[row].unit /= chain.retention
@@ -230,7 +230,7 @@ def _forget(chain: Record, index: Ints, nodes: Records, row: int) -> None:
         nodes[row].unit /= RESCALE_ABOVE
 
 
-@step
+@inlined
 def _count(chain: Record, index: Ints, nodes: Records, row: int, cell: int, symbol: int) -> None:
     """Count a transition, whose row and cell exist."""
     if chain.retention < 1 and nodes[row].count:
@@ -242,7 +242,7 @@ def _count(chain: Record, index: Ints, nodes: Records, row: int, cell: int, symb
     nodes[row].visited = chain.samples
 
 
-@step
+@inlined
 def _count_new(chain: Record, index: Ints, nodes: Records, symbol: int) -> None:
     """Count a transition, adding its cell and whatever else is missing."""
     row = ROOT
@@ -254,13 +254,13 @@ def _count_new(chain: Record, index: Ints, nodes: Records, symbol: int) -> None:
     _count(chain, index, nodes, row, _child(index, nodes, row, symbol), symbol)
 
 
-@step
+@inlined
 def _shift_in(chain: Record, symbol: int) -> None:
     for axis in range(chain.order):
         chain.vector[axis], symbol = symbol, chain.vector[axis]
 
 
-@step
+@inlined
 def _quantile(chain: Record, distribution: Floats, level: float) -> float:
     """Probability is spread evenly within each bin."""
     symbol, below = 0, 0.0
@@ -270,7 +270,7 @@ def _quantile(chain: Record, distribution: Floats, level: float) -> float:
     return value_at(chain, symbol + min((level - below) / distribution[symbol], 1.0))
 
 
-@step
+@inlined
 def _take(chain: Record, index: Ints, nodes: Records, y: float, out: Floats) -> tuple[float, float]:
     """Predict a finite sample and learn it. Return the prediction and the chance of its bin."""
     symbol, mean, chance = symbol_of(chain, y), math.nan, math.nan

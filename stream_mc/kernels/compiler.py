@@ -8,8 +8,10 @@ not allocate either, which spares them reference counting, and they check no bou
 import hashlib
 import logging
 import pickle
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -19,9 +21,9 @@ from numba.core import caching
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-).digest()
+_IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+_ROOT = Path(__file__).parents[__name__.count(".")]
+_PACKAGE = _ROOT / __name__.partition(".")[0]
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +36,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def step(function: Function) -> Function:
+def inlined(function: Function) -> Function:
     """Compile a part of a kernel. It is inlined there, and Python must not call it.
 
     It should return no record: numba copies one byte by byte, which takes minutes to compile.
@@ -45,7 +47,7 @@ def step(function: Function) -> Function:
 
 
 class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
-    """One file a signature, valid while no kernel's source changes.
+    """One file a signature, valid while the kernel's source and all that it imports are unchanged.
 
     numba's own index watches only the function's file, so it would run a stale callee. It is
     also written before the code it lists, which processes that start together can trip over.
@@ -56,13 +58,13 @@ class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
     def save(self, key: object, data: object) -> None:
         code = self._dump(data)
         with suppress(OSError), self._open_for_write(self._data_path(self._name(key))) as file:
-            file.write(_checksum(code) + code)
+            file.write(self._checksum(code) + code)
 
     def load(self, key: object) -> object:
         with suppress(OSError):
             stored = Path(self._data_path(self._name(key))).read_bytes()
-            checksum, code = stored[: len(_SOURCES)], stored[len(_SOURCES) :]
-            if checksum == _checksum(code):
+            checksum, code = stored[:32], stored[32:]
+            if checksum == self._checksum(code):
                 return pickle.loads(code)
         log.info("Compiling kernels for their first use. This may take up to a minute.")
         return None
@@ -71,15 +73,29 @@ class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
         digest = hashlib.sha256(repr((numba.__version__, key)).encode()).digest()
         return str(self._data_name(int.from_bytes(digest[:8])))
 
+    def _checksum(self, code: bytes) -> bytes:
+        paths = [Path(self._source_stamp)]
+        for path in paths:
+            paths += sorted(_imported_by(path).difference(paths))
+        return hashlib.sha256(b"".join(map(Path.read_bytes, paths)) + code).digest()
 
-def _checksum(code: bytes) -> bytes:
-    return hashlib.sha256(_SOURCES + code).digest()
+
+@cache
+def _imported_by(path: Path) -> set[Path]:
+    """The modules of this package that one imports, or imports from."""
+    found = _IMPORT.findall(path.read_text("utf-8"))
+    modules = {f"{module}.{name}" for module, names in found for name in re.findall(r"\w+", names)}
+    modules |= {module for module, _ in found}
+    paths = (_ROOT / f"{module.replace('.', '/')}.py" for module in modules)
+    return {own for own in paths if own.is_relative_to(_PACKAGE) and own.is_file()}
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = _Files(self._cache_path, self._impl.filename_base, _SOURCES)
+        self._cache_file = _Files(
+            self._cache_path, self._impl.filename_base, function.__code__.co_filename
+        )
 
 
 def pinned(compiled: Function, *example: Any) -> Function:

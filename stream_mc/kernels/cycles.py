@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Record
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.lanes import load, maximum, minimum, total
 from stream_mc.kernels.memory import BLOCK_BITS, LEVELS, level_holding, read, recall, span
 from stream_mc.kernels.scale import clip
@@ -52,7 +52,7 @@ _SEARCH = np.dtype(
 _VALUES = np.dtype([("values", "f8", (MOST_USUAL,))])
 
 
-@step
+@inlined
 def _standardise(memory: Floats, level: int, now: int, values: Floats, present: Floats) -> int:
     """Fill in a level's last blocks without their drift, and return how many there are."""
     n, end = min(span(memory, level, now), WINDOW), now >> BLOCK_BITS * level
@@ -76,7 +76,7 @@ def _standardise(memory: Floats, level: int, now: int, values: Floats, present: 
     return n if size else 0
 
 
-@step
+@inlined
 def _difference(values: Floats, present: Floats, n: int, lag: int) -> float:
     sums = counts = load(values, _WIDTH) * 0
     for i in range(0, n - lag, _WIDTH):
@@ -86,14 +86,14 @@ def _difference(values: Floats, present: Floats, n: int, lag: int) -> float:
     return float(total(sums) / total(counts))
 
 
-@step
+@inlined
 def _between(values: Floats, position: float) -> float:
     i = int(position)
     value: float = values[i] + (values[i + 1] - values[i]) * (position - i)
     return value
 
 
-@step
+@inlined
 def _tabulate(work: Record, lags: int) -> None:
     """Integrate D from the lag 1, so that its mean over any span is a difference."""
     work.sums[1], work.differences[lags + 1] = 0.0, work.differences[lags]
@@ -113,7 +113,7 @@ def _depth(work: Record, lags: int, period: float, turns: int) -> float:
     return 1 - dips / around if around > 0 else 0.0
 
 
-@step
+@inlined
 def _margin(work: Record, lags: int, period: float, n: float, samples: float) -> float:
     """By how much a dip is deeper than chance, among `n` lags' worth of `samples`."""
     cycles = n / period
@@ -123,7 +123,7 @@ def _margin(work: Record, lags: int, period: float, n: float, samples: float) ->
     return margin - LEAST_DEPTH
 
 
-@step
+@inlined
 def _sharpen(work: Record, lags: int, near: float) -> float:
     """The period within a sixth of `near` whose multiples dip most. A whole one is preferred."""
     period, deepest, pace = near, 0.0, max(near * near / (8 * lags), near / (8 * TURNS))
@@ -137,7 +137,7 @@ def _sharpen(work: Record, lags: int, near: float) -> float:
     return float(whole) if is_as_good else period
 
 
-@step
+@inlined
 def _search(work: Record, n: int, first: int) -> tuple[float, float]:
     """The period of the best cycle among `n` values, from `first` on, and its margin."""
     lags, best, margin = n * 3 // 5, 0, 0.0
@@ -178,7 +178,7 @@ def difference_at(memory: Floats, now: int, lag: float, reach: float) -> float:
     return differences / count
 
 
-@step
+@inlined
 def _refine(memory: Floats, now: int, period: float, radius: int) -> float:
     """The whole number of samples within `radius` of a period at which D is least, by halving.
 
@@ -196,7 +196,7 @@ def _refine(memory: Floats, now: int, period: float, radius: int) -> float:
     return float(period)
 
 
-@step
+@inlined
 def _multiple(work: Record, memory: Floats, now: int, period: float) -> int:
     """How many cycles make a longer one, or 0."""
     reach = min(max(min(span(memory, 0, now), 4 * TURNS * period), 4 * MOST_MULTIPLE * period), now)
@@ -239,7 +239,7 @@ def find(memory: Floats, now: int) -> tuple[float, float]:
     return period, turns * period
 
 
-@step
+@inlined
 def usual(memory: Floats, now: int, period: float, ahead: float, cycles: int) -> float:
     """The median, over the last `cycles`, at the phase of the position `now + ahead`.
 

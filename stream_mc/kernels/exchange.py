@@ -8,7 +8,7 @@ symbol and the target's block.
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, Records
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 
 OUT, IN, LOOP = 0, 1, 2
 LINK = np.dtype([("way", "i4"), ("symbol", "i4"), ("other", "i8"), ("flow", "f8")])
@@ -19,7 +19,7 @@ _FRACTION_BITS, _EXPONENT_OF_ONE = 52, 1023
 _LOG_2 = 0.6931471805599453
 
 
-@step
+@inlined
 def _x_log_x(x: float) -> float:
     """Without libm: the exponent comes from the bits, and the rest from the series of atanh."""
     if x < 1e-300:
@@ -33,14 +33,14 @@ def _x_log_x(x: float) -> float:
     return float(x * (exponent * _LOG_2 + 2 * ratio * series))
 
 
-@step
+@inlined
 def _add(cells: Floats, cell: int, flow: float, measure: bool) -> float:
     before = cells[cell]
     cells[cell] = before + flow
     return _x_log_x(before + flow) - _x_log_x(before) if measure else 0.0
 
 
-@step
+@inlined
 def _place(
     links: Records, block: int, joint: Floats, leaving: Floats, entering: Floats, sign: int
 ) -> float:
@@ -58,7 +58,7 @@ def _place(
     return gain - _add(leaving, block, total, sign > 0)
 
 
-@step
+@inlined
 def _pool(links: Records, labels: Ints, pooled: Records) -> int:
     """Merge a state's links by the block of their other end. Return how many are left."""
     n = 0

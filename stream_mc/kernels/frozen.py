@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.chain import MAX_DEPTH, UNKNOWN, quantiles, symbol_of, value_at
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 
 LONGEST_GAP = 256
 """The belief is carried this many steps into a gap, and then held."""
@@ -41,7 +41,7 @@ BRANCH = np.dtype([("upto", "i4"), ("link", "i4")])  # link: the first child, or
 MOVE = np.dtype([("symbol", "u2"), ("source", "u1"), ("target", "u1"), ("chance", "f4")])
 
 
-@step
+@inlined
 def _look_up(tree: Records, history: Ints, order: int) -> int:
     link = 0
     for axis in range(order):
@@ -60,19 +60,19 @@ def look_up(tree: Records, histories: Ints, labels: Ints) -> None:
         labels[i] = _look_up(tree, histories[i], histories.shape[1])
 
 
-@step
+@inlined
 def _clear(values: Floats) -> None:
     for i in range(len(values)):
         values[i] = 0.0
 
 
-@step
+@inlined
 def _add(out: Floats, weight: float, row: Floats) -> None:
     for i in range(len(out)):
         out[i] += weight * row[i]
 
 
-@step
+@inlined
 def _total(values: Floats) -> float:
     total = 0.0
     for value in values:
@@ -80,14 +80,14 @@ def _total(values: Floats) -> float:
     return total
 
 
-@step
+@inlined
 def _divide(values: Floats, by: float, out: Floats) -> None:
     share = 1 / by
     for i in range(len(out)):
         out[i] = values[i] * share
 
 
-@step
+@inlined
 def _report(
     state: Records, distribution: Floats, symbol: int, levels: Floats, bounds: Floats
 ) -> tuple[float, float]:
@@ -103,7 +103,7 @@ def _report(
     return value_at(state[0], mean + 0.5), math.nan if symbol == UNKNOWN else distribution[symbol]
 
 
-@step
+@inlined
 def _pass_missing(frozen: Record) -> bool:
     """Count a missing sample, and say whether the belief moves on."""
     frozen.missing += 1
@@ -113,7 +113,7 @@ def _pass_missing(frozen: Record) -> bool:
     return moves_on
 
 
-@step
+@inlined
 def _remember(frozen: Record, y: float, symbol: int) -> None:
     """The first symbol after a gap also stands in for those that are missing."""
     for axis in range(frozen.order - 1, 0, -1):
@@ -124,7 +124,7 @@ def _remember(frozen: Record, y: float, symbol: int) -> None:
     frozen.clipped += not frozen.low <= y <= frozen.high
 
 
-@step
+@inlined
 def _follow_moves(moves: Records, symbol: int, belief: Floats, after: Floats) -> bool:
     """Carry a belief over blocks past a symbol, which may be UNKNOWN. False if no move has it."""
     _clear(after)
@@ -169,14 +169,14 @@ def replay_aggregated(
             belief[_look_up(tree, frozen.history, frozen.order)] = 1.0
 
 
-@step
+@inlined
 def _multiply(belief: Floats, matrix: Floats, out: Floats) -> None:
     _clear(out)
     for i in range(len(belief)):
         _add(out, belief[i], matrix[i])
 
 
-@step
+@inlined
 def _clip(frozen: Record, steps: Floats, noise: float, distribution: Floats) -> bool:
     """Turn a projection's prediction into probabilities. Say whether it was clearly negative."""
     negative = False
@@ -190,7 +190,7 @@ def _clip(frozen: Record, steps: Floats, noise: float, distribution: Floats) -> 
     return negative
 
 
-@step
+@inlined
 def _adopt(after: Floats, belief: Floats) -> bool:
     """Take the next belief, unless the truncated operators have let it run away."""
     is_sound = after[0] > 0

@@ -10,7 +10,7 @@ A prefix tree is the same index keyed by `edge(parent, symbol)`.
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 
 ABSENT = -1
 ROOT = -1
@@ -22,7 +22,7 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
 
-@step
+@inlined
 def _slot(index: Ints, key: int) -> np.uint64:
     """Where the key is, or else the empty slot where it belongs."""
     slots = np.uint64(len(index) - 1)
@@ -34,14 +34,14 @@ def _slot(index: Ints, key: int) -> np.uint64:
     return slot
 
 
-@step
+@inlined
 def find(index: Ints, key: int) -> int:
     """The key's row, or ABSENT."""
     row: int = index[_slot(index, key), 1] - 1
     return row
 
 
-@step
+@inlined
 def find_or_add(index: Ints, key: int) -> int:
     """The key's row. A new key takes the next row, which is all zeros; check `room` first."""
     slot = _slot(index, key)
@@ -52,14 +52,14 @@ def find_or_add(index: Ints, key: int) -> int:
     return row
 
 
-@step
+@inlined
 def room(index: Ints) -> int:
     """How many more keys fit."""
     free: int = index[-1, 1] - index[-1, 0]
     return free
 
 
-@step
+@inlined
 def edge(parent: int, symbol: int) -> int:
     """The key of a tree node's child. `parent` is a row or ROOT, and 0 <= symbol < 2**32."""
     return (parent + 1) << SYMBOL_BITS | symbol

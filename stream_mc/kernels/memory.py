@@ -10,31 +10,31 @@ Positions count every sample from 0, the missing ones too.
 import math
 
 from stream_mc._common.arrays import Floats
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 
 LEVELS = 5
 BLOCK_BITS = 3
 TOTALS = 2 * LEVELS
 
 
-@step
+@inlined
 def capacity(memory: Floats) -> int:
     """The places of level 0: a power of two."""
     return (len(memory) - TOTALS) * 2 // 3
 
 
-@step
+@inlined
 def places(memory: Floats, level: int) -> int:
     return capacity(memory) >> BLOCK_BITS if level else capacity(memory)
 
 
-@step
+@inlined
 def _place(memory: Floats, level: int, block: int) -> int:
     size = places(memory, level)
     return (capacity(memory) + (level - 1) * size if level else 0) + (block & size - 1)
 
 
-@step
+@inlined
 def span(memory: Floats, level: int, now: int) -> int:
     """How many blocks before the position `now` may be read.
 
@@ -43,13 +43,13 @@ def span(memory: Floats, level: int, now: int) -> int:
     return min(now >> BLOCK_BITS * level, places(memory, level) * 3 // 4)
 
 
-@step
+@inlined
 def recall(memory: Floats, level: int, block: int) -> float:
     value: float = memory[_place(memory, level, block)]
     return value
 
 
-@step
+@inlined
 def remember(memory: Floats, now: int, y: float) -> None:
     """Take the sample at the position `now`, which is NaN if it is missing."""
     totals, is_real = memory[len(memory) - TOTALS :], not math.isnan(y)
@@ -79,7 +79,7 @@ def pass_over(memory: Floats, now: int, n: int) -> None:
             memory[_place(memory, level, block)] = total / count if block == first else math.nan
 
 
-@step
+@inlined
 def level_holding(memory: Floats, now: int, lag: float) -> int:
     """The finest level that reaches `lag` samples back from `now`, or as far as any does."""
     for level in range(LEVELS - 1):
@@ -89,7 +89,7 @@ def level_holding(memory: Floats, now: int, lag: float) -> int:
     return LEVELS - 1
 
 
-@step
+@inlined
 def read(memory: Floats, level: int, now: int, lag: float) -> float:
     """The signal `lag` samples before `now`, between a level's blocks. NaN if it is not known."""
     size = 1 << BLOCK_BITS * level

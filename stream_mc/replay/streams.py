@@ -190,7 +190,7 @@ class StreamMaker:
         if stream.detector and self._config.alarms.sensitivity is not UNSET:
             stream.detector.sensitivity = self._config.alarms.sensitivity
         if stream.detector:
-            stream.marks.restart(stream.detector)
+            stream.episode_times.restart(stream.detector)
 
     def _check_inputs(self, stream: Stream, recording: Recording) -> None:
         if self._saved and recording.implied_inputs:
@@ -227,8 +227,8 @@ def _assembled(found: Sequence[tuple[Stream, int]]) -> Stream:
         clock.cursors[i] = stream.clock.cursors[c]
         clock.cursors["tick"][i] += clock.places_ahead_of(stream.clock)
     channels = [deepcopy(stream.channels[c]) for stream, c in found]
-    detector, marks = deepcopy((lead.detector, lead.marks))
-    return Stream(channels, clock, detector, lead.rate, lead.known_ahead, marks=marks)
+    detector, marks = deepcopy((lead.detector, lead.episode_times))
+    return Stream(channels, clock, detector, lead.rate, lead.known_ahead, episode_times=marks)
 
 
 def _spelling(unit: str) -> str:

@@ -17,7 +17,7 @@ BINS, ORDER = 34, 2
 
 
 @dataclass(frozen=True)
-class Run:
+class Contender:
     """One predictor's pass over the signal. Each array starts at the second sample."""
 
     name: str
@@ -37,13 +37,13 @@ class Comparison:
     bins: Bins
     unseen: Flags
     """The samples whose regression vector had not occurred before."""
-    last_value: Run
-    bare_chain: Run
-    smoothed_chain: Run
-    forecaster: Run
+    last_value: Contender
+    bare_chain: Contender
+    smoothed_chain: Contender
+    forecaster: Contender
 
     @property
-    def runs(self) -> tuple[Run, ...]:
+    def runs(self) -> tuple[Contender, ...]:
         return self.last_value, self.bare_chain, self.smoothed_chain, self.forecaster
 
     @classmethod
@@ -52,15 +52,17 @@ class Comparison:
         bins = Bins.checked(y.min(), y.max(), BINS)
         symbols = bins.symbols(y)
 
-        def scored(name: str, point: Floats, symbol: Floats, speed: float | None = None) -> Run:
-            return Run(name, point, abs(y[1:] - point), abs(symbols[1:] - symbol), speed)
+        def scored(
+            name: str, point: Floats, symbol: Floats, speed: float | None = None
+        ) -> Contender:
+            return Contender(name, point, abs(y[1:] - point), abs(symbols[1:] - symbol), speed)
 
-        def chain(name: str, bandwidth: float | None) -> Run:
+        def chain(name: str, bandwidth: float | None) -> Contender:
             model = stream_mc.BinnedMarkovForecaster(bins.low, bins.high, BINS, ORDER, bandwidth)
             point, speed = _replay(model, y)
             return scored(name, point, np.interp(point, bins.centres, range(BINS)), speed)
 
-        def real_valued(name: str, point: Floats, speed: float | None = None) -> Run:
+        def real_valued(name: str, point: Floats, speed: float | None = None) -> Contender:
             return scored(name, point, bins.symbols(point).astype(np.float64), speed)
 
         vectors = sliding_window_view(symbols[:-1], ORDER)

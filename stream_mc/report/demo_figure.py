@@ -12,7 +12,7 @@ from stream_mc._common.arrays import Floats
 from stream_mc._common.files import replacing
 from stream_mc.config.stream import ForecastSettings
 from stream_mc.replay.forecasting import ColumnForecast
-from stream_mc.report.comparison import Comparison, Run
+from stream_mc.report.comparison import Comparison, Contender
 from stream_mc.report.forecast_figure import FORECAST, SIGNAL, STYLE, band, entitle
 from stream_mc.report.forecast_words import trust
 
@@ -50,7 +50,7 @@ def draw(figure: FigureBase, comparison: Comparison, rate: float) -> None:
     smoothed.sharey(without)
     times = np.arange(1, len(comparison.signal) + 1) / rate
 
-    def trace(axes: Axes, part: slice, runs: list[tuple[Run, str]], marker: str = "") -> None:
+    def trace(axes: Axes, part: slice, runs: list[tuple[Contender, str]], marker: str = "") -> None:
         """The signal and predictions, with the first run's circled where the context is unseen."""
         t, unseen = times[part], comparison.unseen[part]
         axes.plot(t, comparison.signal[part], f"{marker}-", c=SIGNAL, lw=1.2)

@@ -77,8 +77,8 @@ class Engine(Generic[Key, State]):
         """
         keys: Any = batch.keys
         if keys is not None:
-            for hands in self.states.deal(keys, self._start):
-                yield self.run(batch, hands, spread)
+            for assigned in self.states.assign(keys, self._start):
+                yield self.run(batch, assigned, spread)
             return
         key: Any = ""
         state, results = self.states.admit(key, self._start), Results(batch, *self._asked)
@@ -88,15 +88,18 @@ class Engine(Generic[Key, State]):
         yield Round(results, [Group(key, state, [], slice(None))], np.arange(len(batch)))
 
     def run(
-        self, batch: Batch, hands: Iterable[tuple[Key, State | None, list[int]]], spread: Map = map
+        self,
+        batch: Batch,
+        assigned: Iterable[tuple[Key, State | None, list[int]]],
+        spread: Map = map,
     ) -> Round[Key, State]:
         """Give each state its messages, without counting that as a use of its key."""
-        hands = list(hands)
-        grouped, rows = batch.take(np.array([i for *_, own in hands for i in own], np.int64))
+        assigned = list(assigned)
+        grouped, rows = batch.take(np.array([i for *_, own in assigned for i in own], np.int64))
         results, groups, start = Results(grouped, *self._asked), [], 0
         waiting: list[Stretch] | None = [] if suits(results) else None
-        counts = accumulate(len(own) for *_, own in hands)
-        for (key, state, own), count in zip(hands, counts, strict=True):
+        counts = accumulate(len(own) for *_, own in assigned)
+        for (key, state, own), count in zip(assigned, counts, strict=True):
             stop = results.ends[count - 1] if results.ends else count
             if state:
                 state.stream.advance(results, start, stop, spread, waiting)

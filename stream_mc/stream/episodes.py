@@ -31,7 +31,7 @@ class Change(NamedTuple):
 
 
 @dataclass
-class Marks:
+class EpisodeTimes:
     """When each open episode started and last had evidence, by the detector's `start` for it."""
 
     moments: dict[int, tuple[Moment, Moment]] = field(default_factory=dict)

@@ -22,7 +22,7 @@ from stream_mc.storage.kinds import restore
 from stream_mc.stream.batch import Batch, Forecast, Predictions, Results
 from stream_mc.stream.channel import Channel
 from stream_mc.stream.clock import LATE, SETTLED, Clock, Event
-from stream_mc.stream.episodes import Change, Marks, Moment
+from stream_mc.stream.episodes import Change, EpisodeTimes, Moment
 from stream_mc.stream.inputs import ComingInputs
 from stream_mc.stream.kinds import LABELS, Interval, Values, kind_for
 from stream_mc.stream.together import Stretch
@@ -50,7 +50,7 @@ class Stream(Saveable):
     """That recording's inputs that were not lagged."""
     before_jump: Stream | None = None
     """The stream as it was before a jump ahead in time that may yet prove wrong."""
-    marks: Marks = field(default_factory=Marks)
+    episode_times: EpisodeTimes = field(default_factory=EpisodeTimes)
 
     @classmethod
     def from_config(cls, config: Config, channels: int = 1) -> Self:
@@ -92,7 +92,11 @@ class Stream(Saveable):
     @property
     def open_episodes(self) -> list[Episode]:
         """As they stand now, oldest first, with the row number and time of each one's start."""
-        return list(map(self.marks.stamp, self.detector.open_episodes)) if self.detector else []
+        return (
+            list(map(self.episode_times.stamp, self.detector.open_episodes))
+            if self.detector
+            else []
+        )
 
     def process(
         self,
@@ -161,7 +165,7 @@ class Stream(Saveable):
 
     def watch_with(self, detector: MarkovAnomalyDetector | None) -> None:
         """Put a new detector in the old one's place. The old one's episodes are forgotten."""
-        self.detector, self.marks = detector, Marks()
+        self.detector, self.episode_times = detector, EpisodeTimes()
 
     def snapshot(self) -> Snapshot:
         parts = {str(c): channel.model for c, channel in enumerate(self.channels)}
@@ -171,7 +175,7 @@ class Stream(Saveable):
                 "channels": [(channel.name, channel.unit) for channel in self.channels],
                 "rate": self.rate,
                 "known_ahead": self.known_ahead,
-                "marks": list(self.marks.moments.items()),
+                "marks": list(self.episode_times.moments.items()),
             },
             arrays={f"recent {c}": channel.recent for c, channel in enumerate(self.channels)},
             parts={name: part.snapshot() for name, part in parts.items() if part},
@@ -194,7 +198,9 @@ class Stream(Saveable):
             msgspec.convert(fields["rate"], float | None),
             msgspec.convert(fields["known_ahead"], list[str] | None),
             cls.restore(parts["before_jump"]) if "before_jump" in parts else None,
-            Marks(dict(msgspec.convert(fields["marks"], list[tuple[int, tuple[Moment, Moment]]]))),
+            EpisodeTimes(
+                dict(msgspec.convert(fields["marks"], list[tuple[int, tuple[Moment, Moment]]]))
+            ),
         )
         wanted = stream_mc.MarkovClassifier if stream.is_categorical else StreamForecaster
         expect(all(isinstance(c.model, wanted) for c in channels), "it has no predictor")
@@ -210,9 +216,13 @@ class Stream(Saveable):
         elif event == Event.RETURN:
             if before := self.before_jump:
                 for record in self.detector.open_episodes if self.detector else ():
-                    if record.start not in before.marks.moments:  # the jump alone raised it
-                        _tell(work, row, self.marks.close(record))
-                self.channels, self.clock, self.marks = before.channels, before.clock, before.marks
+                    if record.start not in before.episode_times.moments:  # the jump alone raised it
+                        _tell(work, row, self.episode_times.close(record))
+                self.channels, self.clock, self.episode_times = (
+                    before.channels,
+                    before.clock,
+                    before.episode_times,
+                )
                 self.detector, self.before_jump = before.detector, None
             self.clock.state["probation"] = 0
             self.clock.state["corrections"] += 1
@@ -275,7 +285,7 @@ class Stream(Saveable):
             own = rows[start:stop]
             work.score[:, own] = run.score
             numbers = None if batch.numbers is None else batch.numbers[own]
-            records = self.marks.follow(self.detector, run, numbers, work.times[own])
+            records = self.episode_times.follow(self.detector, run, numbers, work.times[own])
             for row, record in zip(own[run.episode_rows].tolist(), records, strict=True):
                 _tell(work, row, record)
 

@@ -12,15 +12,16 @@ from hypothesis import strategies as st
 
 from stream_mc import MarkovForecaster
 from stream_mc.config import read_config
-from stream_mc.kafka import columns, worker
-from stream_mc.kafka.survey import Survey
+from stream_mc.kafka import worker
+from stream_mc.messages import json_columns
+from stream_mc.messages.survey import Survey
 from tests.kafka.cluster import strict_json
 from tests.kafka.test_partition import answer, blank, records_of
 
 
 @given(st.lists(st.lists(st.floats(), min_size=1, max_size=4), min_size=1, max_size=6))
 def test_a_column_keeps_every_bit_of_each_message(blocks):
-    texts = columns.lists(np.array([*chain(*blocks)]), np.cumsum([*map(len, blocks)]))
+    texts = json_columns.lists(np.array([*chain(*blocks)]), np.cumsum([*map(len, blocks)]))
     finite = [[y if math.isfinite(y) else None for y in block] for block in blocks]
     assert repr([strict_json(text) for text in texts]) == repr(finite)
 

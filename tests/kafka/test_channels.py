@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from stream_mc import MarkovAnomalyDetector, MarkovForecaster
 from stream_mc.config import read_config
-from stream_mc.kafka import channels
 from stream_mc.kafka.partition import Partition
-from stream_mc.kafka.scores import score
-from stream_mc.kafka.state import Rules, SnapshotStore
+from stream_mc.kafka.state import SnapshotStore
+from stream_mc.messages import batches
+from stream_mc.messages.responder import Rules, score
 
 
 def configured(value, **flags):
@@ -76,14 +76,14 @@ def test_keys_differ_in_their_values_and_may_gain_one():
 
 
 def test_a_key_cannot_gain_values_for_ever(monkeypatch):
-    monkeypatch.setattr(channels, "MAX_CHANNELS", 2)
+    monkeypatch.setattr(batches, "MAX_CHANNELS", 2)
     *_, refused, last = answer(blank(configured("*")), [("a", {name: 1}) for name in "xyzx"])
     assert "over 2 different values" in refused
     assert last["channels"]["x"]["samples_seen"] == 2
 
 
 def test_the_most_values_a_message_can_be_watched():
-    body = {f"v{i}": i for i in range(channels.MAX_CHANNELS)}
+    body = {f"v{i}": i for i in range(batches.MAX_CHANNELS)}
     *_, last = answer(blank(configured("*", **{"alarms.enabled": True})), [("a", body)] * 3)
     assert (len(last["channels"]), last["alarm"]) == (len(body), [False])
 

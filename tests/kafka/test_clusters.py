@@ -18,7 +18,7 @@ from stream_mc import MarkovForecaster
 from stream_mc.config.kafka import ClientSettings, KafkaSettings
 from stream_mc.kafka import connection, login, outbox, session, topics
 from stream_mc.kafka.network import Network
-from stream_mc.kafka.producer import Mail, Producer
+from stream_mc.kafka.producer import OutgoingRecords, Producer
 from tests.kafka.cluster import PATIENCE, wait_until
 from tests.kafka.services import serving
 from tests.kafka.test_worker import configured, events, invoke, joined, work
@@ -37,26 +37,26 @@ def test_batches_fit_a_topic_with_a_low_limit(cluster, ecg, tmp_path):
 
 
 def test_a_batch_over_a_limit_that_may_not_be_read_names_the_remedy(cluster):
-    mail = Mail()
+    outgoing = OutgoingRecords()
     unread = topics.Topic(cluster.create(max_message_bytes="2000"), 1, {}, {0: [1]})
-    mail[unread, 0] += [(None, bytes(100), ())] * 100
+    outgoing[unread, 0] += [(None, bytes(100), ())] * 100
     with (
         closing(Producer.connect(cluster.settings)) as producer,
         pytest.raises(ValueError, match="allow DescribeConfigs"),
     ):
-        producer.deliver(mail, PATIENCE)
+        producer.deliver(outgoing, PATIENCE)
 
 
 def test_the_network_thread_is_woken_once_a_batch(cluster, monkeypatch):
-    topic, mail, woken = topics.describe(cluster.admin, cluster.create()), Mail(), []
-    mail[topic, 0] += [(b"%d" % i, bytes(1000), ()) for i in range(2500)]
+    topic, outgoing, woken = topics.describe(cluster.admin, cluster.create()), OutgoingRecords(), []
+    outgoing[topic, 0] += [(b"%d" % i, bytes(1000), ()) for i in range(2500)]
     with closing(Producer.connect(cluster.settings)) as producer:
         producer.partitions_for(topic.name)
         wake = Sender.wakeup
         monkeypatch.setattr(
             producer._sender, "wakeup", lambda: woken.append(wake(producer._sender))
         )
-        producer.deliver(mail, PATIENCE)
+        producer.deliver(outgoing, PATIENCE)
         assert len(woken) == 3
     assert [int(record.key) for record in cluster.read(topic.name)] == list(range(2500))
 

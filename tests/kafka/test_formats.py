@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from stream_mc.config import read_config
 from stream_mc.config.kafka import FieldSettings, RegistrySettings
-from stream_mc.kafka.codecs import codec_for, registry
-from stream_mc.kafka.codecs.registry import RegistryDownError
-from stream_mc.kafka.messages import PASSED_OVER, Reader
-from stream_mc.kafka.survey import reader_for
+from stream_mc.messages.codecs import codec_for, registry
+from stream_mc.messages.codecs.registry import RegistryDownError
+from stream_mc.messages.reader import PASSED_OVER, Reader
+from stream_mc.messages.survey import reader_for
 from tests.kafka.cluster import ROOT
 from tests.kafka.senders import AVRO, CONNECT, MEANINGS, MESSAGES, NOON, TELEGRAF
 from tests.kafka.services import serving

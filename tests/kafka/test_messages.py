@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_mc.config.kafka import FieldSettings
-from stream_mc.kafka.messages import MAX_BYTES, MAX_SAMPLES, PASSED_OVER, Message, Reader
-from stream_mc.kafka.placement import home, settle_key
+from stream_mc.kafka.placement import home, is_at_home
+from stream_mc.messages.reader import MAX_BYTES, MAX_SAMPLES, PASSED_OVER, Message, Reader
 
 
 def read(body, step=None, labels=False, **fields):
@@ -196,11 +196,11 @@ def test_a_stream_is_safe_on_any_partition_if_its_key_holds_the_message_key():
         Reader(FieldSettings(key=("n", "h")), None, False),
         b'{"value":1,"n":"m","h":"a"}',
     )
-    at_home = [settle_key(reader(body, b"a"), b"a", n, 4, None) for n in range(4)]
+    at_home = [is_at_home(reader(body, b"a"), b"a", n, 4, None) for n in range(4)]
     assert at_home == [n == home(b"a", 4) for n in range(4)]
     for own in (None, b"other"):
         with pytest.raises(ValueError, match="send it, or one of its fields"):
-            settle_key(reader(body, own), own, (home(b"m,a", 4) + 1) % 4, 4, None)
+            is_at_home(reader(body, own), own, (home(b"m,a", 4) + 1) % 4, 4, None)
     assert Reader(FieldSettings(key=("$key", "n")), None, False)(body, b"k").key == b"k,m"
 
 

@@ -17,11 +17,12 @@ from stream_mc import MarkovForecaster
 from stream_mc.config import read_config
 from stream_mc.estimators.arrays import MAX_NAMED_INPUTS
 from stream_mc.kafka import partition as partitions
-from stream_mc.kafka import shares, state
+from stream_mc.kafka import state
 from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.placement import home
-from stream_mc.kafka.scores import score
-from stream_mc.kafka.state import MismatchError, Rules, SnapshotStore
+from stream_mc.kafka.state import MismatchError, SnapshotStore
+from stream_mc.messages import batches, responder
+from stream_mc.messages.responder import Rules, score
 from stream_mc.storage.migrations import CHAINS
 from stream_mc.stream import engine, together
 from stream_mc.stream.tally import Tally
@@ -102,8 +103,8 @@ def test_neither_threads_nor_one_call_for_many_keys_change_an_answer(flags, reco
         patch.setattr(engine, "suits", lambda results: False)
         key_by_key = answer(blank(flags), records)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shares, "ROWS_A_SHARE", 20)
-        patch.setattr(shares, "ROWS_WORTH_A_THREAD", 0)
+        patch.setattr(batches, "ROWS_A_SHARE", 20)
+        patch.setattr(batches, "ROWS_WORTH_A_THREAD", 0)
         assert answer(blank(flags), records) == key_by_key
 
 
@@ -193,7 +194,7 @@ def test_a_period_finds_its_step_in_the_times(ecg):
 
 
 def test_a_step_that_discards_samples_is_logged_once(monkeypatch):
-    monkeypatch.setattr(partitions, "log", log := Mock())
+    monkeypatch.setattr(responder, "log", log := Mock())
     partition = blank({"time.step": 10})
     for start in (0, 200):
         times = list(range(start, start + 200))

@@ -7,8 +7,8 @@ import pytest
 
 from stream_mc.config import read_config
 from stream_mc.kafka import worker
-from stream_mc.kafka.codecs import registry
 from stream_mc.kafka.placement import home
+from stream_mc.messages.codecs import registry
 from tests.kafka.cluster import ROOT, strict_json, wait_until
 from tests.kafka.senders import AVRO, MEANINGS, MESSAGES
 from tests.kafka.services import serving

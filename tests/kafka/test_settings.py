@@ -12,7 +12,7 @@ from stream_mc.config import read_config
 from stream_mc.config.kafka import ClientSettings, FieldSettings, KafkaSettings, RegistrySettings
 from stream_mc.data import ECG_HEADER
 from stream_mc.kafka import connection
-from stream_mc.kafka.messages import Reader
+from stream_mc.messages.reader import Reader
 from tests.kafka.cluster import ROOT, wait_until
 
 

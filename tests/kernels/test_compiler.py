@@ -7,7 +7,7 @@ import pytest
 
 import stream_mc.kernels.compiler
 
-CALLEE = "from toy.compiler import step\n@step\ndef answer():\n    return {}\n"
+CALLEE = "from toy.compiler import inlined\n@inlined\ndef answer():\n    return {}\n"
 CALLER = """
 from toy.callee import answer
 from toy.compiler import kernel

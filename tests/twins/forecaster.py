@@ -319,11 +319,11 @@ class Forecaster:
         track.advance(
             np.clip(centre, min(self.samples), max(self.samples)) if steps > 16 else centre
         )
-        is_heard = any(
+        is_used = any(
             model.saved > 1.75 * math.sqrt(model.squares) or model.errors[0] < 0.5 * model.errors[1]
             for model in self.inputs
         )
-        track.is_lost = steps >= 64 and not is_heard
+        track.is_lost = steps >= 64 and not is_used
 
     def ahead(self, horizon, x=(), stride=1):
         track, tracks = copy.deepcopy((self.track, self.tracks))

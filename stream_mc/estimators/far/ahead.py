@@ -9,7 +9,7 @@ from stream_mc.estimators.calls import compiled
 from stream_mc.estimators.far.crossing import NO_PATHS
 from stream_mc.estimators.far.outlook import Outlook, checkpoints
 from stream_mc.estimators.far.response import Response
-from stream_mc.kernels.forecaster.inputs import EVIDENCE_KEPT, is_heard
+from stream_mc.kernels.forecaster.inputs import EVIDENCE_KEPT, is_used
 from stream_mc.kernels.forecaster.layout import NEAR, Model
 from stream_mc.kernels.outlook.model import QUERY
 
@@ -110,7 +110,7 @@ def span(model: Model) -> tuple[int, int]:
 def _told(model: Model, given: Floats) -> list[int]:
     """The inputs that help, and whose next values are given."""
     named = np.flatnonzero(np.isfinite(given).any(axis=0)).tolist() if len(given) else []
-    return [i for i in named if is_heard(model.inputs, i)]
+    return [i for i in named if is_used(model.inputs, i)]
 
 
 def _trust(model: Model, told: list[int], outlook: Outlook) -> float:

@@ -17,7 +17,7 @@ from stream_mc.kernels.classifier.gates import (
     read_clues,
 )
 from stream_mc.kernels.classifier.history import CONTEXTS, SLOTS, UNKNOWN, gather
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.index import ABSENT, edge, find
 
 CROWD = 256
@@ -37,13 +37,13 @@ STACK = np.dtype(
 )
 
 
-@step
+@inlined
 def speaks(stack: Record, nodes: Records, i: int) -> bool:
     speaks: bool = stack.row[i] != ABSENT and nodes[stack.row[i]].distinct > 0
     return speaks
 
 
-@step
+@inlined
 def open_gates(past: Record, stack: Record, gates: Records, nodes: Records) -> None:
     for i in range(stack.size):
         stack.share[i, FREQUENT] = stack.share[i, LATEST] = 0.0
@@ -57,7 +57,7 @@ def open_gates(past: Record, stack: Record, gates: Records, nodes: Records) -> N
         stack.opening[0, LATEST] = 0.0
 
 
-@step
+@inlined
 def _share_out(stack: Record, nodes: Records, highest_order: int, left: float) -> float:
     """Pour a probability through the gates, and return what passes them all."""
     for i in range(stack.size - 1, -1, -1):
@@ -68,7 +68,7 @@ def _share_out(stack: Record, nodes: Records, highest_order: int, left: float) -
     return left
 
 
-@step
+@inlined
 def weigh(
     past: Record, gates: Records, index: Ints, nodes: Records, features: Ints, stack: Record
 ) -> None:
@@ -81,7 +81,7 @@ def weigh(
     stack.even = left / past.labels
 
 
-@step
+@inlined
 def offers(nodes: Records, row: int, cell: int) -> tuple[float, float]:
     """What a context's two gates give to one of its cells, out of 1."""
     if cell == ABSENT:
@@ -89,21 +89,21 @@ def offers(nodes: Records, row: int, cell: int) -> tuple[float, float]:
     return nodes[cell].weight / nodes[row].total, 1.0 * (cell == nodes[row].latest)
 
 
-@step
+@inlined
 def _portion(stack: Record, nodes: Records, i: int, cell: int) -> float:
     frequent, latest = offers(nodes, stack.row[i], cell)
     portion: float = stack.share[i, FREQUENT] * frequent + stack.share[i, LATEST] * latest
     return portion
 
 
-@step
+@inlined
 def complete(stack: Record, portions: float) -> float:
     """A label's chance, given the sum of its portions. Rounding must not take it past 1."""
     chance: float = min(portions + stack.even, 1.0)
     return chance
 
 
-@step
+@inlined
 def chance_of(stack: Record, index: Ints, nodes: Records, symbol: int) -> float:
     chance = 0.0
     for i in range(stack.size - 1, -1, -1):
@@ -112,14 +112,14 @@ def chance_of(stack: Record, index: Ints, nodes: Records, symbol: int) -> float:
     return complete(stack, chance)
 
 
-@step
+@inlined
 def _cells(stack: Record, nodes: Records, i: int) -> int:
     """How many cells a context has."""
     cells: int = 0 if stack.row[i] == ABSENT else nodes[stack.row[i]].distinct
     return cells
 
 
-@step
+@inlined
 def add_portions(stack: Record, nodes: Records, most_cells: int, out: Floats) -> None:
     for i in range(stack.size - 1, -1, -1):
         if 0 < _cells(stack, nodes, i) <= most_cells:
@@ -129,7 +129,7 @@ def add_portions(stack: Record, nodes: Records, most_cells: int, out: Floats) ->
                 cell = nodes[cell].sibling
 
 
-@step
+@inlined
 def _better(best: tuple[float, int], chance: float, symbol: int) -> tuple[float, int]:
     """A tie goes to the older label."""
     if chance > best[0] or (chance == best[0] and symbol < best[1]):
@@ -137,7 +137,7 @@ def _better(best: tuple[float, int], chance: float, symbol: int) -> tuple[float,
     return best
 
 
-@step
+@inlined
 def find_likeliest(stack: Record, index: Ints, nodes: Records, zeros: Floats) -> int:
     """The likeliest label, in a time that a large alphabet cannot raise. `zeros` stays zero.
 

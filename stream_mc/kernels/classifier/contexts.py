@@ -8,7 +8,7 @@ Other contexts hang from these by edges of another kind, such as the value of a 
 import numpy as np
 
 from stream_mc._common.arrays import Ints, Record, Records
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.index import ABSENT, edge, find, find_or_add
 
 EMPTY = 0
@@ -42,14 +42,14 @@ NODE = np.dtype(
 )
 
 
-@step
+@inlined
 def _attach(nodes: Records, context: int, cell: int, symbol: int) -> None:
     nodes[cell].symbol, nodes[cell].sibling = symbol, nodes[context].first
     nodes[context].first = cell
     nodes[context].distinct += 1
 
 
-@step
+@inlined
 def _rank(nodes: Records, context: Record, cell: int) -> None:
     """Keep `heaviest` right. A tie goes to the older cell."""
     weight, most = nodes[cell].weight, nodes[context.heaviest].weight
@@ -57,7 +57,7 @@ def _rank(nodes: Records, context: Record, cell: int) -> None:
         context.heaviest = cell
 
 
-@step
+@inlined
 def _halve(nodes: Records, context: Record) -> None:
     context.total = 0.0
     cell = context.first
@@ -67,7 +67,7 @@ def _halve(nodes: Records, context: Record) -> None:
         cell = nodes[cell].sibling
 
 
-@step
+@inlined
 def count(index: Ints, nodes: Records, row: int, symbol: int, weight: float, now: int) -> None:
     """Record that `symbol` followed the context in `row`."""
     context = nodes[row]

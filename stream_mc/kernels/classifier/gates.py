@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Record
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.scale import octaves
 
 FREQUENT, LATEST = 0, 1
@@ -22,7 +22,7 @@ GATES = np.dtype([("weights", "f8", (2, CLUES)), ("squares", "f8", (2, CLUES))])
 """What all contexts of one kind share."""
 
 
-@step
+@inlined
 def read_clues(context: Record, clues: Floats) -> None:
     clues[0] = 1.0
     clues[1] = 0.5 * octaves(context.total + 1.0)
@@ -30,7 +30,7 @@ def read_clues(context: Record, clues: Floats) -> None:
     clues[3] = 0.5 * octaves(context.streak + 1.0)
 
 
-@step
+@inlined
 def log_odds(gates: Record, context: Record, gate: int, clues: Floats) -> float:
     total: float = np.float64(context.trust[gate])
     for i in range(CLUES):
@@ -38,7 +38,7 @@ def log_odds(gates: Record, context: Record, gate: int, clues: Floats) -> float:
     return min(max(total, LEAST_LOG_ODDS), MOST_LOG_ODDS)
 
 
-@step
+@inlined
 def opening(log_odds: float) -> float:
     """The logistic function, with (1 + x/256)**256 for exp."""
     odds = 1 + log_odds / 256
@@ -47,7 +47,7 @@ def opening(log_odds: float) -> float:
     return odds / (1 + odds)
 
 
-@step
+@inlined
 def adjust(
     gates: Record, context: Record, gate: int, clues: Floats, log_odds: float, slope: float
 ) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_mc._common.arrays import Ints, Record
 from stream_mc.kernels.classifier.contexts import DWELL, EMPTY, FEATURE, KIND_BITS, PREVIOUS
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.index import ABSENT, edge, find
 from stream_mc.kernels.scale import octaves
 
@@ -50,14 +50,14 @@ _CODES = 2**KIND_BITS - 1
 _MULTIPLIER = 1_000_003
 
 
-@step
+@inlined
 def _push(stack: Record, slot: int, order: int, key: int, row: int) -> None:
     i = stack.size
     stack.slot[i], stack.order[i], stack.key[i], stack.row[i] = slot, order, key, row
     stack.size += 1
 
 
-@step
+@inlined
 def _push_side(past: Record, index: Ints, stack: Record, slot: int, order: int, code: int) -> None:
     """Add the context of the last `order` labels and one more fact."""
     if order <= past.order:
@@ -65,7 +65,7 @@ def _push_side(past: Record, index: Ints, stack: Record, slot: int, order: int, 
         _push(stack, slot, order, key, find(index, key))
 
 
-@step
+@inlined
 def _feature(past: Record, features: Ints, i: int) -> int:
     """The code of feature `i`, which holds if it is absent. One past the last is all together."""
     code = 0
@@ -76,7 +76,7 @@ def _feature(past: Record, features: Ints, i: int) -> int:
     return code
 
 
-@step
+@inlined
 def gather(past: Record, index: Ints, features: Ints, stack: Record) -> None:
     """List the contexts of the next sample, from the empty one up."""
     stack.size = 0
@@ -93,14 +93,14 @@ def gather(past: Record, index: Ints, features: Ints, stack: Record) -> None:
             _push_side(past, index, stack, slot, order, code)
 
 
-@step
+@inlined
 def hold(past: Record, features: Ints) -> None:
     for i in range(len(features)):
         if features[i] != UNKNOWN:
             past.features[i] = features[i]
 
 
-@step
+@inlined
 def advance(past: Record, index: Ints, symbol: int) -> None:
     """Make `symbol` the newest label. Its cell in each context is the context one order up."""
     if symbol == past.recent[0]:

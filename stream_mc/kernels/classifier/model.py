@@ -17,7 +17,7 @@ from stream_mc.kernels.classifier.backoff import (
 from stream_mc.kernels.classifier.contexts import count
 from stream_mc.kernels.classifier.gates import FREQUENT, LATEST, adjust
 from stream_mc.kernels.classifier.history import SLOTS, UNKNOWN, advance, gather, hold
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.index import ABSENT, edge, find, find_or_add, room
 from stream_mc.kernels.stack import scratch
 
@@ -27,7 +27,7 @@ LONGEST_GAP = 32
 LEAST_WEIGHT = 0.01
 
 
-@step
+@inlined
 def _train_gates(
     past: Record, gates: Records, index: Ints, nodes: Records, stack: Record, symbol: int
 ) -> None:
@@ -54,7 +54,7 @@ def _train_gates(
                 adjust(shared, context, gate, stack.clues[i], stack.log_odds[i, gate], slope)
 
 
-@step
+@inlined
 def _learn(
     past: Record, gates: Records, index: Ints, nodes: Records, stack: Record, symbol: int
 ) -> None:
@@ -75,7 +75,7 @@ def _learn(
         past.confidence = 1.0
 
 
-@step
+@inlined
 def _guess(past: Record, index: Ints, symbol: int, chance: float) -> None:
     """Let the likeliest label stand in for a missing one."""
     past.observed = 0

@@ -7,18 +7,18 @@ import numpy as np
 
 from stream_mc._common.arrays import Record
 from stream_mc._common.durations import DAY, MONTH, WEEK
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 
 _MONDAY = -3 * DAY  # 1970 began on a Thursday
 _WORKING_WEEK = 5 * DAY
 
 
-@step
+@inlined
 def is_monthly(length: float) -> bool:
     return length > 0 and length % MONTH == 0
 
 
-@step
+@inlined
 def coordinate(clock: Record, wall: float) -> float:
     """A time in the calendar's seconds."""
     if is_monthly(clock.step):
@@ -29,7 +29,7 @@ def coordinate(clock: Record, wall: float) -> float:
     return wall
 
 
-@step
+@inlined
 def wall_time(clock: Record, seconds: float) -> float:
     """The inverse of `coordinate`, for any calendar but that of months."""
     if clock.skips_weekends:
@@ -37,7 +37,7 @@ def wall_time(clock: Record, seconds: float) -> float:
     return seconds
 
 
-@step
+@inlined
 def months_later(wall: float, earlier: float, months: int) -> float:
     """The same day of the month, or the last. `earlier` tells a 30th from a month's end."""
     month = _month(wall)
@@ -50,17 +50,17 @@ def months_later(wall: float, earlier: float, months: int) -> float:
     return min(start + day * DAY, _start(month + months + 1) - DAY) + into % DAY
 
 
-@step
+@inlined
 def week(wall: float) -> float:
     return (wall - _MONDAY) // WEEK
 
 
-@step
+@inlined
 def is_weekend(wall: float) -> bool:
     return (wall - _MONDAY) % WEEK >= _WORKING_WEEK
 
 
-@step
+@inlined
 def _start(month: int) -> float:
     """Of a month counted from January 1970. Years begin in March here, and end on any leap day."""
     year, since_march = 1970 + (month - 2) // 12, (month - 2) % 12
@@ -68,7 +68,7 @@ def _start(month: int) -> float:
     return (days - 719_468) * DAY
 
 
-@step
+@inlined
 def _month(wall: float) -> int:
     month = int(np.floor(wall / MONTH))
     return month + (wall >= _start(month + 1)) - (wall < _start(month))

@@ -6,7 +6,7 @@ from stream_mc._common.arrays import Record
 from stream_mc._common.durations import DAY, MONTH, WEEK
 from stream_mc.kernels.clock import calendar
 from stream_mc.kernels.clock.layout import WINDOW
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 
 FEWEST, FEWEST_JITTERED = 3, 12
 """The intervals that show a step, if they are exact and if they are not."""
@@ -16,13 +16,13 @@ EXACT_SHARE, STEADY_SHARE, STILL_STEADY_SHARE = 0.85, 0.8, 0.6
 _ROUND_UNITS = (DAY, 3600.0, 60.0, 10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 
 
-@step
+@inlined
 def anchor(clock: Record, wall: float, place: int) -> None:
     """Move the grid so that a place lies at this time."""
     clock.origin, clock.base = calendar.coordinate(clock, wall), place
 
 
-@step
+@inlined
 def observe(clock: Record, wall: float) -> None:
     """Take a sample's time, once it has been placed."""
     interval, from_row = wall - clock.previous_sample, wall - clock.previous_row
@@ -37,7 +37,7 @@ def observe(clock: Record, wall: float) -> None:
         _review(clock, min(clock.count, WINDOW))
 
 
-@step
+@inlined
 def watch_weekends(clock: Record, wall: float) -> None:
     """Leave weekends out of the grid after two without a sample, or ten if some had samples."""
     if calendar.is_weekend(wall):
@@ -51,13 +51,13 @@ def watch_weekends(clock: Record, wall: float) -> None:
         _change_grid(clock)
 
 
-@step
+@inlined
 def _change_grid(clock: Record) -> None:
     clock.age, clock.needs_period, clock.is_set_back = 0, True, False
     anchor(clock, clock.latest, clock.latest_tick)
 
 
-@step
+@inlined
 def _review(clock: Record, n: int) -> None:
     """Keep the step while the intervals are whole multiples of it. Else try their median."""
     median = _median(clock, n)
@@ -91,7 +91,7 @@ def _review(clock: Record, n: int) -> None:
         _change_grid(clock)
 
 
-@step
+@inlined
 def _median(clock: Record, n: int) -> float:
     median = np.inf
     for i in range(n):
@@ -104,7 +104,7 @@ def _median(clock: Record, n: int) -> float:
     return median
 
 
-@step
+@inlined
 def _near(clock: Record, n: int, usual: float, reach: float) -> tuple[int, float, float]:
     """The count, mean and range of the intervals within `reach` of `usual`."""
     count, total, low, high = 0, 0.0, np.inf, -np.inf
@@ -116,7 +116,7 @@ def _near(clock: Record, n: int, usual: float, reach: float) -> tuple[int, float
     return count, total / max(count, 1), high - low
 
 
-@step
+@inlined
 def _fits(clock: Record, n: int, length: float, tolerance: float, longest: float) -> bool:
     """Whether nearly all intervals are 1 to `longest` of these lengths, and some are just one."""
     whole, single = 0, 0
@@ -129,7 +129,7 @@ def _fits(clock: Record, n: int, length: float, tolerance: float, longest: float
     return whole >= EXACT_SHARE * n and single > 0
 
 
-@step
+@inlined
 def _rounded(mean: float, error: float) -> float:
     """The roundest step or whole rate within the error, so that jitter leaves a minute a minute."""
     for unit in _ROUND_UNITS:

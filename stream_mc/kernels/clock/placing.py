@@ -7,7 +7,7 @@ from stream_mc._common.durations import DAY, MONTH, WEEK
 from stream_mc.kernels.clock import calendar, inference
 from stream_mc.kernels.clock.inference import anchor
 from stream_mc.kernels.clock.layout import REMEMBERED
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 
 LATE = -1
 """In place of a gap, or of a place: the row is passed over."""
@@ -93,7 +93,7 @@ def times_of(clocks: Records, steps: Floats, times: Floats) -> None:
         times[k] = _time_of(clocks[0], steps[k])
 
 
-@step
+@inlined
 def _time_of(clock: Record, steps: float) -> float:
     """The time so many steps after the furthest place, in UTC, or NaN if it cannot be told."""
     length = clock.step if _has_grid(clock) else clock.pace
@@ -113,26 +113,26 @@ def _time_of(clock: Record, steps: float) -> float:
     return float(wall - clock.offset)
 
 
-@step
+@inlined
 def _has_grid(clock: Record) -> bool:
     return bool(clock.is_given or clock.is_steady)
 
 
-@step
+@inlined
 def _is_locked(clock: Record) -> bool:
     """Whether a place holds one sample only. Otherwise every sample is learned."""
     has_period = clock.period > 0 or clock.cycle > 0
     return bool(clock.is_given or (clock.is_exact and has_period))
 
 
-@step
+@inlined
 def _position(clock: Record, wall: float) -> float:
     """In steps after the place that is due next."""
     steps = (calendar.coordinate(clock, wall) - clock.origin) / clock.step
     return float(min(max(steps - (clock.tick + 1 - clock.base), -_LONGEST_GAP), _LONGEST_GAP))
 
 
-@step
+@inlined
 def _restart(clock: Record, wall: float) -> None:
     """Make this the time of the next place."""
     clock.latest, clock.latest_tick, clock.reached = wall, clock.tick + 1, wall
@@ -140,7 +140,7 @@ def _restart(clock: Record, wall: float) -> None:
     anchor(clock, wall, clock.tick + 1)
 
 
-@step
+@inlined
 def _change_offset(clock: Record, time: float, offset: float) -> bool:
     """Follow the wall clock, and say whether a daily cycle has slipped against the samples.
 
@@ -170,7 +170,7 @@ def _change_offset(clock: Record, time: float, offset: float) -> bool:
     return bool(is_seasonal and clock.slip != 0 and length % DAY == 0)
 
 
-@step
+@inlined
 def _check(clock: Record, wall: float, has_value: bool, mark: int) -> int:
     """The event that this time is, if any. Asked again, it finds none."""
     if clock.probation and _refutes(clock, wall - clock.offset):
@@ -202,7 +202,7 @@ def _check(clock: Record, wall: float, has_value: bool, mark: int) -> int:
     return SLIP
 
 
-@step
+@inlined
 def _is_jump(clock: Record, wall: float) -> bool:
     """Jumps in a row count as one. A jump that a later row has followed gives way to the next."""
     if not _has_grid(clock) or _position(clock, wall) < PATIENCE - 0.5:
@@ -215,13 +215,13 @@ def _is_jump(clock: Record, wall: float) -> bool:
     return True
 
 
-@step
+@inlined
 def _refutes(clock: Record, time: float) -> bool:
     """Whether a time carries on from before the jump, rather than from after it."""
     return bool(0 < time - clock.jumped_from < clock.jumped_to - time)
 
 
-@step
+@inlined
 def _is_confirmed(clock: Record, times: Floats, values: Floats, t: int, stop: int) -> bool:
     """Whether the rows in hand go on in order through a jump's probation: it needs no way back."""
     samples, furthest = 0, times[t]
@@ -236,7 +236,7 @@ def _is_confirmed(clock: Record, times: Floats, values: Floats, t: int, stop: in
     return False
 
 
-@step
+@inlined
 def _place_timed(
     clock: Record, cursors: Records, values: Floats, t: int, wall: float, has_value: bool, mark: int
 ) -> int:
@@ -280,7 +280,7 @@ def _place_timed(
     return int(at)
 
 
-@step
+@inlined
 def _advance(cursor: Record, at: int, is_present: bool) -> int:
     """A blank row takes its place like a sample, until one has been in a sample's way."""
     gap = at - cursor.tick - 1
@@ -294,7 +294,7 @@ def _advance(cursor: Record, at: int, is_present: bool) -> int:
     return int(gap)
 
 
-@step
+@inlined
 def _has_room(cursors: Records, values: Floats, t: int, at: int) -> bool:
     """Whether none of the row's channels has a sample at this place yet."""
     for c in range(len(cursors)):
@@ -303,7 +303,7 @@ def _has_room(cursors: Records, values: Floats, t: int, at: int) -> bool:
     return True
 
 
-@step
+@inlined
 def _has_value(values: Floats, t: int) -> bool:
     found = False
     for c in range(len(values)):
@@ -311,7 +311,7 @@ def _has_value(values: Floats, t: int) -> bool:
     return found
 
 
-@step
+@inlined
 def _fingerprint(values: Floats, t: int) -> int:
     """From 1 to 65,521, which is a prime."""
     mark = 0
@@ -321,7 +321,7 @@ def _fingerprint(values: Floats, t: int) -> int:
     return int(mark + 1)
 
 
-@step
+@inlined
 def _is_repeat(clock: Record, position: float, mark: int) -> bool:
     """Whether the place holds these very values, so that they were only sent again."""
     gap = int(np.rint(position))

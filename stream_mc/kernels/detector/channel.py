@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.detector import charts, evidence, levels, measures, rarity
 from stream_mc.kernels.detector.episodes import EPISODE, FINDING
 from stream_mc.kernels.detector.evidence import (
@@ -90,7 +90,7 @@ SAMPLE = np.dtype(
 )
 
 
-@step
+@inlined
 def judge(
     watch: Record,
     past: Floats,
@@ -120,13 +120,13 @@ def judge(
                 out.finding.measure = REPEATS
 
 
-@step
+@inlined
 def _band(finding: Record, chart: Record, explained: float) -> None:
     finding.low = explained + chart.baseline - chart.tolerance
     finding.high = explained + chart.baseline + chart.tolerance
 
 
-@step
+@inlined
 def describe(watch: Record, ranges: Records, sample: Record) -> None:
     """Complete the finding of a sample that is evidence: what was seen, and what was usual."""
     finding, now, which = sample.finding, sample.moment, sample.finding.measure
@@ -148,7 +148,7 @@ def describe(watch: Record, ranges: Records, sample: Record) -> None:
             finding.high = evidence.usual_repeats(watch, ranges, now[VALUE])
 
 
-@step
+@inlined
 def start(past: Floats, y: float) -> None:
     """Begin as if the first sample had always been there."""
     for slot in range(WINDOW):
@@ -156,7 +156,7 @@ def start(past: Floats, y: float) -> None:
             past[slot, part] = y
 
 
-@step
+@inlined
 def _widen(watch: Record, past: Floats, ranges: Records, now: Floats) -> None:
     """Learn the moment that leaves the ring, so that no change is judged by its own beginning.
 
@@ -175,7 +175,7 @@ def _widen(watch: Record, past: Floats, ranges: Records, now: Floats) -> None:
             refresh(usual, watch.learned < TRUSTING)
 
 
-@step
+@inlined
 def _follow(watch: Record, ranges: Records, now: Floats) -> None:
     """Move the centre and scale that vectors are binned by. The usual ranges bound them."""
     level, deviation = now[TAME], abs(now[TAME] - now[MEAN_64])
@@ -193,7 +193,7 @@ def _follow(watch: Record, ranges: Records, now: Floats) -> None:
     watch.scale = max(watch.scale + rate * (deviation - watch.scale), least)
 
 
-@step
+@inlined
 def _learn(
     watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, sample: Record
 ) -> None:
@@ -207,7 +207,7 @@ def _learn(
     watch.learned += 1
 
 
-@step
+@inlined
 def _move(watch: Record, ranges: Records, last: float, y: float) -> None:
     """Note a step, and the rest that it ends."""
     watch.resolution = min(watch.resolution, abs(y - last))
@@ -219,7 +219,7 @@ def _move(watch: Record, ranges: Records, last: float, y: float) -> None:
         watch.longest_rest = max(watch.longest_rest, watch.repeats)
 
 
-@step
+@inlined
 def _close_gap(watch: Record) -> None:
     """Mute the measures that span a gap. Gaps too frequent for that are learned as usual."""
     muted = evidence.muted_for(watch)
@@ -227,7 +227,7 @@ def _close_gap(watch: Record) -> None:
     watch.muted, watch.gap = max(muted - 1, 0), 0
 
 
-@step
+@inlined
 def learn(
     watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, sample: Record
 ) -> None:

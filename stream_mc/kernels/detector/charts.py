@@ -4,7 +4,7 @@ import math
 
 from stream_mc._common.arrays import Floats, Record, Records
 from stream_mc.kernels import cycles
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.detector import evidence, levels
 from stream_mc.kernels.detector.levels import LASTING
 from stream_mc.kernels.detector.measures import MEAN_16, TAME, VALUE
@@ -19,7 +19,7 @@ UNEXPLAINED = 1 / 32
 """A cycle is judged if it leaves a spread of at most this share of the level's range."""
 
 
-@step
+@inlined
 def timely(watch: Record, memory: Floats, y: float) -> float:
     """What the cycle gives, or NaN: the median of its last turns or, if nearer, the very last.
 
@@ -32,7 +32,7 @@ def timely(watch: Record, memory: Floats, y: float) -> float:
     return last if abs(y - last) < abs(y - median) else median
 
 
-@step
+@inlined
 def judge(watch: Record, ranges: Records, sensitivity: float, sample: Record) -> None:
     """Fill `sample.shifts`. No level within its range starts a shift, so what recurs is usual."""
     y, usual, cycle = sample.moment[TAME], ranges[MEAN_16], watch.untimely
@@ -46,7 +46,7 @@ def judge(watch: Record, ranges: Records, sensitivity: float, sample: Record) ->
         sample.shifts[2] = levels.excess(cycle, y - sample.timely) / widening
 
 
-@step
+@inlined
 def learn(watch: Record, ranges: Records, sample: Record) -> None:
     """A night at exactly zero says nothing of how far a day may stray, so the cycle skips it."""
     y, limit, cycle = sample.moment[TAME], LIMIT / watch.sensitivity, watch.untimely

@@ -7,7 +7,7 @@ Later evidence starts an episode of its own, so a dead sensor hides no fault in 
 import numpy as np
 
 from stream_mc._common.arrays import Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.detector.evidence import NOTHING, RELATION
 from stream_mc.kernels.detector.levels import LASTING
 from stream_mc.kernels.detector.measures import GAP, KINK, REPEATS, WINDOW
@@ -31,20 +31,20 @@ FINDING = np.dtype(
 """A channel's strongest evidence in its episode."""
 
 
-@step
+@inlined
 def blame(finding: Record) -> float:
     """A fault in one channel breaks the relations of others, so those count for less."""
     excess: float = finding.excess
     return 1 - 1 / (1 + excess) if finding.measure == RELATION else excess
 
 
-@step
+@inlined
 def is_over(watch: Record, position: int) -> bool:
     is_over: bool = watch.leader == watch.number and position >= watch.episode.until
     return is_over
 
 
-@step
+@inlined
 def is_lasting(watches: Records, watch: Record) -> bool:
     """Whether a channel is in an episode whose evidence has outlasted the measures' window."""
     if watch.leader == NOTHING:
@@ -54,12 +54,12 @@ def is_lasting(watches: Records, watch: Record) -> bool:
     return is_lasting
 
 
-@step
+@inlined
 def prolong(watches: Records, watch: Record, position: int) -> None:
     watches[watch.leader].episode.until = position + 1 + QUIET
 
 
-@step
+@inlined
 def _join(machine: Record, watch: Record, measure: int, position: int) -> None:
     if machine.newest == NOTHING or position >= machine.joinable:
         machine.newest, watch.episode.start, watch.episode.peak = watch.number, position, 0.0
@@ -67,7 +67,7 @@ def _join(machine: Record, watch: Record, measure: int, position: int) -> None:
     watch.leader, watch.finding.excess = machine.newest, 0.0
 
 
-@step
+@inlined
 def note(machine: Record, watches: Records, watch: Record, found: Record, position: int) -> None:
     """Add a channel's evidence to its episode, which may be a new one.
 

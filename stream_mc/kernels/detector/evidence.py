@@ -6,7 +6,7 @@ A measure's *excess* is its distance outside its usual range, in margins. From 1
 import math
 
 from stream_mc._common.arrays import Floats, Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.detector.measures import (
     GAP,
     JUMP,
@@ -81,7 +81,7 @@ _OF_LEVEL, MOST_WANDER = (VALUE, MEDIAN, JUMP, MEAN_4, MEAN_16, MEAN_64, STATE),
 since a signal that roams keeps reaching new levels."""
 
 
-@step
+@inlined
 def quantum(watch: Record, ranges: Records, y: float) -> float:
     """The sensor's last digit: the smallest step that it has made."""
     size: float = max(abs(ranges[MEAN_4].low), abs(ranges[MEAN_4].high))
@@ -91,7 +91,7 @@ def quantum(watch: Record, ranges: Records, y: float) -> float:
     return smallest + ROUNDING * size + SMALLEST
 
 
-@step
+@inlined
 def _excess(
     watch: Record, ranges: Records, which: int, now: Floats, low: float, high: float
 ) -> float:
@@ -118,39 +118,39 @@ def _excess(
     return excess
 
 
-@step
+@inlined
 def _run_excess(watch: Record, usual: float, length: float, shortest: float) -> float:
     """A run is evidence once it is twice the usual length, and `shortest` more."""
     excess: float = watch.sensitivity * (length - usual) / (usual + shortest)
     return excess if watch.learned >= FIRST_JUDGED else 0.0
 
 
-@step
+@inlined
 def is_frozen(watch: Record, ranges: Records, repeats: float) -> bool:
     """Whether a run of equal samples is too long for a signal that is known to move."""
     is_long = _run_excess(watch, ranges[REPEATS].high, repeats, SHORTEST_STUCK) >= 1
     return is_long and watch.steps >= SURE_STEPS
 
 
-@step
+@inlined
 def _is_at_rest(watch: Record, y: float) -> bool:
     is_at_rest: bool = y == watch.rest and watch.rests >= USUAL_RESTS
     return is_at_rest
 
 
-@step
+@inlined
 def usual_repeats(watch: Record, ranges: Records, y: float) -> float:
     """A signal may stay as long as before at a value where it has often rested."""
     usual: float = ranges[REPEATS].high
     return max(usual, watch.longest_rest) if _is_at_rest(watch, y) else usual
 
 
-@step
+@inlined
 def gap_excess(watch: Record, ranges: Records, gap: float) -> float:
     return _run_excess(watch, ranges[GAP].high, gap, SHORTEST_GAP)
 
 
-@step
+@inlined
 def muted_for(watch: Record) -> int:
     """For how many samples, from the next one, a gap disturbs the measures: 2 after a gap of 1."""
     gap = min(watch.gap, MUTE)
@@ -159,21 +159,21 @@ def muted_for(watch: Record) -> int:
     return muted
 
 
-@step
+@inlined
 def is_settling(watch: Record) -> bool:
     """Whether an episode has ended so lately that the ranges may not hold all of its change."""
     is_settling: bool = watch.leader == NOTHING and watch.learned < watch.settled
     return is_settling
 
 
-@step
+@inlined
 def is_sticking(watch: Record, ranges: Records, now: Floats) -> bool:
     """Whether a run is unusual, away from any usual rest, though it may be no evidence yet."""
     is_long: bool = now[REPEATS] > max(ranges[REPEATS].high, CHANCE_REPEATS)
     return is_long and watch.steps >= SURE_STEPS and not _is_at_rest(watch, now[VALUE])
 
 
-@step
+@inlined
 def strongest(watch: Record, ranges: Records, now: Floats, sensitivity: float) -> tuple[float, int]:
     """The largest excess, and the measure to blame.
 
@@ -204,7 +204,7 @@ def strongest(watch: Record, ranges: Records, now: Floats, sensitivity: float) -
     return max(excess, stuck, missing), blamed
 
 
-@step
+@inlined
 def lingers(watch: Record, ranges: Records, now: Floats, sensitivity: float) -> bool:
     """Whether a measure is still well beyond what three blocks have reached."""
     if is_frozen(watch, ranges, now[REPEATS]):

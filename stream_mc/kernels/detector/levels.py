@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Record
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.detector.evidence import DIGITS, FIRST_JUDGED, SMALLEST
 from stream_mc.kernels.scale import clip
 
@@ -43,13 +43,13 @@ CHART = np.dtype(
 )
 
 
-@step
+@inlined
 def _bounded(chart: Record, y: float) -> float:
     bounded: float = chart.baseline + clip(y - chart.baseline, FARTHEST * chart.tolerance)
     return bounded if chart.count >= FIRST_JUDGED else y
 
 
-@step
+@inlined
 def excess(chart: Record, y: float) -> float:
     """How many tolerances from the baseline `y` takes the mean. A NaN takes it none."""
     if chart.count < FIRST_JUDGED or not math.isfinite(y):
@@ -59,12 +59,12 @@ def excess(chart: Record, y: float) -> float:
     return distance / RETURN if chart.shifted else distance
 
 
-@step
+@inlined
 def restart(chart: Record) -> None:
     chart.count = chart.shifted = chart.held = 0
 
 
-@step
+@inlined
 def follow(chart: Record, y: float, is_away: bool, span: float) -> None:
     """Learn a sample into running means over `span`. A shift moves no baseline or spread."""
     if chart.count == 0:
@@ -82,7 +82,7 @@ def follow(chart: Record, y: float, is_away: bool, span: float) -> None:
     chart.held = chart.held + 1 if is_away else max(chart.held - 1, 0)
 
 
-@step
+@inlined
 def tolerate(chart: Record, limit: float, quantum: float) -> None:
     """Set the tolerance, which stands still during a shift."""
     if not chart.shifted:
@@ -92,7 +92,7 @@ def tolerate(chart: Record, limit: float, quantum: float) -> None:
         chart.tolerance = max(limit * chart.spread * (3 + wander) / 4, least)
 
 
-@step
+@inlined
 def accept(chart: Record, lasting: float, widest: float) -> None:
     """Begin again after a lasting shift, or if garbage has taken the spread past `widest`."""
     if chart.held >= lasting or not chart.spread <= widest:

@@ -8,7 +8,7 @@ wild sample leaves no trace in it.
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.detector import rarity
 from stream_mc.kernels.scale import octaves
 from stream_mc.kernels.stack import scratch
@@ -32,20 +32,20 @@ PARTS = STATE_4 + 1
 _VECTORS = np.dtype([("changes", "f8", (3,)), ("levels", "f8", (2,))])
 
 
-@step
+@inlined
 def ago(watch: Record, past: Floats, lag: int, part: int) -> float:
     value: float = past[(watch.learned - lag) & (WINDOW - 1), part]
     return value
 
 
-@step
+@inlined
 def _mean_of_four(watch: Record, past: Floats, now: Floats, part: int, spacing: int) -> float:
     newer: float = now[part] + ago(watch, past, spacing, part)
     older = ago(watch, past, 2 * spacing, part) + ago(watch, past, 3 * spacing, part)
     return 0.25 * (newer + older)
 
 
-@step
+@inlined
 def _is_wild(ranges: Records, y: float) -> bool:
     """The median's range is blind to lone glitches, and the mean's to those that were bridged."""
     wild = False
@@ -56,14 +56,14 @@ def _is_wild(ranges: Records, y: float) -> bool:
     return wild
 
 
-@step
+@inlined
 def is_glitch(watch: Record, past: Floats, ranges: Records, y: float) -> bool:
     """A glitch is a wild sample that follows a sound one, or repeats as an error code does."""
     last = ago(watch, past, 1, VALUE)
     return _is_wild(ranges, y) and (y == last or not _is_wild(ranges, last))
 
 
-@step
+@inlined
 def _read(watch: Record, past: Floats, ranges: Records, y: float, now: Floats) -> None:
     last, before = ago(watch, past, 1, VALUE), ago(watch, past, 2, VALUE)
     now[TAME] = ago(watch, past, 1, TAME) if is_glitch(watch, past, ranges, y) else y
@@ -73,7 +73,7 @@ def _read(watch: Record, past: Floats, ranges: Records, y: float, now: Floats) -
     now[GAP] = watch.gap
 
 
-@step
+@inlined
 def _smooth(watch: Record, past: Floats, ranges: Records, now: Floats) -> None:
     """A smooth signal has a kink where samples are lost. Unless that is usual, it is no noise."""
     last = ago(watch, past, 1, TAME)
@@ -89,7 +89,7 @@ def _smooth(watch: Record, past: Floats, ranges: Records, now: Floats) -> None:
     now[NOISE] = _mean_of_four(watch, past, now, NOISE_16, 16)
 
 
-@step
+@inlined
 def _place(watch: Record, past: Floats, now: Floats, changes: Floats, levels: Floats) -> None:
     """The regression vectors: three changes that span the window, and two levels."""
     unit = UNIT * watch.scale
@@ -103,19 +103,19 @@ def _place(watch: Record, past: Floats, now: Floats, changes: Floats, levels: Fl
     levels[1] = rarity.position((mean_32 - watch.centre) / unit, STATE_BINS)
 
 
-@step
+@inlined
 def most_bits(watch: Record) -> float:
     """The rarity of a vector that has never been seen."""
     return octaves(min(watch.learned, rarity.FADE) + 2.0)
 
 
-@step
+@inlined
 def _bits(watch: Record, index: Ints, rows: Records, table: int, vector: Floats) -> float:
     seen = rarity.familiarity(index, rows, watch.number, table, vector, watch.learned)
     return max(most_bits(watch) - octaves(1 + seen), 0.0)
 
 
-@step
+@inlined
 def measure(
     watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, y: float, out: Record
 ) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, Record, Records
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.detector import channel, charts, episodes, evidence, measures, relations
 from stream_mc.kernels.detector.channel import SAMPLE
 from stream_mc.kernels.detector.episodes import QUIET
@@ -37,12 +37,12 @@ MACHINE = np.dtype(
 )
 
 
-@step
+@inlined
 def _clipped(y: float) -> float:
     return clip(y, LARGEST) if math.isfinite(y) else math.nan
 
 
-@step
+@inlined
 def _sound_values(
     watches: Records, pasts: Floats, ranges: Records, row: Floats, out: Floats
 ) -> None:
@@ -52,7 +52,7 @@ def _sound_values(
         out[c] = math.nan if measures.is_glitch(watches[c], pasts[c], ranges[c], y) else y
 
 
-@step
+@inlined
 def _caution(watches: Records) -> float:
     """Many channels set many records, so the margins of n are (n + 1) / 2 times as wide."""
     n = 0
@@ -61,12 +61,12 @@ def _caution(watches: Records) -> float:
     return min((n + 1) / 2, MOST_CAUTION)
 
 
-@step
+@inlined
 def _score(excess: float, rareness: float) -> float:
     return 1 - 1 / (1 + excess) if excess >= 1 else 0.5 * rareness
 
 
-@step
+@inlined
 def _relate(machine: Record, watches: Records, products: Floats, sound: Floats) -> None:
     machine.gathered += 1
     relations.gather(watches, products, sound, machine.gathered)
@@ -76,7 +76,7 @@ def _relate(machine: Record, watches: Records, products: Floats, sound: Floats) 
         machine.window, machine.gathered = min(2 * machine.window, relations.LAST_WINDOW), 0
 
 
-@step
+@inlined
 def _is_ready(watches: Records, memories: Floats, index: Ints, position: int) -> bool:
     is_ready = room(index) >= TABLES * len(watches)
     for c in range(len(watches)):

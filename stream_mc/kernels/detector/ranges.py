@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 
 BLOCKS = 32
 FIRST_LENGTH = 16
@@ -33,13 +33,13 @@ CALENDAR = [("block", "i8"), ("length", "i8"), ("filled", "i8")]
 """The fields that `advance` keeps: the current block has `filled` of its `length` samples."""
 
 
-@step
+@inlined
 def include(usual: Record, block: int, value: float) -> None:
     usual.lows[block] = min(usual.lows[block], value)
     usual.highs[block] = max(usual.highs[block], value)
 
 
-@step
+@inlined
 def _first_and_third(values: Floats, sign: float) -> tuple[float, float]:
     """The values that come first and third when `sign * values` is sorted downwards."""
     first = second = third = -math.inf
@@ -51,13 +51,13 @@ def _first_and_third(values: Floats, sign: float) -> tuple[float, float]:
     return sign * first, sign * third
 
 
-@step
+@inlined
 def extremes(usual: Record) -> tuple[float, float]:
     """What any block has reached."""
     return _first_and_third(usual.lows, -1.0)[0], _first_and_third(usual.highs, 1.0)[0]
 
 
-@step
+@inlined
 def refresh(usual: Record, trusting: bool) -> None:
     """Set the edges. Unless `trusting`, it takes three blocks to make anything usual."""
     lowest, low = _first_and_third(usual.lows, -1.0)
@@ -69,7 +69,7 @@ def refresh(usual: Record, trusting: bool) -> None:
     usual.high = min(highest, high + STRETCH * usual.width)
 
 
-@step
+@inlined
 def _make_way(usual: Record, merging: bool) -> None:
     kept = BLOCKS // 2 if merging else BLOCKS - 1
     for block in range(kept):
@@ -80,7 +80,7 @@ def _make_way(usual: Record, merging: bool) -> None:
         usual.lows[block], usual.highs[block] = math.inf, -math.inf
 
 
-@step
+@inlined
 def advance(calendar: Record, ranges: Records, age: int) -> None:
     """Count one more sample into the current block, of a stream that is `age` samples old."""
     if calendar.filled == calendar.length:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.index import ABSENT, find, find_or_add
 from stream_mc.kernels.scale import bend
 
@@ -21,14 +21,14 @@ _ORIGIN = 2 ** (_AXIS_BITS - 1)
 _REACH = _ORIGIN - 2.0
 
 
-@step
+@inlined
 def position(value: float, bins_per_doubling: float) -> float:
     """Where a value, given in scales, lies on an axis whose whole numbers are the bins."""
     along: float = _ORIGIN + min(max(bins_per_doubling * bend(value), -_REACH), _REACH)
     return along
 
 
-@step
+@inlined
 def key_of(channel: int, table: int, vector: Floats) -> int:
     """The key of the row nearest to a vector of positions."""
     key = table
@@ -37,13 +37,13 @@ def key_of(channel: int, table: int, vector: Floats) -> int:
     return channel << CHANNEL_SHIFT | key
 
 
-@step
+@inlined
 def _faded(row: Record, now: int) -> float:
     count: float = row.count * FADE / (FADE + (now - row.visited))
     return count
 
 
-@step
+@inlined
 def familiarity(
     index: Ints, rows: Records, channel: int, table: int, vector: Floats, now: int
 ) -> float:
@@ -61,7 +61,7 @@ def familiarity(
     return total
 
 
-@step
+@inlined
 def count(index: Ints, rows: Records, key: int, now: int) -> None:
     row = rows[find_or_add(index, key)]
     row.count = _faded(row, now) + 1

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.detector import levels
 from stream_mc.kernels.stack import scratch
 
@@ -46,7 +46,7 @@ _SELECTION = np.dtype(
 )
 
 
-@step
+@inlined
 def explained(relation: Record, row: Floats) -> float:
     """Σ slope · partner, or NaN if there is no relation or a partner is missing."""
     total = 0.0 if relation.size else math.nan
@@ -55,7 +55,7 @@ def explained(relation: Record, row: Floats) -> float:
     return total
 
 
-@step
+@inlined
 def gather(watches: Records, products: Floats, row: Floats, count: int) -> None:
     """Welford's update for the window's `count`th row."""
     deviations = scratch(ROW).values
@@ -71,7 +71,7 @@ def gather(watches: Records, products: Floats, row: Floats, count: int) -> None:
             products[i, j] = products[i, j] + weighted * deviations[j] if count > 1 else 0.0
 
 
-@step
+@inlined
 def _left_by(relation: Record, products: Floats, own: int) -> float:
     """The sum of squares that a relation leaves in this window."""
     left: float = products[own, own]
@@ -84,7 +84,7 @@ def _left_by(relation: Record, products: Floats, own: int) -> float:
     return left
 
 
-@step
+@inlined
 def _select(products: Floats, own: int, found: Record) -> int:
     """Choose partners one at a time, each the one that explains the most. Returns how many."""
     n = len(products)
@@ -111,7 +111,7 @@ def _select(products: Floats, own: int, found: Record) -> int:
     return MAX_PARTNERS
 
 
-@step
+@inlined
 def refit(watch: Record, products: Floats, own: int) -> None:
     found, relation, total = scratch(_SELECTION), watch.relation, products[own, own]
     size = _select(products, own, found)

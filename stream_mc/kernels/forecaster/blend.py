@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.stack import scratch
 
 MAX_INPUTS = 64
@@ -27,7 +27,7 @@ BLEND = [
 _GAINS = np.dtype([("gain", "f8", (MAX_INPUTS * TERMS,))])
 
 
-@step
+@inlined
 def loosen(model: Record, place: int, age: float) -> None:
     """Let the weights of the input at `place` move: most while its terms are still changing."""
     drift = WEIGHT_DRIFT + YOUNG_DRIFT / (age * age)
@@ -36,7 +36,7 @@ def loosen(model: Record, place: int, age: float) -> None:
         covariance[own] = min(covariance[own] + drift, WEIGHT_VARIANCE)
 
 
-@step
+@inlined
 def learn(inputs: Records, effects: Records, error: float, noise: float) -> None:
     n, gain = TERMS * len(inputs), scratch(_GAINS).gain
     gain[:n] = 0.0

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.scale import bend, clip
 
 HORIZONS = 14
@@ -54,12 +54,12 @@ FIRST_COUNTS = np.array([abs(i - BINS // 2) <= 8 for i in range(BINS)], np.int32
 """What the one-step table starts with: errors of up to three times the expected size."""
 
 
-@step
+@inlined
 def bin_of(error: float) -> int:
     return int(clip(BINS_PER_OCTAVE * bend(error), BINS // 2) + BINS / 2)
 
 
-@step
+@inlined
 def count(table: Record, error: float) -> None:
     table.counts[bin_of(error)] += 1
     table.total += 1
@@ -70,14 +70,14 @@ def count(table: Record, error: float) -> None:
             table.total += table.counts[i]
 
 
-@step
+@inlined
 def chance(table: Record, error: float) -> float:
     """The probability of an error's bin. The bins share one count of prior."""
     probability: float = (table.counts[bin_of(error)] + 1 / BINS) / (table.total + 1)
     return probability
 
 
-@step
+@inlined
 def quantile(table: Record, level: float) -> float:
     wanted, below, i = level * table.total, 0, 0
     whole = int(wanted)
@@ -89,7 +89,7 @@ def quantile(table: Record, level: float) -> float:
     return value
 
 
-@step
+@inlined
 def table_for(horizon: int) -> int:
     """The last table whose horizon is not beyond this one."""
     table = 0
@@ -98,7 +98,7 @@ def table_for(horizon: int) -> int:
     return table
 
 
-@step
+@inlined
 def measure_changes(tables: Records, samples: int, y: float, scale: float) -> None:
     """Sample the signal's change over each horizon that divides the number of `samples`."""
     k = FIRST_MEASURED
@@ -111,7 +111,7 @@ def measure_changes(tables: Records, samples: int, y: float, scale: float) -> No
         k += 1
 
 
-@step
+@inlined
 def _growth(shorter: Record, longer: Record) -> float:
     """How much larger changes are over twice the horizon. A random walk's is the prior."""
     evidence = max(longer.changes - 1, 0) if shorter.change else 0.0
@@ -120,7 +120,7 @@ def _growth(shorter: Record, longer: Record) -> float:
     return growth
 
 
-@step
+@inlined
 def _grown(tables: Records, k: int, size: float) -> float:
     """The mean absolute error at table `k`, in spreads, given that at the table before it."""
     table = tables[k]
@@ -131,7 +131,7 @@ def _grown(tables: Records, k: int, size: float) -> float:
     return max(size, LEAST_SIZE)
 
 
-@step
+@inlined
 def size_at(tables: Records, k: int) -> float:
     """What table `k` counts errors in, in spreads."""
     size = 1.0
@@ -140,7 +140,7 @@ def size_at(tables: Records, k: int) -> float:
     return size
 
 
-@step
+@inlined
 def judge_trial(tables: Records, k: int, y: float) -> None:
     table, size = tables[k], size_at(tables, k)
     error = (y - table.centre) / table.spread
@@ -149,7 +149,7 @@ def judge_trial(tables: Records, k: int, y: float) -> None:
     table.size += (min(abs(error), SIZE_LIMIT * size) - table.size) / table.trials
 
 
-@step
+@inlined
 def ladder(tables: Records, level: float, horizon: int, quantiles: Floats) -> None:
     """Fill the quantile, in spreads, of each table that `between` needs up to `horizon`."""
     shape = quantiles[0] = quantile(tables[0], level)
@@ -161,7 +161,7 @@ def ladder(tables: Records, level: float, horizon: int, quantiles: Floats) -> No
         quantiles[k] = shape * size
 
 
-@step
+@inlined
 def between(quantiles: Floats, horizon: int) -> float:
     """The quantile at any horizon, from those of `ladder`."""
     k = table_for(horizon)

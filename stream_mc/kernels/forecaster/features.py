@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Record
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.forecaster.track import CHANGES, ERRORS, OUTLIER, ago, changes, level
 from stream_mc.kernels.lanes import Lanes, load, maximum, minimum, store
 from stream_mc.kernels.scale import clip
@@ -37,7 +37,7 @@ def span(a: int, b: int) -> int:
     return a - 1 if b == a + 1 else FIRST_SPAN + int(SPANS.tolist().index([a, b]))
 
 
-@step
+@inlined
 def read(track: Record, readings: Floats) -> None:
     """Fill all but the GUESS, in scales.
 
@@ -56,6 +56,6 @@ def read(track: Record, readings: Floats) -> None:
     readings[SINCE_PEAK] = track.since_peak * PEAK_PACE
 
 
-@step
+@inlined
 def in_units(readings: Lanes, unit: float) -> Lanes:
     return minimum(maximum(readings * (1 / unit), -FEATURE_LIMIT), FEATURE_LIMIT)

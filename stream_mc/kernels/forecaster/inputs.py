@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Record, Records
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.forecaster import blend, linear
 from stream_mc.kernels.forecaster.blend import BLEND, TERMS
 from stream_mc.kernels.forecaster.features import FEATURES
@@ -63,7 +63,7 @@ EFFECT = np.dtype(
 """One input's part in one prediction, in units."""
 
 
-@step
+@inlined
 def receive(track: Record, value: float) -> None:
     """Take an input's value for the coming sample. An absent one holds its last."""
     if math.isfinite(value):
@@ -72,28 +72,28 @@ def receive(track: Record, value: float) -> None:
         advance(track, last(track), 0.0)
 
 
-@step
+@inlined
 def _lowers_errors(model: Record) -> bool:
     lowers: bool = model.saved > EVIDENCE_NEEDED * math.sqrt(model.squares)
     return lowers
 
 
 @kernel
-def is_heard(models: Records, i: int) -> bool:
+def is_used(models: Records, i: int) -> bool:
     """Whether an input has lately helped enough to be used, always or when it switches."""
     switch = models[i].switch
     return _lowers_errors(models[i]) or switch.error < (1 - LEAST_SAVED) * switch.error_without
 
 
-@step
+@inlined
 def any_heard(models: Records) -> bool:
     heard = False
     for i in range(len(models)):
-        heard |= is_heard(models, i)
+        heard |= is_used(models, i)
     return heard
 
 
-@step
+@inlined
 def _describe(track: Record, per_scale: float, effect: Record, start: int) -> None:
     """A track's last changes, with its level in place of the oldest."""
     scaled = minimum(maximum(changes(track) * per_scale, -INPUT_LIMIT), INPUT_LIMIT)
@@ -102,7 +102,7 @@ def _describe(track: Record, per_scale: float, effect: Record, start: int) -> No
     effect.features[start + CHANGES - 1] = clip(distance * per_scale * LEVEL_GAIN, INPUT_LIMIT)
 
 
-@step
+@inlined
 def predict(
     model: Record, track: Record, signal: Record, unit: float, guess: float, effect: Record
 ) -> float:
@@ -123,7 +123,7 @@ def predict(
     return float(effect.move)
 
 
-@step
+@inlined
 def _keep_ratio(model: Record, ratio: float) -> None:
     """Start the input's model again, from what it knows, once the scales have drifted apart."""
     if model.ratio / RATIO_SLACK < ratio < model.ratio * RATIO_SLACK:
@@ -138,14 +138,14 @@ def _keep_ratio(model: Record, ratio: float) -> None:
     model.ratio, model.age = ratio, 0.0
 
 
-@step
+@inlined
 def _gather_evidence(model: Record, error: float, error_without: float) -> None:
     saved = (abs(error_without) - abs(error)) / (abs(error_without) + abs(error) + SMALLEST)
     model.saved = model.saved * EVIDENCE_KEPT + saved
     model.squares = model.squares * (EVIDENCE_KEPT * EVIDENCE_KEPT) + saved * saved
 
 
-@step
+@inlined
 def learn(
     inputs: Records, tracks: Records, signal: Record, made: Record, move: float, turn: int
 ) -> None:

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Record
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.stack import copy
 
 RETURNS = 2
@@ -25,7 +25,7 @@ _EPOCH = np.dtype([("low", _EXTREME), ("high", _EXTREME)])  # the high of y is t
 LIMITS = np.dtype([("older", _EPOCH), ("newer", _EPOCH)])
 
 
-@step
+@inlined
 def _follow(low: Record, y: float, width: float) -> None:
     if y < low.value or not low.age:
         low.value, low.age, low.is_away, low.returns = y, 0, 0, 0
@@ -35,14 +35,14 @@ def _follow(low: Record, y: float, width: float) -> None:
     low.age += 1
 
 
-@step
+@inlined
 def _take(epoch: Record, y: float) -> None:
     width = -epoch.high.value - epoch.low.value
     _follow(epoch.low, y, width)
     _follow(epoch.high, -y, width)
 
 
-@step
+@inlined
 def learn(limits: Record, y: float, samples: int) -> None:
     """Take a real sample, after so many others. Each epoch is as long as all before it."""
     if samples >= FIRST_EPOCH and samples & min(samples, LONGEST_EPOCH) - 1 == 0:
@@ -52,29 +52,29 @@ def learn(limits: Record, y: float, samples: int) -> None:
     _take(limits.newer, y)
 
 
-@step
+@inlined
 def _limit(low: Record, trust_zero: bool) -> float:
     if low.returns >= RETURNS:
         return float(low.value)
     return 0.0 if trust_zero and low.value >= 0 and low.age > ZERO_AGE else -math.inf
 
 
-@step
+@inlined
 def floor(limits: Record, trust_zero: bool) -> float:
     return _limit(limits.older.low, trust_zero)
 
 
-@step
+@inlined
 def ceiling(limits: Record, trust_zero: bool) -> float:
     return 0.0 - _limit(limits.older.high, trust_zero)
 
 
-@step
+@inlined
 def within(limits: Record, value: float) -> float:
     return min(max(value, floor(limits, True)), ceiling(limits, True))
 
 
-@step
+@inlined
 def in_range(limits: Record, value: float) -> float:
     """The value, kept between the extremes themselves."""
     kept: float = min(max(value, limits.older.low.value), -limits.older.high.value)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Record
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.forecaster.features import FEATURES
 from stream_mc.kernels.lanes import Lanes, load, store, total
 
@@ -35,13 +35,13 @@ LINEAR_MODEL = np.dtype(
 )
 
 
-@step
+@inlined
 def predict(model: Record, features: Floats) -> float:
     move: float = total(load(model.weights, FEATURES) * load(features, FEATURES))
     return move
 
 
-@step
+@inlined
 def _narrow_down(model: Record, gain: Lanes) -> None:
     """Subtracting gain * gain keeps the matrix exactly symmetric."""
     covariance, model.information = model.covariance, 0.0
@@ -50,7 +50,7 @@ def _narrow_down(model: Record, gain: Lanes) -> None:
         store(covariance[i], load(covariance[i], FEATURES) - gain * model.gain[i])
 
 
-@step
+@inlined
 def learn(model: Record, features: Floats, error: float, noise: float, turn: int) -> Lanes:
     """Correct the weights for an error of variance `noise`.
 
@@ -75,7 +75,7 @@ def learn(model: Record, features: Floats, error: float, noise: float, turn: int
     return direction * (1 / (variance + LEAST_VARIANCE))
 
 
-@step
+@inlined
 def noise_of(error: float, unit: float, usual: float) -> float:
     """The variance that turns squared errors in units into absolute errors in scales.
 

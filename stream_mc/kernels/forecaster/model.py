@@ -3,7 +3,7 @@
 import math
 
 from stream_mc._common.arrays import Floats, Record, Records
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.forecaster import (
     errors,
     limits,
@@ -34,7 +34,7 @@ from stream_mc.kernels.stack import scratch
 NEVER = 2**62
 
 
-@step
+@inlined
 def _judge_trials(state: Record, y: float) -> None:
     time = now(state)
     if time >= state.next_due:
@@ -47,7 +47,7 @@ def _judge_trials(state: Record, y: float) -> None:
     errors.measure_changes(state.errors, state.track.samples, y, state.track.scale)
 
 
-@step
+@inlined
 def _learn_step(model: Model, made: Record, y: float, standardised: float) -> float:
     """Learn from a sample that follows a real one, and return the error in scales."""
     state, error = model.state[0], 0.0
@@ -60,7 +60,7 @@ def _learn_step(model: Model, made: Record, y: float, standardised: float) -> fl
     return clip((y - made.centre) / state.track.scale, OUTLIER) if made.is_switch else error
 
 
-@step
+@inlined
 def _remember(model: Model, y: float) -> None:
     """Append the sample and its inputs. News after a long silence makes the memory fresh."""
     state = model.state[0]
@@ -111,7 +111,7 @@ def _take(model: Model, y: float, no_inputs: Floats) -> float:
     return math.nan if is_first else chance
 
 
-@step
+@inlined
 def _has_room(model: Model) -> bool:
     fits: bool = room(model.slots) >= TABLES and model.state[0].remembered < model.state[0].full_at
     return fits

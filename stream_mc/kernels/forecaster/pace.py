@@ -6,7 +6,7 @@ The model then takes one step for each `stride` samples, or it would never see t
 import numpy as np
 
 from stream_mc._common.arrays import Record
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 
 MAX_STRIDE = 4096
 WINDOW = 16
@@ -15,13 +15,13 @@ WINDOW = 16
 PACE = np.dtype([("stride", "i8"), ("least", "i8"), ("latest", "i8")])
 
 
-@step
+@inlined
 def stride(pace: Record) -> int:
     length: int = min(max(pace.stride, 1), MAX_STRIDE)
     return length
 
 
-@step
+@inlined
 def steps_missed(pace: Record, now: int) -> int:
     """How many steps lie between the latest real sample and the time `now`."""
     missing = max(now - pace.latest - 1, 0)
@@ -31,7 +31,7 @@ def steps_missed(pace: Record, now: int) -> int:
     return steps
 
 
-@step
+@inlined
 def learn(pace: Record, now: int, samples: int) -> None:
     """Take a real sample at the time `now`, after `samples` others."""
     spacing = now - pace.latest if samples else MAX_STRIDE

@@ -8,7 +8,7 @@ the guarded model from finding those weights.
 import numpy as np
 
 from stream_mc._common.arrays import Record
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.forecaster import linear
 from stream_mc.kernels.forecaster.features import FEATURES
 from stream_mc.kernels.forecaster.track import OUTLIER
@@ -31,13 +31,13 @@ PRECISE = np.dtype(
 )
 
 
-@step
+@inlined
 def _share(model: Record) -> float:
     lead: float = 1 - model.error / model.guarded_error
     return min(lead * (1 / FULL_LEAD), 1.0) if lead > 0 else 0.0
 
 
-@step
+@inlined
 def predict(model: Record, out: Record) -> float:
     """The move in units, between the guarded one and its own."""
     store(out.unclipped, load(out.readings, FEATURES) * (1 / out.unit))
@@ -45,7 +45,7 @@ def predict(model: Record, out: Record) -> float:
     return float(out.guarded + _share(model) * (out.precise - out.guarded))
 
 
-@step
+@inlined
 def learn(model: Record, made: Record, move: float, turn: int) -> None:
     error = move - made.precise
     if model.error < model.guarded_error or turn % IDLE_STRIDE == 0:

@@ -3,7 +3,7 @@
 import math
 
 from stream_mc._common.arrays import Record, Records
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.forecaster import inputs, limits, linear, precise, score, switches, tables
 from stream_mc.kernels.forecaster.features import FEATURES, GUESS, UNIT, in_units, read
 from stream_mc.kernels.forecaster.layout import Model
@@ -20,7 +20,7 @@ SIZE_FLOOR = 2.0
 LEAST_SPREAD = 2.0**-30
 
 
-@step
+@inlined
 def _guess(model: Model, track: Record, input_tracks: Records, out: Record) -> Lanes:
     """Fill the readings and the linear part, and return the features."""
     read(track, out.readings)
@@ -36,7 +36,7 @@ def _guess(model: Model, track: Record, input_tracks: Records, out: Record) -> L
     return features
 
 
-@step
+@inlined
 def _correct(model: Model, track: Record, features: Lanes, out: Record) -> None:
     """Add the tables' corrections, and fill the move and the spread."""
     lately = model.state[0].score
@@ -71,7 +71,7 @@ def predict(model: Model, track: Record, input_tracks: Records, out: Record) -> 
     out.point = out.rounded if lately.rounding > 0 else out.centre
 
 
-@step
+@inlined
 def _nudge(made: Record, error: float) -> float:
     """About the error's sign over the corrections' size: the gradient of the absolute error."""
     squares = 0.0
@@ -80,7 +80,7 @@ def _nudge(made: Record, error: float) -> float:
     return error / ((abs(error) + ERROR_FLOOR) * (SIZE_FLOOR + math.sqrt(squares)))
 
 
-@step
+@inlined
 def learn(model: Model, made: Record, y: float) -> float:
     """Learn from the sample that `made` predicted, and return the error in scales."""
     state, track = model.state[0], model.state[0].track

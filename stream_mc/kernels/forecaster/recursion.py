@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Record, Records
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.forecaster import errors, inputs, limits, pace, predictor, season
 from stream_mc.kernels.forecaster.blend import MAX_INPUTS
 from stream_mc.kernels.forecaster.errors import HORIZONS
@@ -30,20 +30,20 @@ AHEAD = np.dtype(
 """A copy of the past to run ahead from."""
 
 
-@step
+@inlined
 def now(state: Record) -> int:
     """The number of the coming sample, counted from 0."""
     count: int = state.track.samples + state.missing
     return count
 
 
-@step
+@inlined
 def gap(state: Record, t: int) -> int:
     """The steps without a real sample, before the one that is `t` samples after the coming one."""
     return pace.steps_missed(state.pace, now(state) + t) if state.track.samples else 0
 
 
-@step
+@inlined
 def receive_all(model: Model, tracks: Records, x: Floats, t: int, time: int) -> None:
     """Give the inputs line `t` of `x`, and the season its value at that `time`."""
     named, period = len(tracks) - (len(model.profile) > 0), model.state[0].period
@@ -53,7 +53,7 @@ def receive_all(model: Model, tracks: Records, x: Floats, t: int, time: int) -> 
         inputs.receive(tracks[named], season.usual(model.profile, period, time % period))
 
 
-@step
+@inlined
 def spread_at(track: Record, spread: float, horizon: int) -> float:
     """What errors at a horizon are measured in. The present matters less the further it is."""
     share = 1 / math.sqrt(horizon)
@@ -61,7 +61,7 @@ def spread_at(track: Record, spread: float, horizon: int) -> float:
     return blended
 
 
-@step
+@inlined
 def assume(model: Model, track: Record, centre: float, t: int) -> None:
     """Let a forecast stand in for the sample `t` after the coming one, if a step is due there.
 
@@ -75,7 +75,7 @@ def assume(model: Model, track: Record, centre: float, t: int) -> None:
         track.is_lost = steps >= MEMORY and not inputs.any_heard(model.inputs)
 
 
-@step
+@inlined
 def set_out(model: Model, ahead: Record) -> None:
     copy(ahead.track, model.state[0].track)
     for i in range(len(model.inputs)):
@@ -91,7 +91,7 @@ def take_step(model: Model, ahead: Record, x: Floats, t: int, lead: int) -> None
     assume(model, ahead.track, ahead.prediction.centre, t + lead)
 
 
-@step
+@inlined
 def bound(
     state: Record, quantiles: Floats, made: Record, spread: float, horizon: int, level: float
 ) -> float:
@@ -101,7 +101,7 @@ def bound(
     return beside(value, made.point, level)
 
 
-@step
+@inlined
 def make_trial(model: Model, no_inputs: Floats) -> None:
     """Forecast ahead, to learn how wrong that turns out. Twice as far is half as frequent."""
     state, ahead = model.state[0], scratch(AHEAD)

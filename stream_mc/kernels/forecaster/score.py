@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_mc._common.arrays import Record
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.forecaster.track import OUTLIER
 from stream_mc.kernels.scale import clip
 
@@ -34,27 +34,27 @@ SCORE = np.dtype(
 )
 
 
-@step
+@inlined
 def share(score: Record) -> float:
     """How much of the tables' correction to take. On a linear signal it is only noise."""
     fitted: float = (score.agreement + SHARE_PRIOR * FIRST_SHARE) / (score.power + SHARE_PRIOR)
     return min(max(fitted, 0.0), 1.0)
 
 
-@step
+@inlined
 def _repeat_class(track: Record) -> int:
     repeats: int = min(max(track.repeats, 0), REPEAT_CLASSES - 1)
     return repeats
 
 
-@step
+@inlined
 def has_merit(score: Record, track: Record) -> bool:
     """Whether forecasts beat the last value, when that had repeated as often as now."""
     merit: float = score.merit[_repeat_class(track)]
     return merit >= 0
 
 
-@step
+@inlined
 def learn(score: Record, track: Record, made: Record, move: float, y: float) -> None:
     """Take the sample `y`, which made this `move` in units."""
     error, usual = abs(move - made.move), track.error_size / made.unit

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.scale import clip
 
 MAX_PERIOD = 10**9
@@ -16,7 +16,7 @@ CYCLES = 5.0
 SLOT = np.dtype([("value", "f8"), ("count", "f4")])
 
 
-@step
+@inlined
 def usual(profile: Records, period: int, phase: int) -> float:
     """The profile at a phase, or NaN while it has no value there."""
     slots = len(profile)
@@ -30,7 +30,7 @@ def usual(profile: Records, period: int, phase: int) -> float:
     return value
 
 
-@step
+@inlined
 def learn(profile: Records, period: int, phase: int, y: float, limit: float) -> None:
     """Move a slot towards `y`, as if that were at most `limit` away."""
     slot = profile[phase * len(profile) // period]

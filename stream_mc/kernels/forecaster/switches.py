@@ -6,7 +6,7 @@ Such moments are too rare and too large for the linear models, and come while al
 import numpy as np
 
 from stream_mc._common.arrays import Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.forecaster.track import LARGEST, ago
 from stream_mc.kernels.scale import clip
 
@@ -27,14 +27,14 @@ SWITCH = np.dtype(
 )
 
 
-@step
+@inlined
 def _size(track: Record) -> float:
     """The input's last change if that was a switch, or else 0."""
     change = ago(track, 1) - ago(track, 2)
     return change if ago(track, 2) == ago(track, 3) or abs(change) > LEAP * track.scale else 0.0
 
 
-@step
+@inlined
 def best(inputs: Records, tracks: Records) -> int:
     """The input to follow, of those that switch now, or NONE."""
     chosen, least = NONE, 1 - LEAST_SAVED
@@ -45,12 +45,12 @@ def best(inputs: Records, tracks: Records) -> int:
     return chosen
 
 
-@step
+@inlined
 def response(switch: Record, track: Record) -> float:
     return clip(switch.gain * _size(track), LARGEST)
 
 
-@step
+@inlined
 def learn(switch: Record, track: Record, change: float, error_without: float) -> None:
     """Take the signal's `change`, in its own terms."""
     if _size(track):

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, Record, Records
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.forecaster.features import FEATURES, GUESS, LEVEL, SINCE_PEAK, span
 from stream_mc.kernels.index import ABSENT, find, find_or_add
 from stream_mc.kernels.lanes import Lanes, load, store, total
@@ -61,13 +61,13 @@ VISIT = np.dtype(
 """One table's part in one prediction."""
 
 
-@step
+@inlined
 def _position(readings: Floats, table: int, axis: int) -> float:
     """Where a reading lies along a table's axis, in bins."""
     return clip(_FINENESS[table] * bend(readings[_AXES[table, axis]]), FARTHEST_BIN)
 
 
-@step
+@inlined
 def _key(readings: Floats, table: int) -> int:
     key = table << (AXIS_BITS * MAX_AXES)
     for axis in range(MAX_AXES):
@@ -76,7 +76,7 @@ def _key(readings: Floats, table: int) -> int:
     return key
 
 
-@step
+@inlined
 def _borrow(
     index: Ints, rows: Records, readings: Floats, table: int, spread: float, visit: Record
 ) -> None:
@@ -105,7 +105,7 @@ def _borrow(
     visit.has_neighbours = weights > PRIOR_COUNT
 
 
-@step
+@inlined
 def locate(index: Ints, rows: Records, readings: Floats, spread: float, visits: Records) -> None:
     """Find or make up each table's row. `spread` is the usual one.
 
@@ -122,7 +122,7 @@ def locate(index: Ints, rows: Records, readings: Floats, spread: float, visits: 
             _borrow(index, rows, readings, table, spread, visits[table])
 
 
-@step
+@inlined
 def consult(rows: Records, features: Lanes, visit: Record) -> tuple[float, float]:
     """Set the visit's move, and return its row's trust and spread."""
     row = visit.borrowed if visit.row == ABSENT else rows[visit.row]
@@ -130,7 +130,7 @@ def consult(rows: Records, features: Lanes, visit: Record) -> tuple[float, float
     return row.trust, row.spread
 
 
-@step
+@inlined
 def learn(
     index: Ints,
     rows: Records,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_mc._common.arrays import Record
-from stream_mc.kernels.compiler import step
+from stream_mc.kernels.compiler import inlined
 from stream_mc.kernels.lanes import Lanes, load
 from stream_mc.kernels.scale import clip
 
@@ -50,46 +50,46 @@ TRACK = np.dtype(
 )
 
 
-@step
+@inlined
 def ago(track: Record, lag: int) -> float:
     """y[t - lag], where y[t] is the coming sample and 1 <= lag <= MEMORY."""
     value: float = track.ring[track.head % MEMORY + lag - 1]
     return value
 
 
-@step
+@inlined
 def changes(track: Record) -> Lanes:
     """The last CHANGES steps, newest first, in scales."""
     past = track.ring[track.head % MEMORY :]
     return (load(past, CHANGES) - load(past[1:], CHANGES)) * (1 / track.scale)
 
 
-@step
+@inlined
 def last(track: Record) -> float:
     return ago(track, 1)
 
 
-@step
+@inlined
 def level(track: Record) -> float:
     """How far the signal is from its running mean, on that distance's own scale."""
     distance: float = (last(track) - track.mean) / (track.scale * track.level_size)
     return distance
 
 
-@step
+@inlined
 def plausible_distance(track: Record) -> float:
     """A sample further than this from its expected place is taken for a glitch."""
     distance: float = OUTLIER * track.scale * max(track.level_size, 1.0)
     return distance
 
 
-@step
+@inlined
 def is_still(track: Record) -> bool:
     still: bool = track.scale == 0 or track.repeats >= FLAT
     return still
 
 
-@step
+@inlined
 def advance(track: Record, y: float, error: float) -> None:
     """Append a value, real or forecast, which missed its prediction by `error` scales."""
     change = abs(y - last(track))
@@ -109,7 +109,7 @@ def advance(track: Record, y: float, error: float) -> None:
     track.since_peak = 0.0 if is_peak else track.since_peak + 1
 
 
-@step
+@inlined
 def observe(track: Record, y: float, error: float) -> None:
     """Append a real value, which also teaches the scale."""
     if not track.samples:
@@ -126,7 +126,7 @@ def observe(track: Record, y: float, error: float) -> None:
     advance(track, y, error)
 
 
-@step
+@inlined
 def mend(track: Record, gap: int, miss: float) -> None:
     """Tilt the forecasts that filled a gap, so that they lead up to the sample that ended it."""
     for lag in range(MEMORY):
@@ -136,14 +136,14 @@ def mend(track: Record, gap: int, miss: float) -> None:
         track.ring[place] = track.ring[place + MEMORY] = mended
 
 
-@step
+@inlined
 def _restart_scale(track: Record, scale: float, age: float) -> None:
     track.scale = track.resolution = min(max(scale, SMALLEST), LARGEST / 2**40)
     track.age, track.odd_run, track.odd_total = age, 0.0, 0.0
     track.level_size = track.error_size = 1.0
 
 
-@step
+@inlined
 def _learn_scale(track: Record, change: float) -> None:
     size = change / track.scale
     track.age = min(track.age + 1, SCALE_MEMORY)

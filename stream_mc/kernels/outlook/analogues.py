@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Record
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.lanes import below, load, maximum, minimum, store, total
 from stream_mc.kernels.neighbours import epanechnikov
 from stream_mc.kernels.outlook.past import BLOCK_SIZES, PADDING, SEARCHES, Past, read_means
@@ -63,7 +63,7 @@ _SEARCH = np.dtype(
 )
 
 
-@step
+@inlined
 def _rank(work: Record, place: int, distance: float, lag: float) -> None:
     """Put a moment at `place` in the list of the nearest, or as far before that as it belongs."""
     while place and work.nearest[place - 1] > distance:
@@ -72,14 +72,14 @@ def _rank(work: Record, place: int, distance: float, lag: float) -> None:
     work.nearest[place], work.lags[place] = distance, lag
 
 
-@step
+@inlined
 def _offer(work: Record, distance: float, lag: float) -> None:
     if work.count < SHORTLIST or distance < work.nearest[SHORTLIST - 1]:
         work.count = min(work.count + 1, SHORTLIST)
         _rank(work, work.count - 1, distance, lag)
 
 
-@step
+@inlined
 def _describe(past: Past, now: int, size: int, work: Record) -> None:
     work.count = 0
     read_means(past, now, size, work.vector)
@@ -93,7 +93,7 @@ def _distance(past: Past, moment: int, size: int, level_share: float, work: Reco
     return float(total(weighted * errors) - (1 - level_share) * total(weighted) * total(weighted))
 
 
-@step
+@inlined
 def _weigh(work: Record, found: Record) -> None:
     found.count = min(work.count, NEAREST)
     bandwidth = work.nearest[min(work.count - 1, NEAREST)] * BANDWIDTH_SLACK + 1e-12
@@ -101,7 +101,7 @@ def _weigh(work: Record, found: Record) -> None:
         found.lags[i], found.weights[i] = work.lags[i], epanechnikov(work.nearest[i], bandwidth)
 
 
-@step
+@inlined
 def _shortlist_limit(work: Record, count: int) -> float:
     """A distance that SHORTLIST local minima are under, which spares ranking all the others.
 
@@ -121,7 +121,7 @@ def _shortlist_limit(work: Record, count: int) -> float:
     return limit * 1.0001 + 1e-30
 
 
-@step
+@inlined
 def _search(past: Past, now: int, search: int, work: Record) -> None:
     """List the nearest local minima of the distance, block by block and then to the sample."""
     frame, size = past.frame[0], BLOCK_SIZES[search]
@@ -157,7 +157,7 @@ def _search(past: Past, now: int, search: int, work: Record) -> None:
         _rank(work, i, least, lag)
 
 
-@step
+@inlined
 def _compare_cycles(past: Past, now: int, work: Record) -> None:
     period = past.frame[0].period
     size = max(int(2 * period / BLOCKS + 0.5), 1)
@@ -167,7 +167,7 @@ def _compare_cycles(past: Past, now: int, work: Record) -> None:
         _offer(work, distance * (1 + AGE_PENALTY * octaves(1 + turn / 8)), turn * period)
 
 
-@step
+@inlined
 def _recent_cycles(past: Past, now: int, period: float, most: int, found: Record) -> None:
     """The last few cycles, with Epanechnikov weights on their ages."""
     found.count = min(int((now - 1 - past.frame[0].earliest) / period), most)

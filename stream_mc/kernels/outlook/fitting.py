@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats, Record
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.lanes import load, store, total
 from stream_mc.kernels.outlook.mixture import MEMBERS
 from stream_mc.kernels.stack import scratch
@@ -25,7 +25,7 @@ _NORMAL_EQUATIONS = np.dtype(
 _SUMS = np.dtype([("seen", "f8", (MEMBERS,)), ("expected", "f8", (MEMBERS,))])
 
 
-@step
+@inlined
 def _descend(work: Record, is_used: NDArray[np.float32], weights: NDArray[np.float32]) -> None:
     """Move weight between each pair of members, as far as lowers the quadratic."""
     gram, gradient = work.gram, work.gradient

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats, Record
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.lanes import Lanes, below, load, maximum, minimum, store, total
 from stream_mc.kernels.outlook import analogues as sets
 from stream_mc.kernels.outlook.analogues import ANALOGUES, SETS, WIDTH
@@ -79,12 +79,12 @@ STEP = np.dtype(
 """What they say of one step. Values are changes from the last sample."""
 
 
-@step
+@inlined
 def _sizes(lanes: Lanes) -> Lanes:
     return maximum(lanes, 0 - lanes)
 
 
-@step
+@inlined
 def _middle(
     lanes: Lanes, weighted: Lanes, values: NDArray[np.float32], weights: NDArray[np.float32]
 ) -> float:
@@ -99,7 +99,7 @@ def _middle(
     return float(total(shares * lanes) / total(shares))
 
 
-@step
+@inlined
 def _analogue(past: Past, kind: int, now: int, lag: float, ahead: int, width: int) -> float:
     """The mean of `width` samples up to the step `ahead`, as the moment `lag` ago has it."""
     then = now - int(lag + 0.5)
@@ -208,7 +208,7 @@ def consult(
         out.members[member] = _middle(lanes, weights, values, found.weights)
 
 
-@step
+@inlined
 def _deviations(moment: Record, said: Record, centre: float) -> tuple[float, float]:
     """How far, on average, the continuations lie below the centre and above it."""
     under = over = load(_EVEN, WIDTH) * 0
@@ -221,7 +221,7 @@ def _deviations(moment: Record, said: Record, centre: float) -> tuple[float, flo
     return float(total(under)), float(total(over))
 
 
-@step
+@inlined
 def _towards_median(moment: Record, said: Record, centre: float, least: float) -> float:
     """Weiszfeld's step: to the mean in which each continuation is weighted by its nearness too."""
     moves = sums = load(_EVEN, WIDTH) * 0

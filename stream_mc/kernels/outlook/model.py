@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats, Ints, Record, Records
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.forecaster.layout import NEAR
 from stream_mc.kernels.forecaster.track import LARGEST
 from stream_mc.kernels.lanes import load, store
@@ -65,7 +65,7 @@ _WORK = np.dtype(
 )
 
 
-@step
+@inlined
 def _between(ahead: int) -> tuple[int, int, float]:
     """The knots on both sides of a step, and the second one's share."""
     position = min(max(octaves(1.0 * ahead) - 1, 0.0), KNOTS - 1.0)
@@ -73,7 +73,7 @@ def _between(ahead: int) -> tuple[int, int, float]:
     return knot, knot + (position > knot), position - knot
 
 
-@step
+@inlined
 def _weighted_like(ahead: int, is_far: bool) -> int:
     """The near knots leave out the dear searches, so no far step takes their weights."""
     return max(ahead, 2 * NEAR) if is_far else ahead
@@ -89,7 +89,7 @@ def _mix(past: Past, moment: Record, knots: Records, ahead: int, like: int, work
     return mixture.combine(moment, work.weights, knots[0].tolerances, work.said, work.deviations)
 
 
-@step
+@inlined
 def _read_signs(moment: Record, deviations: Floats, change: float, gap: float, out: Floats) -> None:
     """For each side: a constant, how far the members and their continuations reach to that side,
     the signal's activity, the forecast change, and the recursion's distance from the mixture."""
@@ -98,7 +98,7 @@ def _read_signs(moment: Record, deviations: Floats, change: float, gap: float, o
         out[side, 3], out[side, 4], out[side, 5] = moment.activity, abs(change), abs(gap)
 
 
-@step
+@inlined
 def _offset(knot: Record, signs: Floats, level: float) -> float:
     """A quantile of the error. Past the last that is kept, it falls off exponentially."""
     quantiles, position = knot.quantiles, level * QUANTILES - 0.5
@@ -116,7 +116,7 @@ def _offset(knot: Record, signs: Floats, level: float) -> float:
     return clip(value * scale, knot.worst + BEYOND_WORST * scale)
 
 
-@step
+@inlined
 def _within(query: Record, value: float) -> float:
     kept: float = min(max(clip(value, LARGEST), query.floor), query.ceiling)
     return kept

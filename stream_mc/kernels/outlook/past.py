@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats, Record, Records
-from stream_mc.kernels.compiler import kernel, step
+from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.memory import BLOCK_BITS, level_holding, recall, span
 from stream_mc.kernels.scale import clip
 
@@ -49,12 +49,12 @@ class Past(NamedTuple):
     blocks: NDArray[np.float32]
 
 
-@step
+@inlined
 def in_scales(frame: Record, y: float) -> float:
     return clip((y - frame.centre) / frame.scale, FARTHEST)
 
 
-@step
+@inlined
 def _coarse_sum(past: Past, position: int) -> float:
     frame = past.frame[0]
     block, rest = divmod(max(position - frame.coarse_start, 0), frame.coarse_size)
@@ -63,7 +63,7 @@ def _coarse_sum(past: Past, position: int) -> float:
     return total
 
 
-@step
+@inlined
 def _sum(past: Past, position: int) -> float:
     frame = past.frame[0]
     total: float = (
@@ -74,7 +74,7 @@ def _sum(past: Past, position: int) -> float:
     return total
 
 
-@step
+@inlined
 def mean(past: Past, stop: int, width: int) -> float:
     """The mean of the `width` samples before the position `stop`, or of those that are known."""
     frame = past.frame[0]
@@ -87,7 +87,7 @@ def mean(past: Past, stop: int, width: int) -> float:
     return (_sum(past, last) - _sum(past, first)) / (last - first)
 
 
-@step
+@inlined
 def read_means(past: Past, stop: int, width: int, out: NDArray[np.float32]) -> None:
     """Fill `out` with the means of blocks of `width` samples, back from the position `stop`."""
     first = stop - past.frame[0].start - len(out) * width
@@ -101,7 +101,7 @@ def read_means(past: Past, stop: int, width: int, out: NDArray[np.float32]) -> N
         out[block] = (sums[end] - sums[end - width]) * share
 
 
-@step
+@inlined
 def _append(sums: Floats, filled: int, place: int, value: float, frame: Record, size: int) -> None:
     """Put a value at `place`. A gap before it takes a line, plus the last cycle if it is long."""
     cycle = int((frame.longer if filled * size > frame.longer else frame.period) / size + 0.5)

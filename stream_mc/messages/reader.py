@@ -12,8 +12,8 @@ import msgspec
 
 from stream_mc.config.kafka import FieldSettings, RegistrySettings, is_wildcard
 from stream_mc.config.recording import unit_seconds
-from stream_mc.kafka.codecs import codec_for
-from stream_mc.kafka.fields import ABSENT, Filter, as_text, find, members, stream_key
+from stream_mc.messages.codecs import codec_for
+from stream_mc.messages.fields import ABSENT, Filter, as_text, find, members, stream_key
 from stream_mc.recordings.times import is_unix, parse_time
 
 MAX_BYTES = 2**20
@@ -213,6 +213,14 @@ class Reader:
             if type(value) is list and len(value) != n:
                 raise ValueError(f"the input {name!r} has {len(value)} values for {n} samples")
         return inputs or None
+
+
+def required_key(message: Message) -> bytes:
+    if not message.key:
+        raise ValueError("the message has no key; if the topic is one stream, set one_stream")
+    if len(message.key) > MAX_NAME:
+        raise ValueError(f"a key is over {MAX_NAME} bytes")
+    return message.key
 
 
 def _are_finite(block: list[Any]) -> bool:

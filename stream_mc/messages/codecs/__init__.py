@@ -3,11 +3,9 @@
 from typing import Any, Protocol
 
 from stream_mc.config.kafka import Format, RegistrySettings
-from stream_mc.kafka.codecs.avro import Avro
-from stream_mc.kafka.codecs.connect import Connect
-from stream_mc.kafka.codecs.influx import Influx
-from stream_mc.kafka.codecs.json import Json
-from stream_mc.kafka.codecs.registry import registry_at
+from stream_mc.messages.codecs.avro import Avro
+from stream_mc.messages.codecs.registry import registry_at
+from stream_mc.messages.codecs.text import Connect, Influx, Json
 
 
 class Codec(Protocol):

@@ -8,9 +8,9 @@ import numpy as np
 
 from stream_mc._common.arrays import Ints
 from stream_mc._common.printing import decoded
-from stream_mc.kafka.alarms import Alarm
-from stream_mc.kafka.columns import Texts, lists, numbers, objects, or_null, rows, text
-from stream_mc.kafka.messages import Message
+from stream_mc.messages.alarms import Alarm
+from stream_mc.messages.json_columns import Texts, lists, numbers, objects, or_null, rows, text
+from stream_mc.messages.reader import Message
 from stream_mc.stream import Results
 from stream_mc.stream.engine import Round
 

@@ -10,7 +10,7 @@ import fastavro
 from fastavro.schema import SchemaParseException
 
 from stream_mc.config.kafka import RegistrySettings
-from stream_mc.kafka.web import Service, ServiceError
+from stream_mc.messages.web import Service, ServiceError
 
 ATTEMPTS, PAUSE_SECONDS = 3, 0.3
 UNKNOWN_SECONDS = 10

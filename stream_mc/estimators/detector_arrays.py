@@ -35,7 +35,7 @@ SAME_PERIOD = 0.02
 _PAST = measures.WINDOW, measures.PARTS
 
 
-class Machine:
+class DetectorArrays:
     """`watches`, `pasts` and `ranges` have a row for each of `names`. The table is shared."""
 
     MAX_CHANNELS = relations.MAX_CHANNELS
@@ -116,7 +116,7 @@ class Machine:
     def latest_evidence(self) -> dict[int, int]:
         return dict(self.watches["episode"][["start", "last"]][self._leaders()].tolist())
 
-    def absorb(self, machines: Mapping[Name, "Machine"]) -> None:
+    def absorb(self, machines: Mapping[Name, "DetectorArrays"]) -> None:
         """Fill an empty machine with single channels, whose last rows are taken as one moment."""
         learned = {name: machine for name, machine in machines.items() if machine.names}
         position = max(machine.position for machine in machines.values())
@@ -243,4 +243,4 @@ def _grown(kept: Floats, capacity: int) -> Floats:
 
 @cache
 def _take() -> Callable[..., tuple[int, bool]]:
-    return pinned(kernels.take, *Machine(2**20)._arrays, np.empty((2, 2)), np.empty(2), True)
+    return pinned(kernels.take, *DetectorArrays(2**20)._arrays, np.empty((2, 2)), np.empty(2), True)

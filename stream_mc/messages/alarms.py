@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from stream_mc._common.durations import roughly
 from stream_mc._common.printing import decoded
 from stream_mc.config.kafka import FieldSettings
-from stream_mc.kafka.messages import Message
-from stream_mc.kafka.silence import Pulse, Pulses, Silence
+from stream_mc.messages.reader import Message
+from stream_mc.messages.silence import Pulse, Pulses, Silence
 from stream_mc.stream import Episode
 from stream_mc.stream.engine import Round
 
@@ -108,7 +108,7 @@ class Alarms:
             if start == SILENCE:
                 is_watched = self._silence.is_silent(key)
             else:
-                is_watched = key in states and start in states[key].stream.marks.moments
+                is_watched = key in states and start in states[key].stream.episode_times.moments
             if not is_watched:
                 self._give_up(key, start, message)
 

@@ -6,8 +6,8 @@ from typing import Any
 import fastavro
 from fastavro.read import LOGICAL_READERS
 
-from stream_mc.kafka.codecs.json import Json
-from stream_mc.kafka.codecs.registry import Registry
+from stream_mc.messages.codecs.registry import Registry
+from stream_mc.messages.codecs.text import Json
 
 _HEADER = 5
 _MISFITS = (ArithmeticError, EOFError, LookupError, MemoryError, RecursionError, ValueError)

@@ -6,8 +6,8 @@ from typing import Any
 
 from stream_mc.config import Config
 from stream_mc.config.kafka import MESSAGE_KEY, FieldSettings, is_wildcard
-from stream_mc.kafka.fields import ABSENT, Filter, as_text, find, members
-from stream_mc.kafka.messages import MAX_BYTES, Reader
+from stream_mc.messages.fields import ABSENT, Filter, as_text, find, members
+from stream_mc.messages.reader import MAX_BYTES, Reader
 
 ENOUGH = 1000
 """The messages that are looked at."""

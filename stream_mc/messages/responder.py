@@ -1,0 +1,279 @@
+"""Answering a sequence of messages. The answers depend on them alone, never on the clock."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, Protocol
+
+import msgspec
+import numpy as np
+
+from stream_mc._common.arrays import is_present
+from stream_mc._common.keyed import Assignment, Keyed
+from stream_mc._common.printing import decoded
+from stream_mc.config import Config
+from stream_mc.config.kafka import FieldSettings
+from stream_mc.config.stream import AlarmSettings
+from stream_mc.estimators.forecaster import MarkovForecaster
+from stream_mc.messages.alarms import Alarms, AlarmState
+from stream_mc.messages.answers import Outcome
+from stream_mc.messages.batches import Channels, Names, batch_of, in_shares
+from stream_mc.messages.logs import log
+from stream_mc.messages.reader import MAX_INPUTS, Message, Reader, required_key
+from stream_mc.stream import Engine, Stream
+from stream_mc.stream.clock import LATE
+from stream_mc.stream.engine import Round
+from stream_mc.stream.kinds import kind_for
+from stream_mc.stream.stream import MAX_PERIOD
+from stream_mc.stream.tally import errors
+
+REVIEWED_SAMPLES = 100
+"""Settings that do not suit the messages are judged on at least so many samples."""
+
+
+class Record(Protocol):
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    timestamp: int
+
+
+@dataclass(slots=True, eq=False)
+class KeyState:
+    stream: Stream
+    checksum: int | None = None
+    detector_is_old: bool = False
+    last: dict[str, Any] = field(default_factory=dict)
+    """Each channel's latest sample that was scored for the metrics. It is not saved."""
+    inputs: Any = None
+    """The names of the last inputs that the model was found to have room for."""
+
+
+class Rules(msgspec.Struct, frozen=True):
+    """Settings that decide what is learned, and yet may change.
+
+    Input that was answered already is replayed under the rules that it was answered under.
+    """
+
+    fields: FieldSettings
+    one_stream: bool
+    partitioner: str | None
+    max_keys: int
+    alarms: AlarmSettings
+    silence: float | None
+    """See `KafkaSettings.silence_seconds`."""
+
+    @classmethod
+    def of(cls, config: Config, partitions: int) -> "Rules":
+        kafka, max_keys = config.kafka, config.kafka.keys_a_partition(partitions)
+        watching = config.alarms, kafka.silence_seconds if config.alarms.enabled else 0
+        return cls(kafka.fields, kafka.one_stream, kafka.partitioner, max_keys, *watching)
+
+
+class Responder:
+    """The models of all the keys in one sequence of messages, which has this `number`."""
+
+    def __init__(self, config: Config, rules: Rules, number: int = 0) -> None:
+        self.number, self._config = number, config
+        self.notable: Counter[str] = Counter()
+        self.examples: dict[str, bytes] = {}
+        """How many keys were "evicted" or "misplaced", and the latest of each, for the log."""
+        self._blank = Stream.from_config(config)
+        self._kind = kind_for(self._blank.model)
+        self._samples = self._discarded = 0
+        self._said: set[str] = set()
+        self._adopt(rules, AlarmState())
+
+    @property
+    def models(self) -> Keyed[bytes, KeyState]:
+        return self._engine.states
+
+    def respond(self, records: Sequence[Record]) -> Outcome:
+        outcome = Outcome()
+        for done, messages in self._learn(records, outcome.refusals):
+            outcome.add(done, messages, self.number)
+            self._review(done)
+        outcome.alarms = self.alarms.take_news()
+        return outcome
+
+    def _adopt(self, rules: Rules, ledger: AlarmState) -> None:
+        self.rules, config = rules, self._config
+        self.alarms = Alarms(ledger, self.number, rules.fields, rules.silence, rules.max_keys)
+        fields = rules.fields.with_defaults()
+        self._engine: Engine[bytes, KeyState] = Engine(
+            self._new,
+            config.forecast if fields.channel_paths else config.forecast.only(str(fields.value)),
+            max_keys=rules.max_keys,
+            alarms=rules.alarms.enabled,
+            on_evict=self._evict,
+        )
+        step, labels = config.time.step_seconds, self._kind.dtype is object
+        self._read = Reader(rules.fields, step, labels, config.kafka.registry)
+        self._channels = Channels(rules.fields, rules.alarms)
+
+    def _new(self, key: bytes) -> KeyState:
+        config = Config(self._config.model, self._config.time, alarms=self.rules.alarms)
+        return KeyState(Stream.from_config(config))
+
+    def _evict(self, key: bytes, state: KeyState) -> None:
+        self._note("evicted", key)
+
+    def _changed(self, key: bytes, offset: int) -> None:
+        """Called before a key's model learns the messages from this offset on."""
+
+    def _note(self, what: str, key: bytes) -> None:
+        self.notable[what] += 1
+        self.examples[what] = key
+
+    def _learn(
+        self, records: Sequence[Record], refusals: dict[int, str]
+    ) -> Iterator[tuple[Round[bytes, KeyState], list[Message]]]:
+        for messages in self._batches(records, refusals):
+            for assigned in self.models.assign([message.key for message in messages], self._new):
+                for key, state, own in assigned:
+                    if state and state is self.models.get(key):
+                        self._changed(key, messages[own[0]].offset)
+                for done, chosen in self._run(assigned, messages, refusals):
+                    self.alarms.follow(done, chosen)
+                    yield done, chosen
+            self.alarms.hear(messages)
+            self.alarms.review(self.models, messages[-1])
+
+    def _run(
+        self,
+        assigned: Sequence[Assignment[bytes, Any]],
+        messages: list[Message],
+        refusals: dict[int, str],
+    ) -> Iterator[tuple[Round[bytes, KeyState], list[Message]]]:
+        for names, batch in self._channels.arrange(assigned, messages, refusals):
+            yield from in_shares(partial(self._run_share, messages, names), batch, messages)
+
+    def _run_share(
+        self, messages: list[Message], names: Names, assigned: list[Assignment[bytes, Any]]
+    ) -> tuple[Round[bytes, KeyState], list[Message]]:
+        chosen: list[Message] = []
+        renumbered = []
+        for key, state, own in assigned:
+            renumbered.append((key, state, list(range(len(chosen), len(chosen) + len(own)))))
+            chosen += [messages[i] for i in own]
+        return self._engine.run(batch_of(chosen, self._kind, names), renumbered), chosen
+
+    def _batches(
+        self, records: Sequence[Record], refusals: dict[int, str]
+    ) -> Iterator[list[Message]]:
+        """The records that can be read. Each batch must be learned before the next is taken.
+
+        It ends early where a model must be asked whether it has room for other inputs, or where
+        the inputs of all its keys would make too wide a table.
+        """
+        messages: list[Message] = []
+        keys: set[bytes] = set()
+        names: set[str] = set()
+        is_watched = self.rules.alarms.enabled
+        for record in records:
+            try:
+                message = self._read(record.value, record.key)
+                message.key, message.offset = self._key(record, message, keys), record.offset
+            except ValueError as error:
+                refusals[record.offset] = str(error)
+                continue
+            if is_watched:
+                message.time = _time_of(message, record)
+            if message.inputs:
+                state, given = self.models.get(message.key), message.inputs.keys()
+                is_known = state and state.inputs == given
+                # At `max_keys`, whether the key still has its model depends on what is waiting.
+                may_go = state and len(self.models) + len(keys) > self.rules.max_keys
+                is_stale = not is_known and (message.key in keys or may_go)
+                if messages and (is_stale or len(names | given) > MAX_INPUTS):
+                    yield messages
+                    messages, keys, names = [], set(), set()
+                if not is_known and (reason := self._check_room(message)):
+                    refusals[record.offset] = reason
+                    continue
+                names |= given
+            messages.append(message)
+            keys.add(message.key)
+        if messages:
+            yield messages
+
+    def _check_room(self, message: Message) -> str | None:
+        """Why the key's model cannot take the message's inputs, if it cannot."""
+        state, given = self.models.get(message.key), set(message.inputs or ())
+        stream = state.stream if state else self._blank
+        if isinstance(model := stream.model, MarkovForecaster):
+            period = (
+                MAX_PERIOD
+                if stream.clock.state["cycle"] and not stream.clock.state["is_given"]
+                else model.period
+            )
+            if reason := _lack_of_room(period, model.max_size, len({*given, *model.inputs})):
+                return reason
+        if state:
+            state.inputs = given
+        return None
+
+    def _review(self, done: Round[bytes, KeyState]) -> None:
+        """Say once, in the log, if the settings cost a real share of the samples."""
+        results, state = done.results, done.groups[0].state
+        present = is_present(results.batch.values)
+        self._samples += int(present.sum())
+        self._discarded += int((present & (results.gaps == LATE)).sum())
+        if refused := next((group.key for group in done.groups if not group.state), None):
+            key = decoded(refused)
+            self._say("keys get no predictions at max_keys", "Raise max_keys.", key=key)
+        if self._samples < REVIEWED_SAMPLES or not state:
+            return
+        clock = state.stream.clock
+        if advice := clock.advice(self._discarded, self._samples):
+            self._say("samples are discarded", advice)
+        if self._samples > 1000 * REVIEWED_SAMPLES:  # so that a good past hides no bad present
+            self._samples = self._discarded = 0
+        if (
+            clock.state["cycle"]
+            and not clock.state["step"]
+            and state.stream.model.n_samples > REVIEWED_SAMPLES
+        ):
+            self._say("the period is not used", "The messages' times show no step. Set step.")
+
+    def _say(self, event: str, advice: str, **details: str) -> None:
+        if event not in self._said:
+            self._said.add(event)
+            log.warning(event, partition=self.number, advice=advice, **details)
+
+    def _key(self, record: Record, message: Message, waiting: set[bytes]) -> bytes:
+        return b"" if self.rules.one_stream else required_key(message)
+
+
+def _time_of(message: Message, record: Record) -> float:
+    if message.times and abs(message.times[-1]) < 2**53:
+        return message.times[-1]
+    return record.timestamp / 1000
+
+
+@cache
+def _lack_of_room(period: int | None, max_size: float, inputs: int) -> str | None:
+    """A blank model is asked, so that nothing changes."""
+    try:
+        MarkovForecaster(period, max_size).learn_one(0.0, dict.fromkeys(range(inputs), 0.0))
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def score(outcome: Outcome, models: Mapping[bytes, KeyState]) -> dict[str, float]:
+    """The sums that a `Tally` for each key would gain, in one pass over all the keys."""
+    totals = np.zeros(3)
+    for keys, stops, results in outcome.rounds:
+        memories = [models[key].last if key in models else {} for key in keys]
+        for c, name in enumerate(results.batch.channels):
+            lasts = [memory.get(name) for memory in memories]
+            rows, *made = errors(results.batch.values[c], results.predictions(c), stops, lasts)
+            for memory, last in zip(memories, lasts, strict=True):
+                memory[name] = last
+            with np.errstate(over="ignore"):
+                totals += len(rows), *(column.sum() for column in made)
+    if not np.isfinite(totals).all():  # it would stay in a counter for good
+        return {}
+    return dict(zip(("scored_samples", "error", "baseline_error"), totals.tolist(), strict=True))
