@@ -10,8 +10,7 @@ if TYPE_CHECKING:
     from stream_mc.estimators.detector import MarkovAnomalyDetector
     from stream_mc.estimators.forecaster import MarkovForecaster
     from stream_mc.estimators.regressor import MarkovRegressor
-    from stream_mc.frames.filling import fill
-    from stream_mc.frames.forecasting import forecast
+    from stream_mc.jobs.frames import fill, forecast
     from stream_mc.stream.loading import load
 
 __all__ = [
@@ -34,8 +33,8 @@ _MODULES = {
     "MarkovForecaster": "estimators.forecaster",
     "MarkovRegressor": "estimators.regressor",
     "example_ecg": "data",
-    "fill": "frames.filling",
-    "forecast": "frames.forecasting",
+    "fill": "jobs.frames",
+    "forecast": "jobs.frames",
     "load": "stream.loading",
 }
 

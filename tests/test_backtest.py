@@ -85,4 +85,4 @@ def test_a_duration_becomes_steps(horizon, grid, steps):
 )
 def test_a_horizon_is_refused_with_the_remedy(horizon, step, message):
     with pytest.raises(ValueError, match=message):
-        read_config(flags={"forecast.horizon": horizon}).forecast.at(step)
+        horizon_steps(read_config(flags={"forecast.horizon": horizon}).forecast.horizon, step)

@@ -7,44 +7,49 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_mc._common.durations import seconds
+from stream_mc.clock import LATE, Clock
+from stream_mc.estimators.base import StreamForecaster
 from stream_mc.stream import Batch, Results, Stream
-from stream_mc.stream.channel import Channel
-from stream_mc.stream.clock import LATE, Clock
+from stream_mc.stream.learner import Learner
 from tests.twins import clock as twin
 
 DAY = 86_400
 
 
-class Notes:
+class Notes(StreamForecaster):
     """A model that lists each sample with its position, counting what it skipped."""
 
     def __init__(self, period=None):
         self.period, self.position, self.samples = period, 0, {}
 
-    n_samples = property(lambda self: len(self.samples))
+    counters = property(lambda self: {"samples": len(self.samples)})
+    learn_one = nbytes = snapshot = _from_snapshot = None
 
-    def clone(self, settings):
-        return Notes(**settings)
+    def past(self):
+        y = np.full(min(self.position, 10**5), np.nan)
+        for value, position in self.samples.items():
+            if self.position - position <= len(y):
+                y[position - self.position] = value
+        return y, {}
 
-    def skip(self, n):
+    def _skip(self, n):
         self.position += n
 
-    def replay(self, y, x=None, **asked):
+    def replay_into(self, y, x, levels, point, bounds, chance):
         for value in y:
             if np.isfinite(value):
                 self.samples[value] = self.position
             self.position += 1
-        self.point, self.surprise, self.quantiles = y, y, np.c_[y, y]
-        return self
+        chance[:] = 1
 
-    def forecast_with_quantiles(self, horizon, quantiles, xs):
-        return np.zeros(horizon), np.zeros((horizon, 2))
+    def forecast_into(self, xs, levels, point, bounds):
+        point[:] = 0
 
 
 def noted(step=None, period=None, cycle=None):
     step, cycle = (length and seconds(length) for length in (step, cycle))
     period = round(cycle / step) if cycle and step else period
-    return Stream([Channel(Notes(period))], Clock(step, period, cycle))
+    return Stream([Learner(Notes(period))], Clock(step, period, cycle))
 
 
 def feed(stream, times, offsets=None, values=None):

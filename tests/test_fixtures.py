@@ -123,8 +123,9 @@ def test_a_detector_keeps_its_channels_and_its_open_episode():
     assert (episode.start, episode.channels[0], episode.seen) == (START - 10, "ecg", 50)
 
 
-def test_streams_keep_their_channels_their_episodes_and_the_way_back_from_a_jump():
-    single, pair = load_contents(FOLDER / "Streams-2.npz")
+@pytest.mark.parametrize("version", [2, 3])
+def test_streams_keep_their_channels_their_episodes_and_the_way_back_from_a_jump(version):
+    single, pair = load_contents(FOLDER / f"Streams-{version}.npz")
     assert (single.channels[0].unit, single.clock.step, single.model.period) == ("mV", 2, 50)
     assert single.open_episodes[-1].start == START - 10
     assert [channel.name for channel in pair.channels] == ["first", "second"]

@@ -1,6 +1,7 @@
 """The package as users get it: outside the checkout, read-only, and on another CPU."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -102,3 +103,10 @@ def test_forecasters_learn_the_same_bits_on_a_generic_cpu():
     generic = run(sys.executable, "-c", FINGERPRINT, cwd=ROOT, NUMBA_CPU_NAME="generic").stdout
     assert len(set(here.split())) == 2
     assert generic == here
+
+
+def test_nothing_inside_imports_the_root():
+    """Its names are for users, and would hide a module's place in the layers."""
+    package = Path(__file__).parents[1] / "stream_mc"
+    root = re.compile(r"^\s*(import stream_mc$|from stream_mc import)", re.MULTILINE)
+    assert [path for path in package.rglob("*.py") if root.search(path.read_text("utf-8"))] == []

@@ -1,9 +1,9 @@
-"""A file, a pipe and Kafka messages are one engine: the same rows get the same results."""
+"""A file, a frame, a pipe and Kafka messages are one engine: the same rows get the same results."""
 
 import io
 import json
 from collections import namedtuple
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,9 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
 
+import stream_mc
 from stream_mc.cli import main
 from stream_mc.config import read_config
 from stream_mc.kafka.partition import Partition
@@ -60,9 +62,9 @@ class Pipe(io.BytesIO):
         return next(self.pieces, b"")
 
 
-def replayed(source, config, stdin=None):
+def replayed(source, config, stdin=None, command="replay"):
     flags = f"--config {config} --key key --column value --output - --format jsonl"
-    result = CliRunner().invoke(main, ["replay", str(source), *flags.split()], stdin)
+    result = CliRunner().invoke(main, [command, str(source), *flags.split()], stdin)
     assert result.exit_code == 0, result.output
     return [json.loads(line) for line in result.stdout.splitlines()]
 
@@ -94,14 +96,60 @@ def consumed(rows, config, labels, data):
 def test_every_source_gives_the_same_results(name, tmp_path_factory, rows, data):
     folder = tmp_path_factory.mktemp("sources")
     (config := folder / "a.toml").write_text(SETTINGS[name] + FEW_KEYS)
-    lines = [b"key,time,value\n"]
-    lines += [f"{key},{time},{'' if y is None else y}\n".encode() for key, time, y in rows]
-    (file := folder / "a.csv").write_bytes(b"".join(lines))
+    as_they_came = replayed("-", config, Pipe(map(b"".join, cut(lines_of(rows), data))))
+    assert_answers_agree(as_they_came, consumed(rows, config, name == "labels", data))
 
+    # A file is first put in order of time. So the others are given its rows in that order.
+    (file := folder / "a.csv").write_bytes(b"".join(lines_of(rows)))
     from_file = replayed(file, config)
-    assert len(from_file) == len(rows)
-    assert replayed("-", config, Pipe(map(b"".join, cut(lines, data)))) == from_file
-    for row, answer in zip(from_file, consumed(rows, config, name == "labels", data), strict=True):
+    ordered = [Row(own["channel"], unix(own["time"]), own["value"]) for own in from_file]
+    assert {row[:2] for row in ordered} == {row[:2] for row in rows}
+    assert replayed("-", config, Pipe(map(b"".join, cut(lines_of(ordered), data)))) == from_file
+    assert_answers_agree(from_file, consumed(ordered, config, name == "labels", data))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=12)
+@given(seed=st.integers(0, 10**6), period=st.sampled_from([None, "12min"]), data=st.data())
+def test_every_source_gives_the_same_forecast(tmp_path_factory, seed, period, data):
+    """Rows are absent, blank or sent again. All but the topic also get them in shuffled parts."""
+    rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("sources")
+    rows = []
+    for minute, key in product(range(150), "ab"):
+        fault = rng.choice(["none"] * 30 + ["absent", "blank"]) if 8 < minute < 149 else "none"
+        value = round(np.sin(minute * np.pi / 6) + rng.normal(0, 0.1), 4)
+        if fault != "absent":
+            rows.append(Row(key, 1_700_000_040 + 60 * minute, None if fault == "blank" else value))
+    parts = [rows[max(start - 8, 0) : start + 80] for start in range(0, len(rows), 80)]
+    joined = [row for part in data.draw(st.permutations(parts)) for row in part]
+    model = f'[model]\nperiod = "{period}"\n' if period else ""
+    (config := folder / "a.toml").write_text(f'{model}[forecast]\nhorizon = "5min"\nabove = 1\n')
+    (file := folder / "a.csv").write_bytes(b"".join(lines_of(joined)))
+
+    from_file = replayed(file, config, command="forecast")
+    pipe = Pipe(map(b"".join, cut(lines_of(joined), data)))
+    assert replayed("-", config, pipe, "forecast") == from_file
+    printed = pd.DataFrame(from_file).assign(time=lambda own: own.time.map(unix))
+    frame = pd.DataFrame(joined).astype({"value": float})
+    returned = stream_mc.forecast(frame, "5min", time="time", key="key", period=period, above=1)
+    assert_frame_equal(returned, printed, check_dtype=False, check_exact=True)
+    latest = {own["key"]: own["forecast"] for own in consumed(rows, config, False, data)}
+    for key, own in printed.groupby("key"):
+        own = own.rename(columns={"forecast": "prediction"})
+        assert latest[key] == own[list(latest[key])].to_dict("list")
+
+
+def unix(text):
+    return round(pd.Timestamp(text).timestamp())
+
+
+def lines_of(rows):
+    lines = (f"{key},{time},{'' if y is None else y}\n".encode() for key, time, y in rows)
+    return [b"key,time,value\n", *lines]
+
+
+def assert_answers_agree(rows, answers):
+    for row, answer in zip(rows, answers, strict=True):
         for column in row.keys() & COLUMNS:
             assert [row[column]] == answer[column], (row, column)
         if row.get("forecast") is not None:

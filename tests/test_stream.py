@@ -62,7 +62,7 @@ def test_messages_of_several_values_and_keys_are_answered_as_each_signal_alone(e
     values = ecg[:240].reshape(2, 120)
     (done,) = engine.process(Batch(values, keys="aab" * 4, ends=np.arange(10, 121, 10)))
     for c in range(2):
-        forecasts = iter(done.results.forecasts(c).point.tolist())
+        forecasts = iter(done.results.forecasts(c).point.reshape(-1, horizon).tolist())
         for group in done.groups:
             model, points = MarkovForecaster(), []
             for message in group.messages:

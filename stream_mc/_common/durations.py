@@ -6,7 +6,14 @@ import re
 DAY = 86_400.0
 WEEK = 7 * DAY
 MONTH = 2_629_746.0
-"""The mean month. A step that is a whole number of these follows the calendar."""
+"""The mean month. A step that is a whole number of these, or a half, follows the calendar."""
+ROUND_STEPS = (
+    *(m / 10**e for e in range(6, 0, -1) for m in (1, 2, 5)),
+    *(m * unit for unit in (1.0, 60.0) for m in (1, 2, 5, 10, 15, 30)),
+    *(m * 3600.0 for m in (1, 2, 3, 6, 12)),
+    DAY,
+    WEEK,
+)
 
 _SECONDS = {
     **dict.fromkeys(["us", "µs"], 1e-6),
@@ -27,6 +34,7 @@ def seconds(duration: float | str) -> float:
     >>> seconds("15min"), seconds("250 Hz"), seconds(0.5)
     (900.0, 0.004, 0.5)
     """
+    refuse_pandas_months(str(duration).strip())
     match = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*(\D*)", str(duration).strip().lower())
     amount, unit = (float(match[1]), match[2]) if match else (0.0, "")
     length = 1 / amount if unit == "hz" and amount else amount * _SECONDS.get(unit, 0.0)
@@ -37,12 +45,24 @@ def seconds(duration: float | str) -> float:
     return length
 
 
+def refuse_pandas_months(text: str) -> None:
+    """To pandas, 1M and 3MS are months. In small letters they are minutes and milliseconds."""
+    if match := re.fullmatch(r"([\d.]+) ?(M|MS|ME)", text):
+        n, (name, unit) = (
+            match[1],
+            ("milliseconds", "ms") if match[2] == "MS" else ("minutes", "min"),
+        )
+        raise ValueError(f"{text} could be months or {name}; write {n}mo or {n}{unit}")
+
+
 def spoken(length: float) -> str:
     """Seconds in the largest unit that divides them, as `seconds` reads it.
 
     >>> spoken(900), spoken(seconds("3mo")), spoken(0.004)
     ('15min', '3mo', '0.004s')
     """
+    if length == MONTH / 2:
+        return "0.5mo"
     units = (unit for unit in ("y", "mo", "w", "d", "h", "min") if length % _SECONDS[unit] == 0)
     unit = next(units, "s")
     return f"{length / _SECONDS[unit]:.10g}{unit}"
@@ -57,3 +77,8 @@ def roughly(length: float) -> str:
     unit = next((unit for unit in ("d", "h", "min") if length >= 2 * _SECONDS[unit]), "s")
     amount = length / _SECONDS[unit]
     return f"{amount:,.0f} {unit}" if amount >= 10 else f"{amount:.2g} {unit}"
+
+
+def steps_in(length: float, step: float, skips_weekends: bool = False) -> float:
+    """How many steps make a duration. Where weekends are left out, a week has five days."""
+    return (5 / 7 if skips_weekends and length >= WEEK else 1) * length / step

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from stream_mc.config import Config
-from stream_mc.recordings import Recording
+from stream_mc.jobs.feed import Feed
+from stream_mc.jobs.streams import StreamMaker
+from stream_mc.jobs.totals import Totals
+from stream_mc.recordings import FileRecording
 from stream_mc.reduction.compression import Method, compress
 from stream_mc.reduction.frozen import FrozenForecaster
-from stream_mc.replay.feed import feeds_of
-from stream_mc.replay.run import Run
-from stream_mc.replay.streams import StreamMaker
 from stream_mc.stream import Stream
 
 
@@ -40,13 +40,16 @@ class _CompressingMaker(StreamMaker):
 
 
 def compare(
-    path: Path, recording: Recording, config: Config, choices: Iterable[tuple[Method, int]]
+    path: Path, recording: FileRecording, config: Config, choices: Iterable[tuple[Method, int]]
 ) -> dict[str, list[dict[str, Any]]]:
     """For each channel, the size and loss of its model, then of each (method, states)."""
     config = Config(time=config.time, recording=config.recording)
     rivals = [("original", StreamMaker(config, path))]
     rivals += [(method, _CompressingMaker(config, path, method, n)) for method, n in choices]
-    feeds = [feeds_of(recording, "", streams, config, ()) for _, streams in rivals]
+    feeds = [
+        [Feed(recording, own, streams, config) for own in recording.by_rate()]
+        for _, streams in rivals
+    ]
     for blocks in recording.blocks():
         for feed in chain.from_iterable(feeds):
             feed.hold(blocks)
@@ -69,7 +72,7 @@ def _distinct(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     return list({(row["method"], row["states"]): row for row in rows}.values())
 
 
-def _row(method: str, run: Run, original: Run) -> dict[str, Any]:
+def _row(method: str, run: Totals, original: Totals) -> dict[str, Any]:
     model: Any = run.stream.channels[run.c].model
     return {
         "method": method,

@@ -9,12 +9,16 @@ from typing import Any
 import click
 
 from stream_mc.cli.options import (
+    above_option,
+    below_option,
     brokers_option,
     config_option,
     configure,
+    labels_option,
     period_option,
     setting,
     step_option,
+    zone_option,
 )
 
 
@@ -48,12 +52,13 @@ from stream_mc.cli.options import (
 )
 @setting("--time-field", "kafka.fields.time", "FIELD", "Where a message holds its time.")
 @setting("--one-stream", "kafka.one_stream", None, "The topic is a single stream.", is_flag=True)
-@setting("--labels", "model.kind", None, "Predict labels, not numbers.", flag_value="classifier")
+@labels_option
 @period_option
 @step_option
-@setting("--horizon", "forecast.horizon", "LENGTH", "Samples ahead or, with --step, such as 1h.")
-@setting("--above", "forecast.above", "LIMIT", "Give the chance of rising over this.", type=float)
-@setting("--below", "forecast.below", "LIMIT", "Give the chance of falling under this.", type=float)
+@zone_option
+@setting("--horizon", "forecast.horizon", "LENGTH", "How far ahead: samples, or such as 1h.")
+@above_option
+@below_option
 @setting(
     "--alarms", "alarms.enabled", None, "Raise alarms, and send them to TOPIC.alarms.", is_flag=True
 )

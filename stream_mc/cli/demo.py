@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stream_mc.cli.targets import check_picture
+from stream_mc.cli.options import check_picture
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -33,8 +33,7 @@ def command(plot: Path | None) -> None:
     from stream_mc.config.stream import ForecastSettings
     from stream_mc.data import ECG_HEADER, ECG_RATE, example_ecg
     from stream_mc.report import forecast_panel, forecast_words
-    from stream_mc.report.comparison import BINS, ORDER, Comparison
-    from stream_mc.report.next_beat import AHEAD, STOP, next_beat
+    from stream_mc.report.comparison import AHEAD, BINS, ORDER, STOP, Comparison, next_beat
 
     console, ecg = Console(highlight=False), example_ecg()
     console.width = min(console.width, 80)

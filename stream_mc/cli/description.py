@@ -13,7 +13,7 @@ from stream_mc.estimators.regressor import MarkovRegressor
 from stream_mc.reduction.frozen import FrozenForecaster
 from stream_mc.storage import migrations
 from stream_mc.stream import Stream
-from stream_mc.stream.channel import Channel
+from stream_mc.stream.learner import Learner
 
 COMMONEST = 5
 
@@ -33,7 +33,7 @@ def describe(saved: Any) -> dict[str, Any]:
     } | _contents(saved)
 
 
-def _channel(channel: Channel, stream: Stream) -> dict[str, Any]:
+def _channel(channel: Learner, stream: Stream) -> dict[str, Any]:
     state, counters = stream.clock.state, stream.clock.counters
     time = {
         "step_seconds": stream.clock.step,

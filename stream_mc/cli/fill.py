@@ -1,5 +1,6 @@
 """`stream-mc fill`: a recording on its regular grid, with its gaps filled from both sides."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,16 +8,17 @@ import click
 
 from stream_mc.cli.options import (
     FILE_OR_STANDARD,
+    check_targets,
     config_option,
     configure,
     format_option,
+    labels_option,
     period_option,
     recording_options,
     resample_option,
-    setting,
     step_option,
+    zone_option,
 )
-from stream_mc.cli.targets import check_targets
 
 
 @click.command()
@@ -32,9 +34,10 @@ from stream_mc.cli.targets import check_targets
 @resample_option
 @period_option
 @step_option
-@setting("--labels", "model.kind", None, "Fill labels, not numbers.", flag_value="classifier")
+@zone_option
+@labels_option
 @config_option
-@recording_options
+@partial(recording_options, has_inputs=False)
 def command(
     file: Path,
     max_gap: str | None,
@@ -48,29 +51,31 @@ def command(
 
     Every signal is filled, unless --column chooses some. Samples that were there are untouched.
     """
-    if flags["recording__inputs"] or flags["recording__known_ahead"]:
-        raise click.UsageError("fill takes no inputs: it fills each signal from its own samples")
     config = configure(config_path, flags)
+
+    from msgspec.structs import replace
 
     from stream_mc._common.durations import spoken
     from stream_mc._common.printing import printable
-    from stream_mc.cli.notes import reading, reading_faults, say
-    from stream_mc.frames.recorded import RecordedFill
-    from stream_mc.recordings.writers import output_format, write_table
+    from stream_mc.cli.notes import reading, say
+    from stream_mc.jobs.fill import fill_recording
+    from stream_mc.recordings import open_recording
+    from stream_mc.recordings.writers import output_format, rows_of, write_table
 
-    form = form or output_format(output)
-    job = RecordedFill(file, config, resample)
-    check_targets([output], [config_path, *job.recording.files])
-    say(reading(job.recording))
-    done, rows = job.run(max_gap, form)
-    write_table(output, form, rows)
+    form, settings = form or output_format(output), config.recording
+    settings = replace(settings, columns=settings.columns or "all", inputs=(), known_ahead=())
+    recording = open_recording(file, settings, labels=config.predicts_labels)
+    recording.keep_cells()
+    recording.set_time(config.time, resample)
+    check_targets([output], [config_path, *recording.files])
+    done = fill_recording(recording, config, max_gap, form)
+    write_table(output, form, rows_of(done.marked(done.frame)))
 
-    for note in reading_faults(job.recording):
-        say(note)
-    if job.recording.has_times and (steps := sorted(set(filter(None, done.steps)))):
+    say(reading(recording), *recording.remarks)
+    if recording.has_times and (steps := sorted(set(filter(None, done.steps)))):
         grid = ", ".join(map(spoken, steps[:5])) + ", …" * (len(steps) > 5)
-        say(f"Added {(done.rows < 0).sum():,} absent rows, for a step of {grid}.")
-    if job.recording.has_times and not all(done.steps):
+        say(f"Added {done.added:,} absent rows, for a step of {grid}.")
+    if recording.has_times and not all(done.steps):
         which = f" of {done.steps.count(None):,} series" if len(done.steps) > 1 else ""
         say(f"The times{which} show no steady step, so no rows were added. --resample makes one.")
     empty = done.frame[list(done.marks)].isna().sum()

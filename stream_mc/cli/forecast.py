@@ -10,23 +10,28 @@ from stream_mc._common.files import STANDARD
 from stream_mc.cli.options import (
     FILE,
     FILE_OR_STANDARD,
+    above_option,
+    below_option,
+    check_picture,
+    check_targets,
     config_option,
     configure,
     format_option,
+    labels_option,
     period_option,
     recording_options,
     resample_option,
     setting,
     step_option,
+    zone_option,
 )
-from stream_mc.cli.targets import check_picture, check_targets
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=FILE_OR_STANDARD)
 @setting("--horizon", "forecast.horizon", "LENGTH", "How far ahead: samples, or such as 1d.")
-@setting("--above", "forecast.above", "LIMIT", "Add the chance of rising over this.", type=float)
-@setting("--below", "forecast.below", "LIMIT", "Add the chance of falling under this.", type=float)
+@above_option
+@below_option
 @setting("--coverage", "forecast.coverage", "SHARE", "That of the interval: 0.9.", type=float)
 @click.option("--plot", type=FILE, help="Draw the recent past and the forecast: .png, .svg, .pdf.")
 @click.option(
@@ -38,7 +43,8 @@ from stream_mc.cli.targets import check_picture, check_targets
 @resample_option
 @period_option
 @step_option
-@setting("--labels", "model.kind", None, "Predict the next label.", flag_value="classifier")
+@zone_option
+@labels_option
 @config_option
 @recording_options
 def command(
@@ -59,41 +65,41 @@ def command(
     """
     check_picture(plot)
     config = configure(config_path, flags)
-    is_given = flags["forecast__horizon"] is not None or config.forecast.horizon != 1
 
     from stream_mc.cli import forecast_output, notes
-    from stream_mc.cli.progress import progress
+    from stream_mc.jobs.forecast import ForecastJob
+    from stream_mc.jobs.streams import StreamMaker, open_files
     from stream_mc.recordings.writers import output_format, write_table
-    from stream_mc.replay.forecasting import ForecastingReplay
+    from stream_mc.stream.backtest import BACKTESTED
 
     is_shown = sys.stdout.isatty() and output != STANDARD and not (form and not output)
     target = output or (None if is_shown else STANDARD)
     form = form or (output_format(output) if output else "csv")
-    run = ForecastingReplay(
-        files, config, config.forecast.horizon if is_given else None, load, resample
-    )
-    if plot and run.streams.labels:
+    streams = StreamMaker(config, load)
+    recordings = open_files(files, config, streams, resample)
+    job = ForecastJob(recordings, config, streams)
+    if plot and streams.labels:
         raise ValueError("--plot draws numbers, not labels")
-    inputs = [config_path, *run.files]
+    inputs = [config_path, *(file for recording in recordings for file in recording.files)]
     check_targets([output, plot], [*inputs, load])
     check_targets([save], [*inputs, output, plot])
-    notes.announce(run)
-    with progress(run, run.is_live) as show:
-        run.run(lambda rows: show())
-        outcomes = run.outcomes()
-    if not outcomes:
-        raise notes.nothing_learned(run)
-    notes.remark(run)
+    notes.announce(recordings, streams)
+    try:
+        job.run(BACKTESTED, keeps_streams=bool(save))
+    finally:
+        notes.say(*(note for recording in recordings for note in recording.remarks), *job.notes)
 
     if save:
-        run.save(save)
+        streams.save(job.kept, save)
     if plot:
         from stream_mc.report import forecast_figure
 
-        forecast_figure.save(outcomes, config.forecast, plot)
+        forecast_figure.save(job.forecasts, config.forecast, plot)
+    has_channels = recordings[0].is_keyed or sum(len(own.channels) for own in recordings) > 1
     if target:
-        write_table(target, form, forecast_output.rows(run, outcomes, form))
+        write_table(target, form, job.table(form, has_channels))
     if is_shown:
-        forecast_output.show(run, outcomes, config.forecast, with_table=not output)
-    for line in forecast_output.verdicts(outcomes, config.forecast):
+        table = None if output else job.table("csv", has_channels)
+        forecast_output.show(table, job.forecasts, config.forecast)
+    for line in forecast_output.verdicts(job.forecasts, config.forecast):
         click.echo(line, err=True)

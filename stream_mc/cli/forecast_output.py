@@ -1,72 +1,39 @@
-"""What `stream-mc forecast` writes and says."""
+"""What `stream-mc forecast` shows in a terminal, and says of its forecasts."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import click
 import numpy as np
 
 from stream_mc._common.printing import aligned, printable
 from stream_mc.config.stream import ForecastSettings
-from stream_mc.recordings.stamps import for_output
+from stream_mc.jobs.forecast import ChannelForecast
 from stream_mc.recordings.writers import Rows
-from stream_mc.replay.forecasting import ColumnForecast, ForecastingReplay
 from stream_mc.report import forecast_words as words
 
 ROWS_SHOWN, ROWS_AT_EACH_END = 60, 12
 PLOTS_SHOWN, VERDICTS_SHOWN, SENTENCES_SHOWN = 4, 32, 2
 
 
-def rows(run: ForecastingReplay, outcomes: list[ColumnForecast], form: str) -> Rows:
-    """The columns of `stream_mc.forecast`."""
-    parts = [own.ahead.columns for own in outcomes]
-    table = {name: np.concatenate([own[name] for own in parts]) for name in parts[0]}
-    lengths = [len(own["time"]) for own in parts]
-
-    def repeated(cells: list[Any], kind: type = object) -> Any:
-        return np.array(cells, kind).repeat(lengths)
-
-    if all(own.dated for own in outcomes):
-        offsets = repeated([own.offset for own in outcomes], float)
-        table["time"] = for_output(table["time"], offsets, form)
-    else:
-        table["time"] = table["time"].round(9)
-    key = run.config.recording.key
-    if run.has_several_channels:
-        table["channel"] = repeated([own.column.name for own in outcomes])
-    if len(run.recordings) > 1:
-        table["file"] = repeated([own.file for own in outcomes])
-    if key is not None:
-        table["key" if key in table or str(key).isdecimal() else str(key)] = repeated(
-            [own.key for own in outcomes]
-        )
-    return table
-
-
-def show(
-    run: ForecastingReplay,
-    outcomes: list[ColumnForecast],
-    settings: ForecastSettings,
-    with_table: bool,
-) -> None:
+def show(table: Rows | None, outcomes: list[ChannelForecast], settings: ForecastSettings) -> None:
     """For a terminal: the rows, rounded and cut if they are many, and a small plot of each."""
     from rich.console import Console
 
     from stream_mc.report import forecast_panel
 
-    if with_table:
-        click.echo("\n".join(_table(run, outcomes)))
+    if table:
+        click.echo("\n".join(_lines(table, outcomes)))
     console = Console()
-    for outcome in () if run.streams.labels else outcomes[:PLOTS_SHOWN]:
+    for outcome in () if outcomes[0].forecast.point.dtype == object else outcomes[:PLOTS_SHOWN]:
         console.print()
         for line in forecast_panel.plot(outcome, settings, min(console.width, 120)):
             console.print(line, no_wrap=True, crop=True)
     console.print()
 
 
-def verdicts(outcomes: list[ColumnForecast], settings: ForecastSettings) -> Iterator[str]:
+def verdicts(outcomes: list[ChannelForecast], settings: ForecastSettings) -> Iterator[str]:
     """How far to trust the forecasts, and the chance of passing a limit."""
-    if outcomes[0].ahead.forecast.point.dtype == object:
+    if outcomes[0].forecast.point.dtype == object:
         return
     if len(outcomes) <= SENTENCES_SHOWN:
         for own in outcomes:
@@ -76,24 +43,23 @@ def verdicts(outcomes: list[ColumnForecast], settings: ForecastSettings) -> Iter
     table = [["channel", "error", "rule's", "in interval", "forecasts", "rule"]]
     for own in outcomes[:VERDICTS_SHOWN]:
         cells = ["-"] * 5
-        if errors := own.ahead.errors:
+        if errors := own.errors:
             cells = [words.amount(side.mean()) for side in (errors.error, errors.rule_error)]
             cells += [f"{errors.coverage:.0%}", str(errors.forecasts), errors.rule]
         table.append([printable(own.name, 40), *cells])
     yield from aligned(table)
-    if lacking := words.unplanned(max(outcomes, key=lambda own: own.ahead.unplanned)):
+    if lacking := words.unplanned(max(outcomes, key=lambda own: own.unplanned)):
         yield lacking
     if len(outcomes) > VERDICTS_SHOWN:
         yield f"The other {len(outcomes) - VERDICTS_SHOWN:,} channels were not tested."
 
 
-def _table(run: ForecastingReplay, outcomes: list[ColumnForecast]) -> Iterator[str]:
-    table = rows(run, outcomes, "csv")
+def _lines(table: Rows, outcomes: list[ChannelForecast]) -> Iterator[str]:
     n = len(table["time"])
     kept = np.arange(n) if n <= ROWS_SHOWN else np.r_[:ROWS_AT_EACH_END, n - ROWS_AT_EACH_END : n]
     decimals = np.repeat(
-        [words.decimals(own.ahead.forecast) for own in outcomes],
-        [len(own.ahead.forecast.point) for own in outcomes],
+        [words.decimals(own.forecast) for own in outcomes],
+        [len(own.forecast.point) for own in outcomes],
     )
 
     def cell(name: str, row: int) -> str:

@@ -1,24 +1,24 @@
 """What commands say on standard error: how they read a recording, and what was amiss in it."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import click
 
 from stream_mc._common.durations import spoken
 from stream_mc._common.printing import printable
-from stream_mc.recordings import Recording
-from stream_mc.replay.replay import Replay
+from stream_mc.jobs.replay import ReplayJob
+from stream_mc.jobs.streams import StreamMaker
+from stream_mc.recordings import FileRecording
 
 
-def announce(replay: Replay) -> None:
+def announce(recordings: Sequence[FileRecording], streams: StreamMaker) -> None:
     """Say what is read, and how."""
-    for recording in replay.recordings:
-        say(reading(recording))
-    for note in replay.streams.notes:
-        say(note)
+    say(*map(reading, recordings), *streams.notes)
 
 
-def reading(recording: Recording) -> str:
+def reading(recording: FileRecording) -> str:
     channels = []
     for channel in recording.channels:
         rate = f"{channel.rate:g} Hz" if channel.rate else None
@@ -33,7 +33,7 @@ def reading(recording: Recording) -> str:
     return "; ".join(parts) + "."
 
 
-def nothing_learned(replay: Replay) -> ValueError:
+def nothing_learned(replay: ReplayJob) -> ValueError:
     """The fault of a run without one usable sample, after whatever may explain it."""
     remark(replay)
     names = ", ".join(recording.name for recording in replay.recordings)
@@ -41,31 +41,26 @@ def nothing_learned(replay: Replay) -> ValueError:
     return ValueError(f"nothing was learned from {names}: {cause}")
 
 
-def reading_faults(recording: Recording) -> Iterator[str]:
-    if recording.skipped:
-        yield f"Rows without a sample, skipped in {recording.name}: {recording.skipped:,}."
-    for name, (count, example) in recording.unreadable.items():
-        yield (
-            f"Cells of {name!r} in {recording.name} that are not numbers and count as missing: "
-            f"{count:,}, such as {example!r}."
-        )
-
-
-def remark(replay: Replay) -> None:
+def remark(replay: ReplayJob) -> None:
     """Say what was amiss in a run that has ended."""
-    for note in _remarks(replay):
-        say(note)
+    say(*_remarks(replay))
 
 
-def _remarks(replay: Replay) -> Iterator[str]:
+def _remarks(replay: ReplayJob) -> Iterator[str]:
     for recording in replay.recordings:
-        yield from reading_faults(recording)
+        yield from recording.remarks
     clocks = [(run, run.stream.clock) for _, run in replay.runs]
     if corrected := sum(run.gained("corrections") for run, _ in clocks if run.c == 0):
         yield f"Times started over, were set back or leapt ahead, and were followed: {corrected:,}."
+    if known := replay.known:
+        yield (
+            f"Samples whose times the loaded model had passed, and that were not learned again: "
+            f"{known:,}. To learn them all the same, pass --time none."
+        )
     for run, clock in clocks:
-        if advice := clock.advice(run.discarded, run.samples - run.missing):
-            yield f"In {run.name!r}, {advice}"
+        advice = not known and clock.advice(run.discarded, run.samples - run.missing)
+        if said := advice or clock.holding:
+            yield f"In {run.name!r}, {said}"
             break
     for run, clock in clocks[:1]:
         period = getattr(run.stream.model, "period", None)
@@ -85,5 +80,22 @@ def _remarks(replay: Replay) -> Iterator[str]:
         yield f"Rows without a prediction, since their keys found no room in {limit}: {refused:,}."
 
 
-def say(message: str) -> None:
-    click.echo(printable(message, 2000), err=True)
+def say(*messages: str) -> None:
+    for message in messages:
+        click.echo(printable(message, 2000), err=True)
+
+
+@contextmanager
+def progress(replay: ReplayJob, is_hidden: bool) -> Iterator[Callable[[], None]]:
+    """A function that moves a progress bar on, where there is a terminal to show one."""
+    if is_hidden or not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Starting", total=1)
+        yield lambda: bar.update(
+            task, completed=replay.progress, description=f"{replay.samples:,} samples"
+        )

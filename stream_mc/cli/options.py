@@ -1,16 +1,22 @@
-"""Flags that several commands share. Each overrides the setting that it is named for."""
+"""Flags that several commands share, and checks of the files that they name."""
 
+import os
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from stream_mc._common.files import STANDARD
 
 if TYPE_CHECKING:
     from stream_mc.config import Config
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 FILE = click.Path(dir_okay=False, path_type=Path)
 FILE_OR_STANDARD = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
@@ -50,6 +56,18 @@ period_option = setting(
 step_option = setting(
     "--step", "time.step", "LENGTH", "The time between samples, such as 5min or 360Hz."
 )
+zone_option = setting(
+    "--zone", "time.zone", "NAME", "Where the signal is, such as Europe/Oslo, for daylight saving."
+)
+labels_option = setting(
+    "--labels", "model.kind", None, "The samples are labels, not numbers.", flag_value="classifier"
+)
+above_option = setting(
+    "--above", "forecast.above", "LIMIT", "Give the chance of rising over this.", type=float
+)
+below_option = setting(
+    "--below", "forecast.below", "LIMIT", "Give the chance of falling under this.", type=float
+)
 brokers_option = setting(
     "--brokers",
     "kafka.brokers",
@@ -59,14 +77,7 @@ brokers_option = setting(
     show_envvar=True,
 )
 
-_RECORDING = [
-    setting(
-        "--column",
-        "recording.columns",
-        "COLUMN",
-        "What to predict: a name, its beginning, a position from 1, or all. Repeatable.",
-        multiple=True,
-    ),
+_INPUTS = [
     setting(
         "--input",
         "recording.inputs",
@@ -79,6 +90,15 @@ _RECORDING = [
         "recording.known_ahead",
         "COLUMN",
         "An input that is known in advance, so not lagged. Repeatable.",
+        multiple=True,
+    ),
+]
+_RECORDING = [
+    setting(
+        "--column",
+        "recording.columns",
+        "COLUMN",
+        "What to predict: a name, its beginning, a position from 1, or all. Repeatable.",
         multiple=True,
     ),
     setting(
@@ -114,8 +134,34 @@ _RECORDING = [
 ]
 
 
-def recording_options(command: Command) -> Command:
+def recording_options(command: Command, has_inputs: bool = True) -> Command:
     """The flags of the `[recording]` section."""
-    for option in reversed(_RECORDING):
+    for option in reversed([_RECORDING[0], *_INPUTS * has_inputs, *_RECORDING[1:]]):
         command = option(command)
     return command
+
+
+def check_picture(path: Path | None) -> None:
+    if path and path.suffix.lower() not in _PICTURES:
+        raise ValueError(f"{path}: the name of a plot must end in one of {', '.join(_PICTURES)}")
+
+
+def check_targets(targets: list[Path | None], others: list[Path | None]) -> None:
+    """Refuse, before any work, a file that cannot be written or that has another use."""
+    used = [_identity(path) for path in others if path]
+    for path in targets:
+        if not path or path == STANDARD or (path.exists() and not path.is_file()):
+            continue
+        if _identity(path) in used:
+            raise ValueError(f"{path} has another use in this run, and would be overwritten")
+        if not os.access(path.resolve().parent, os.W_OK | os.X_OK):
+            raise ValueError(f"cannot write {path}: its folder is missing or read-only")
+        used.append(_identity(path))
+
+
+def _identity(path: Path) -> object:
+    """What is the same for every name of one file."""
+    with suppress(OSError):
+        status = os.fstat(sys.stdin.fileno()) if path == STANDARD else path.stat()
+        return status.st_dev, status.st_ino
+    return path.resolve()

@@ -11,6 +11,7 @@ from stream_mc.cli.options import (
     brokers_option,
     config_option,
     configure,
+    labels_option,
     recording_options,
     setting,
 )
@@ -38,7 +39,7 @@ from stream_mc.messages.reader import MAX_SAMPLES
 @click.option("--speed", type=float, metavar="X", help="The pace.  [default: 1, real time]")
 @click.option("--flat-out", is_flag=True, help="Send as fast as Kafka takes it.")
 @setting("--step", "time.step", "LENGTH", "The time between samples, if the file does not say.")
-@setting("--labels", "model.kind", None, "Send labels, not numbers.", flag_value="classifier")
+@labels_option
 @recording_options
 def command(
     file: Path,
@@ -50,7 +51,7 @@ def command(
     flat_out: bool,
     **flags: Any,
 ) -> None:
-    """Send FILE to Kafka in blocks, with one key for each channel. - is live standard input."""
+    """Send FILE to Kafka in blocks, with a row's columns together. - is live standard input."""
     if speed is not None and (flat_out or not 0 < speed < math.inf):
         raise click.UsageError("--speed must be above 0, and excludes --flat-out")
     config = configure(config_path, flags)
@@ -61,3 +62,5 @@ def command(
     publisher.run(partitions or (1 if config.kafka.one_stream else 4))
     sent = f"{publisher.samples:,} samples in {publisher.messages:,} messages"
     click.echo(f"Sent {sent} to {config.kafka.topic}.", err=True)
+    if publisher.has_several_values and not config.kafka.fields.channel_paths:
+        click.echo("Each message has several values: read them with --value-field '*'.", err=True)

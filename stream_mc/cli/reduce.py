@@ -13,11 +13,11 @@ from stream_mc._common.printing import aligned, indented_json, printable
 from stream_mc.cli.options import (
     FILE,
     FILE_OR_STANDARD,
+    check_targets,
     config_option,
     configure,
     recording_options,
 )
-from stream_mc.cli.targets import check_targets
 
 if TYPE_CHECKING:
     from stream_mc.reduction.compression import Method

@@ -17,31 +17,38 @@ from stream_mc._common.files import STANDARD, replacing
 from stream_mc.cli.options import (
     FILE,
     FILE_OR_STANDARD,
+    above_option,
+    below_option,
+    check_targets,
     config_option,
     configure,
     format_option,
+    labels_option,
     period_option,
     recording_options,
     resample_option,
     setting,
     step_option,
+    zone_option,
 )
-from stream_mc.cli.targets import check_targets
 
 if TYPE_CHECKING:
+    from stream_mc.jobs.replay import ReplayJob
     from stream_mc.recordings.writers import Rows
-    from stream_mc.replay.replay import Replay
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=FILE_OR_STANDARD)
 @config_option
 @recording_options
-@setting("--labels", "model.kind", None, "Predict labels, not numbers.", flag_value="classifier")
+@labels_option
 @period_option
 @step_option
+@zone_option
 @resample_option
 @setting("--horizon", "forecast.horizon", "LENGTH", "Also forecast ahead: samples, or such as 1d.")
+@above_option
+@below_option
 @setting("--alarms", "alarms.enabled", None, "Score anomalies and raise alarms.", is_flag=True)
 @click.option(
     "--output", type=FILE_OR_STANDARD, help="Write predictions: .csv, .jsonl, .parquet or -."
@@ -88,9 +95,9 @@ def command(
     config = configure(config_path, flags | ({"alarms.enabled": True} if episodes else {}))
 
     from stream_mc.cli import notes, summary
+    from stream_mc.jobs.episode_files import check_target, write_episodes
+    from stream_mc.jobs.replay import ReplayJob
     from stream_mc.recordings.writers import output_format
-    from stream_mc.replay.episodes import check_target, write_episodes
-    from stream_mc.replay.replay import Replay
 
     form = form or (output_format(output) if output else "csv")
     viewers: dict[str, Any] = {}
@@ -103,14 +110,14 @@ def command(
         from stream_mc.report.watch import Watch
 
         viewers["watch"] = Watch()
-    replay = Replay(
+    replay = ReplayJob(
         files,
         config,
         load=load,
         speed=speed,
         resample=resample,
         viewers=list(viewers.values()),
-        backtest=replayed.backtest_for(config) if report else None,
+        backtests=bool(report),
         keeps_episodes=bool(episodes),
     )
     inputs = [config_path, *replay.files]
@@ -118,7 +125,7 @@ def command(
     check_targets([save], [*inputs, output, report, episodes])
     if episodes:
         check_target(episodes, replay)
-    notes.announce(replay)
+    notes.announce(replay.recordings, replay.streams)
 
     def write_report(path: Path) -> None:
         title = ", ".join(Path(recording.name).name for recording in replay.recordings)
@@ -148,14 +155,13 @@ def command(
         sys.exit(128 + caught[0])
 
 
-def _run(replay: Replay, output: Path | None, form: str, watch: Any) -> list[Exception]:
+def _run(replay: ReplayJob, output: Path | None, form: str, watch: Any) -> list[Exception]:
     """Predict, and give the faults that ended the run but leave something worth keeping.
 
     A file that cannot be read is no such fault: it can be mended and run again, and a model of
     its first half must not replace a whole one. Live input does not come twice.
     """
     from stream_mc.cli import notes
-    from stream_mc.cli.progress import progress
     from stream_mc.recordings.writers import open_output
 
     faults: list[Exception] = []
@@ -169,9 +175,13 @@ def _run(replay: Replay, output: Path | None, form: str, watch: Any) -> list[Exc
                 write(rows)
 
         kept = (OSError, ValueError) if replay.is_live else ()
-        with _noting(faults, *kept), watch or nullcontext(), progress(replay, is_quiet) as show:
+        with (
+            _noting(faults, *kept),
+            watch or nullcontext(),
+            notes.progress(replay, is_quiet) as show,
+        ):
             replay.run(emit)
-        if not replay.learned and not replay.is_stopping:
+        if not (replay.learned or replay.is_stopping or replay.known):
             raise faults.pop() if faults else notes.nothing_learned(replay)
     is_closed = any(isinstance(fault, BrokenPipeError) for fault in faults)
     if faults and not (is_closed or (replay.learned and (replay.is_live or replay.is_done))):
@@ -192,7 +202,7 @@ def _noting(faults: list[Exception], *kinds: type[Exception]) -> Iterator[None]:
 
 
 @contextmanager
-def _stopping_on_signals(replay: Replay) -> Iterator[list[int]]:
+def _stopping_on_signals(replay: ReplayJob) -> Iterator[list[int]]:
     """The first signal ends the run in good order, and a second Ctrl-C or SIGTERM abandons it."""
     caught: list[int] = []
     terminal = [sys.stderr, sys.stdout] if sys.stdout.isatty() else [sys.stderr]

@@ -11,11 +11,10 @@ from stream_mc._common.durations import roughly
 from stream_mc._common.printing import aligned, also, indented_json, printable
 from stream_mc._common.validation import MIB
 from stream_mc.cli.notes import remark, say
-from stream_mc.replay.episodes import fields
-from stream_mc.replay.feed import Feed
-from stream_mc.replay.log import MAX_EPISODES
-from stream_mc.replay.replay import Replay
-from stream_mc.replay.run import Run
+from stream_mc.jobs.episode_files import fields
+from stream_mc.jobs.feed import Feed
+from stream_mc.jobs.replay import ReplayJob
+from stream_mc.jobs.totals import MAX_EPISODES, Totals
 
 EPISODES_SHOWN = 20
 
@@ -28,11 +27,11 @@ _COUNTS = {
 }
 
 
-def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: bool) -> None:
+def conclude(replay: ReplayJob, *, as_json: bool, to_stderr: bool, interrupted: bool) -> None:
     remark(replay)
     if interrupted:
         say("Stopped early. All that was predicted has been kept.")
-    channels = [_figures(feed, run, feed.horizon) for feed, run in replay.runs]
+    channels = [_figures(feed, run, replay.config.forecast.looks_far) for feed, run in replay.runs]
     speed = replay.samples / replay.seconds if replay.seconds else math.nan
     if as_json:
         summary = {
@@ -58,7 +57,7 @@ def conclude(replay: Replay, *, as_json: bool, to_stderr: bool, interrupted: boo
     click.echo("\n".join(lines), err=to_stderr)
 
 
-def _figures(feed: Feed, run: Run, horizon: int) -> dict[str, Any]:
+def _figures(feed: Feed, run: Totals, looks_far: bool) -> dict[str, Any]:
     """One channel's part of the JSON summary."""
     tally, stream = run.tally, run.stream
     shared = stream.detector.nbytes // len(stream.channels) if stream.detector else 0
@@ -87,8 +86,8 @@ def _figures(feed: Feed, run: Run, horizon: int) -> dict[str, Any]:
             "coverage": tally.coverage,
             "cycles": getattr(stream.channels[run.c].model, "cycles", ()),
         }
-    if horizon > 1:
-        figures["horizon"] = horizon
+    if looks_far:
+        figures["horizon"] = run.ahead.horizon
         figures["horizon_mae"] = run.ahead.error
         figures["horizon_baseline_mae"] = run.ahead.baseline_error
     if run.stream.detector:

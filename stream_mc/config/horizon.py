@@ -3,20 +3,21 @@
 import math
 import re
 
-from stream_mc._common.durations import DAY, MONTH, WEEK, seconds, spoken
+from stream_mc._common.durations import (
+    DAY,
+    MONTH,
+    ROUND_STEPS,
+    WEEK,
+    refuse_pandas_months,
+    seconds,
+    spoken,
+    steps_in,
+)
 
 MAX_STEPS = 10_000
 COMFORTABLE_STEPS = 2_000
 """A suggested step leaves at most so many, so that the model's memory holds several horizons."""
 USUAL_STEPS = 24
-
-_ROUND_STEPS = [
-    *(m * 10.0**e for e in range(-6, 0) for m in (1, 2, 5)),
-    *(m * unit for unit in (1.0, 60.0) for m in (1, 2, 5, 10, 15, 30)),
-    *(m * 3600.0 for m in (1, 2, 3, 6, 12)),
-    DAY,
-    WEEK,
-]
 
 
 def parsed(horizon: object, name: str = "a horizon") -> int | str:
@@ -28,8 +29,7 @@ def parsed(horizon: object, name: str = "a horizon") -> int | str:
     text = str(horizon).strip()
     if text.isdecimal() and int(text) > 0:
         return int(text)
-    if re.fullmatch(r"\d+ ?M", text):
-        raise ValueError(f"{text} could be months or minutes; write mo or min")
+    refuse_pandas_months(text)
     try:
         if re.search(r"[^\W\d]$(?<!hz)", text.lower()) and seconds(text):
             return text
@@ -38,11 +38,6 @@ def parsed(horizon: object, name: str = "a horizon") -> int | str:
     raise ValueError(
         f"{name} is a whole number of samples or a duration such as '1d', not {horizon!r}"
     )
-
-
-def steps_in(length: float, step: float, skips_weekends: bool = False) -> float:
-    """How many steps make a duration. Where weekends are left out, a week has five days."""
-    return (5 / 7 if skips_weekends and length >= WEEK else 1) * length / step
 
 
 def horizon_steps(
@@ -84,7 +79,7 @@ class TooFarError(ValueError):
         if isinstance(horizon, str):
             asked = f"a horizon of {horizon} is {size}"
         self.rule = f"{asked}, and the most is {MAX_STEPS:,}"
-        fits = (own for own in _ROUND_STEPS if 0 < length / own <= COMFORTABLE_STEPS)
+        fits = (own for own in ROUND_STEPS if 0 < length / own <= COMFORTABLE_STEPS)
         self.fitting = next(map(spoken, fits), None)
         self._duration = "" if isinstance(horizon, str) else f" --horizon {spoken(length)}"
 

@@ -3,16 +3,27 @@
 A setting left out takes the default of the class that it builds.
 """
 
+from __future__ import annotations
+
 import sys
-from typing import Annotated, Any, Self, TypeAlias
+from collections.abc import Callable
+from datetime import tzinfo
+from itertools import filterfalse
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias
+from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-import stream_mc
 from stream_mc._common.durations import MONTH, seconds, spoken
-from stream_mc.config.horizon import horizon_steps, parsed
+from stream_mc.config.horizon import parsed
 from stream_mc.config.section import Section, dotted
+
+if TYPE_CHECKING:  # each is imported when it is built, since river and numba take a second
+    from stream_mc.estimators.binned import BinnedMarkovForecaster
+    from stream_mc.estimators.classifier import MarkovClassifier
+    from stream_mc.estimators.detector import MarkovAnomalyDetector
+    from stream_mc.estimators.forecaster import MarkovForecaster
 
 
 def _given(settings: Section) -> dict[str, Any]:
@@ -33,10 +44,12 @@ class ForecasterSettings(Section, frozen=True, tag_field="kind", tag="forecaster
             seconds(period) if isinstance(period, str) and not period.strip().isdecimal() else None
         )
 
-    def build(self, step: float | None) -> "stream_mc.MarkovForecaster":
+    def build(self, step: float | None) -> MarkovForecaster:
         """A period that is a duration waits for the step."""
+        from stream_mc.estimators.forecaster import MarkovForecaster
+
         settings: dict[str, Any] = _given(self) | {"period": self._samples(step)}
-        return stream_mc.MarkovForecaster(**settings)
+        return MarkovForecaster(**settings)
 
     def _samples(self, step: float | None) -> int | None:
         if not self.cycle:
@@ -64,17 +77,21 @@ class BinnedSettings(Section, frozen=True, tag_field="kind", tag="binned"):
     forgetting: float | UnsetType = UNSET
     max_size: float | UnsetType = UNSET
 
-    def build(self, step: float | None) -> "stream_mc.BinnedMarkovForecaster":
+    def build(self, step: float | None) -> BinnedMarkovForecaster:
+        from stream_mc.estimators.binned import BinnedMarkovForecaster
+
         no_neighbours: dict[str, Any] = {"bandwidth": None} if self.bandwidth == 0 else {}
-        return stream_mc.BinnedMarkovForecaster(**_given(self) | no_neighbours)
+        return BinnedMarkovForecaster(**_given(self) | no_neighbours)
 
 
 class ClassifierSettings(Section, frozen=True, tag_field="kind", tag="classifier"):
     features: tuple[str, ...] | UnsetType = UNSET
     max_size: float | UnsetType = UNSET
 
-    def build(self, step: float | None) -> "stream_mc.MarkovClassifier":
-        return stream_mc.MarkovClassifier(**_given(self))
+    def build(self, step: float | None) -> MarkovClassifier:
+        from stream_mc.estimators.classifier import MarkovClassifier
+
+        return MarkovClassifier(**_given(self))
 
 
 ModelSettings: TypeAlias = ForecasterSettings | BinnedSettings | ClassifierSettings
@@ -84,9 +101,21 @@ class TimeSettings(Section, frozen=True):
     step: float | str | None = None
     """The time between samples: seconds, a duration such as "5min", or a rate such as "360Hz"."""
 
+    zone: str | None = None
+    """Where the signal is, such as "Europe/Oslo". It says when the clocks will change."""
+
     def __post_init__(self) -> None:
         if self.step is not None:
             seconds(self.step)
+        if self.zone is not None:
+            names = {name.lower(): name for name in available_timezones()}
+            if self.zone.lower() not in names:
+                raise ValueError(f"{self.zone!r} is not a time zone, as 'Europe/Oslo' is")
+            msgspec.structs.force_setattr(self, "zone", names[self.zone.lower()])
+
+    @property
+    def tzinfo(self) -> tzinfo | None:
+        return ZoneInfo(self.zone) if self.zone else None
 
     @property
     def step_seconds(self) -> float | None:
@@ -94,8 +123,8 @@ class TimeSettings(Section, frozen=True):
 
 
 class ForecastSettings(Section, frozen=True):
-    horizon: int | str = 1
-    """A number of samples, or a duration such as "1d"."""
+    horizon: int | str | None = None
+    """A number of samples, or a duration such as "1d". Left out, it is 1, but for `forecast`."""
     coverage: Annotated[float, Meta(gt=0, lt=1)] = 0.9
     """The share of samples that should fall between `lower` and `upper`."""
     above: float | dict[str, Any] | None = None
@@ -103,7 +132,8 @@ class ForecastSettings(Section, frozen=True):
     """Limits whose chance of being passed is forecast: one for all channels, or a table by name."""
 
     def __post_init__(self) -> None:
-        msgspec.structs.force_setattr(self, "horizon", parsed(self.horizon))
+        if self.horizon is not None:
+            msgspec.structs.force_setattr(self, "horizon", parsed(self.horizon))
         for side, given in [("above", self.above), ("below", self.below)]:
             for limit in dotted(given).values() if isinstance(given, dict) else [given or 0]:
                 if type(limit) not in (int, float) or not abs(limit) <= sys.float_info.max:
@@ -140,28 +170,23 @@ class ForecastSettings(Section, frozen=True):
         above, below = self.limits(channel) or (None, None)
         return msgspec.structs.replace(self, above=above, below=below)
 
-    def at(self, step: float | None, skips_weekends: bool = False) -> Self:
-        """These settings with the horizon in samples, which are `step` seconds apart."""
-        steps = horizon_steps(self.horizon, step, skips_weekends)
-        return msgspec.structs.replace(self, horizon=steps)
-
     @property
-    def steps(self) -> int:
-        """The horizon, once it is in samples."""
-        return horizon_steps(self.horizon, None)
+    def looks_far(self) -> bool:
+        return self.horizon not in (None, 1)
 
     @property
     def quantiles(self) -> tuple[float, float]:
         tail = round((1 - self.coverage) / 2, 15)  # so that 0.9 gives exactly 0.05 and 0.95
         return tail, round(1 - tail, 15)
 
-    def check_limits(self, *, has_chances: bool) -> None:
-        if self.has_limits and not has_chances:
-            raise ValueError("only the default forecaster gives the chance of passing a limit")
-
-    def check_horizon(self, *, labels: bool) -> None:
-        if labels and self.horizon != 1:
+    def check(self, model: object, is_forecast: Callable[[str], bool]) -> None:
+        """Refuse, before any work, what a model could not answer for the channels of a run."""
+        if self.looks_far and not hasattr(model, "forecast"):
             raise ValueError("a classifier predicts one label ahead, so it takes no horizon")
+        if self.has_limits and not hasattr(model, "crossing_probability"):
+            raise ValueError("only the default forecaster gives the chance of passing a limit")
+        for name in filterfalse(is_forecast, self.limited_channels):
+            raise ValueError(f"there is a limit for {name!r}, which is not forecast")
 
 
 class AlarmSettings(Section, frozen=True):
@@ -169,6 +194,9 @@ class AlarmSettings(Section, frozen=True):
     sensitivity: float | UnsetType = UNSET
     max_size: float | UnsetType = UNSET
 
-    def build(self) -> "stream_mc.MarkovAnomalyDetector | None":
-        options = _given(self)
-        return stream_mc.MarkovAnomalyDetector(**options) if options.pop("enabled") else None
+    def build(self) -> MarkovAnomalyDetector | None:
+        if not (options := _given(self)).pop("enabled"):
+            return None
+        from stream_mc.estimators.detector import MarkovAnomalyDetector
+
+        return MarkovAnomalyDetector(**options)

@@ -39,6 +39,8 @@ class StreamForecaster(Estimator, Forecaster):
     """A river forecaster that also gives quantiles, replays arrays and saves itself.
 
     None, NaN and infinity are missing samples: time advances and nothing is learned.
+
+    The methods that end in `_into` are the engine's. They fill contiguous arrays, unchecked.
     """
 
     @abstractmethod
@@ -63,7 +65,7 @@ class StreamForecaster(Estimator, Forecaster):
         horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
         levels = validation.quantile_levels(quantiles)
         point, bounds = np.zeros(horizon), np.zeros((horizon, len(levels)))
-        self._forecast(xs, levels, point, bounds)
+        self.forecast_into(xs, levels, point, bounds)
         return point, bounds
 
     @honouring_times
@@ -81,11 +83,11 @@ class StreamForecaster(Estimator, Forecaster):
         point, bounds, chance = np.empty(n), np.empty((n, len(levels))), np.empty(n)
         far: tuple[Floats, ...] = ()
         if horizon is None:
-            self._replay(values, x, levels, point, bounds, chance)
+            self.replay_into(values, x, levels, point, bounds, chance)
         else:
             horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
             far = np.full(n, np.nan), np.full((n, len(levels)), np.nan)
-            self._replay_ahead(values, x, levels, horizon, point, bounds, chance, *far)
+            self.replay_ahead_into(values, x, levels, horizon, point, bounds, chance, *far)
         return Replay(point, bounds, np.negative(np.log2(chance, out=chance), out=chance), *far)
 
     def skip(self, n: int) -> None:
@@ -108,26 +110,26 @@ class StreamForecaster(Estimator, Forecaster):
         """The memory that the model's arrays hold."""
 
     @abstractmethod
-    def _forecast(
+    def forecast_into(
         self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
     ) -> None:
         """Fill `point` and `bounds`, or leave them zero before the first sample."""
 
     @abstractmethod
-    def _replay(
+    def replay_into(
         self, y: Floats, x: Columns, levels: Floats, point: Floats, bounds: Floats, chance: Floats
     ) -> None:
         """Fill `point`, `bounds` and `chance`: the probability given to each sample's bin."""
 
-    def _replay_ahead(
+    def replay_ahead_into(
         self, y: Floats, x: Columns, levels: Floats, horizon: int, *results: Floats
     ) -> None:
-        """Fill the results of `_replay`, and then the point and the bounds at the horizon."""
+        """Fill the results of `replay_into`, and then the point and the bounds at the horizon."""
         *near, ahead, ahead_bounds = results
         columns = {} if x is None else numeric_columns(x, len(y))
         for t in range(len(y)):
             row = {name: column[t : t + 1] for name, column in columns.items()}
-            self._replay(y[t : t + 1], row, levels, *(result[t : t + 1] for result in near))
+            self.replay_into(y[t : t + 1], row, levels, *(result[t : t + 1] for result in near))
             if self.n_samples:
                 point, bounds = self.forecast_with_quantiles(horizon, levels)
                 ahead[t], ahead_bounds[t] = point[-1], bounds[-1]

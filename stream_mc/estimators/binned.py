@@ -260,7 +260,7 @@ class BinnedMarkovForecaster(StreamForecaster):
         for given in inputs[1:]:
             yield (prediction := prediction.after(UNKNOWN).predict(self._state, self._tree, given))
 
-    def _forecast(
+    def forecast_into(
         self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
     ) -> None:
         if self._started:
@@ -268,7 +268,7 @@ class BinnedMarkovForecaster(StreamForecaster):
                 point[ahead] = prediction.point
                 chain.quantiles(self._state, prediction.distribution, levels, bounds[ahead])
 
-    def _replay(
+    def replay_into(
         self, y: Floats, x: Columns, levels: Floats, point: Floats, bounds: Floats, chance: Floats
     ) -> None:
         self._next = None

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from stream_mc.estimators.arrays import Arrays
 from stream_mc.kernels.compiler import pinned
 from stream_mc.kernels.forecaster import model as kernels
+from stream_mc.kernels.forecaster.layout import Model
 from stream_mc.kernels.outlook.model import QUERY
 
 
 class _Compiled:
-    """Each attribute is a kernel, which is compiled when it is first asked for."""
+    """Each attribute is a kernel, which is compiled when it is first called."""
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         line, matrix, queries = np.zeros(1), np.zeros((1, 1)), np.zeros(1, QUERY)
@@ -26,8 +26,12 @@ class _Compiled:
         if name not in examples:
             raise AttributeError(name)
         kernel: Callable[..., Any] = getattr(kernels, name)
-        vars(self)[name] = kernel = pinned(kernel, Arrays(None, 2**20).model, *examples[name])
-        return kernel
+
+        def pin(model: Model, *arguments: Any) -> Any:
+            vars(self)[name] = pinned(kernel, model, *examples[name])
+            return vars(self)[name](model, *arguments)
+
+        return pin
 
 
 compiled = _Compiled()

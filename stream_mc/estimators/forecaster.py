@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_mc._common import validation
 from stream_mc._common.arrays import Floats
+from stream_mc.estimators import memory
 from stream_mc.estimators.arrays import Arrays
 from stream_mc.estimators.base import MAX_HORIZON, Columns, Features, StreamForecaster
 from stream_mc.estimators.calls import compiled
@@ -119,6 +120,13 @@ class MarkovForecaster(StreamForecaster):
     def nbytes(self) -> int:
         return self._arrays.nbytes
 
+    def past(self) -> tuple[Floats, dict[Hashable, Floats]]:
+        """The latest samples, as far back as the model remembers each one, and their inputs."""
+        model = self._arrays.model
+        now = int(model.state["remembered"][0])
+        y, *inputs = model.memory[:, memory.window(model.memory[0], now, now)]
+        return y, dict(zip(self._places, inputs, strict=True))
+
     def snapshot(self) -> Snapshot:
         for name in self._places:
             if not isinstance(name, str | int):
@@ -139,7 +147,7 @@ class MarkovForecaster(StreamForecaster):
         """What was worked out from the arrays is worked out again."""
         return vars(self) | {"_ahead": Ahead(self.period), "_next": None}
 
-    def _forecast(
+    def forecast_into(
         self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
     ) -> None:
         given = self._coming(xs, len(point))
@@ -150,7 +158,7 @@ class MarkovForecaster(StreamForecaster):
             return NO_INPUTS
         return self._matrix([numeric_features(x) for x in coming(xs, horizon)])
 
-    def _replay(
+    def replay_into(
         self, y: Floats, x: Columns, levels: Floats, point: Floats, bounds: Floats, chance: Floats
     ) -> None:
         if x is None:
@@ -159,7 +167,7 @@ class MarkovForecaster(StreamForecaster):
             for rows, given in self._stretches(x, len(y)):
                 self._run(y[rows], given, levels, point[rows], bounds[rows], chance[rows])
 
-    def _replay_ahead(
+    def replay_ahead_into(
         self, y: Floats, x: Columns, levels: Floats, horizon: int, *results: Floats
     ) -> None:
         for rows, given in self._stretches({} if x is None else x, len(y)):

@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from stream_mc._common.arrays import Floats
+from stream_mc.clock import LATE
+from stream_mc.clock.grid import Grid
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -30,8 +32,6 @@ def absent_rows(index: Any) -> dict[int, int]:
     """For each row of a timed index that follows a gap, the samples that the gap leaves out."""
     if not np.diff(index.asi8, 2).any() or getattr(index, "inferred_freq", None):
         return {}
-    from stream_mc.estimators.grid import LATE, Grid
-
     places = Grid(seconds_of(index)).places
     rows = np.flatnonzero(places != LATE)
     gaps = np.diff(places[rows]) - 1

@@ -38,7 +38,7 @@ _GAUGES = {
     "keys": "Models held.",
     "model_bytes": "Memory in their arrays.",
     "alarming_keys": "Keys that are in an episode now.",
-    "idle_seconds": "Time since the last message, or since the partition was taken over.",
+    "idle_seconds": "Time since the last message, or since a partition with keys was taken over.",
 }
 NAMED_KEYS = 100
 
@@ -96,7 +96,8 @@ class Metrics:
             self._gauges["keys"].labels(number).set(len(partition.models))
             self._gauges["model_bytes"].labels(number).set(nbytes)
             self._gauges["alarming_keys"].labels(number).set(len(alarming[number]))
-            self._gauges["idle_seconds"].labels(number).set(now - self._heard[number])
+            if partition.models:
+                self._gauges["idle_seconds"].labels(number).set(now - self._heard[number])
 
     def _name(self, keys: list[bytes]) -> None:
         named = {decoded(key) for key in keys}

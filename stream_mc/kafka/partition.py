@@ -12,7 +12,7 @@ from stream_mc.kafka.state import Entry, Manifest, SnapshotStore, Write, identit
 from stream_mc.messages.alarms import AlarmState
 from stream_mc.messages.answers import Outcome
 from stream_mc.messages.reader import Message
-from stream_mc.messages.responder import KeyState, Record, Responder, Rules
+from stream_mc.messages.responder import InputRecord, KeyState, Responder, Rules
 
 BACKLOG, BACKLOG_A_KEY = 100_000, 500
 """A key is saved once a takeover would replay more messages for it than the larger of these."""
@@ -72,7 +72,7 @@ class Partition(Responder):
             self.models.put(key, state, models.last_used[key])
         self._listed_at = -math.inf
 
-    def replay(self, records: Sequence[Record], position: int) -> None:
+    def replay(self, records: Sequence[InputRecord], position: int) -> None:
         """Learn from records that were answered already."""
         settled = [record for record in records if record.offset < self._listed]
         for messages in self._batches(settled, {}):
@@ -91,7 +91,7 @@ class Partition(Responder):
         self.notable.clear()
         self.alarms.take_news()
 
-    def answer(self, records: Sequence[Record], position: int) -> Outcome:
+    def answer(self, records: Sequence[InputRecord], position: int) -> Outcome:
         self._came, self.position = time.monotonic(), position
         return self.respond(records)
 
@@ -143,7 +143,7 @@ class Partition(Responder):
     def _changed(self, key: bytes, offset: int) -> None:
         self._unsaved.setdefault(key, (offset, self._came))
 
-    def _key(self, record: Record, message: Message, waiting: set[bytes]) -> bytes:
+    def _key(self, record: InputRecord, message: Message, waiting: set[bytes]) -> bytes:
         key = super()._key(record, message, waiting)
         if not self.rules.one_stream:
             is_home = is_at_home(

@@ -2,27 +2,68 @@
 
 import gc
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
-from kafka import TopicPartition, errors
+from kafka import ConsumerRebalanceListener, TopicPartition, errors
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 from stream_mc._common.durations import seconds
 from stream_mc.config import Config
+from stream_mc.config.horizon import USUAL_STEPS
 from stream_mc.kafka import connection, topics
 from stream_mc.kafka.journal import Journal
-from stream_mc.kafka.membership import Membership
 from stream_mc.kafka.metrics import Metrics
 from stream_mc.kafka.outbox import Outbox, Transaction
 from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.recovery import Recovery
 from stream_mc.kafka.reporter import Reporter
 from stream_mc.messages.logs import log
-from stream_mc.messages.responder import Record, Rules, score
+from stream_mc.messages.responder import InputRecord, Rules, score
 from stream_mc.messages.survey import Survey
+
+
+class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
+    """The client calls this on its I/O thread, during a poll, which must not wait for itself."""
+
+    def __init__(self, consumer: Any, finish: Callable[[], None]) -> None:
+        """`finish` waits for a commit on its way, which a new generation would refuse."""
+        self.current: Any = None
+        """What to commit with, or None during a rebalance.
+
+        It is copied when partitions are assigned. Asked later, the client of an evicted worker
+        gives generation -1, which the broker would not fence.
+        """
+        self.owned: set[int] = set()
+        self.fresh: set[int] = set()
+        """Owned partitions that another worker may have had since this one last did."""
+        self.changed = False
+        self._consumer, self._finish = consumer, finish
+        self._previous: tuple[str, int] | None = None
+
+    def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
+        self.current = None
+        self._finish()
+
+    def on_partitions_lost(self, lost: Collection[Any]) -> None:
+        self.current = self._previous = None
+
+    def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
+        now = self._consumer.group_metadata()
+        is_unbroken = self._previous == (now.member_id, now.generation_id - 1)
+        kept = self.owned - self.fresh if is_unbroken else set()
+        self.owned = {source.partition for source in assigned}
+        self.fresh = self.owned - kept
+        for source in assigned:
+            if source.partition in self.fresh:
+                self._consumer.pause(source)
+                self._consumer.seek(source, 0)  # or the client would look for an offset itself
+        self._previous = now.member_id, now.generation_id
+        self.current = now if now.generation_id >= 0 else None
+        self.changed = True
+
 
 TRANSACTION_BYTES = 2**21
 """The usual size of a backlog's transactions, in input and the forecasts for it."""
@@ -58,6 +99,8 @@ class Session:
         self.topics = topics.prepare(admin, settings, self._config.alarms.enabled)
         self._outbox = self._closing(Outbox(settings, self.topics, self._name, self._report))
         self._outbox.open()
+        horizon = self._config.forecast.horizon or 1
+        steps = USUAL_STEPS if isinstance(horizon, str) else horizon
         in_bulk = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": 2**22}
         reader = self._closing(connection.consumer(settings, **in_bulk))
         self._consumer = self._closing(
@@ -66,7 +109,7 @@ class Session:
                 group_id=settings.group_id,
                 partition_assignment_strategy=[StickyPartitionAssignor],
                 max_partition_fetch_bytes=FETCH_BYTES,
-                max_poll_records=min(40_000, 50_000 // self._config.forecast.steps),
+                max_poll_records=min(40_000, 50_000 // steps),
                 max_poll_interval_ms=LONGEST_BATCH_SECONDS * 1000,
                 session_timeout_ms=max(timeout_ms, SHORTEST_SESSION_MS),
                 heartbeat_interval_ms=min(timeout_ms // 6, 1000),
@@ -136,9 +179,11 @@ class Session:
         if len(numbers | self._membership.owned) != self.topics.input.partitions:
             raise errors.StaleMetadata("the partitions of the input topic have changed")
 
-    def _answer(self, partition: Partition, records: Sequence[Record], end: int | None) -> None:
+    def _answer(
+        self, partition: Partition, records: Sequence[InputRecord], end: int | None
+    ) -> None:
         """`end` may lie past the last record, behind the markers of transactions."""
-        forecast = self._config.forecast.steps * BYTES_A_STEP
+        forecast = partition.widest * BYTES_A_STEP
         weights = np.cumsum([0, *(len(record.value or b"") + forecast for record in records)])
         # Equal parts, since a small remainder would cost a call for each key all the same.
         parts, start = min(round(weights[-1] / TRANSACTION_BYTES), len(records)), 0
@@ -154,7 +199,7 @@ class Session:
         if self._weight >= TRANSACTION_BYTES / 2:
             self._commit()
 
-    def _add(self, partition: Partition, records: Sequence[Record], position: int) -> None:
+    def _add(self, partition: Partition, records: Sequence[InputRecord], position: int) -> None:
         self._survey.look_at(records)
         copies = self._journals[partition.number].keep(records, partition.position, position)
         self._outbox.add_state(partition.number, copies)

@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import msgspec
 import zstandard
 
-from stream_mc import storage
 from stream_mc._common.keyed import Traffic
 from stream_mc.config import Config
 from stream_mc.messages.alarms import AlarmState
 from stream_mc.messages.responder import Rules
+from stream_mc.storage import expect, read, refusing, write
 from stream_mc.stream import Stream
 
 VERSION = 2
@@ -121,15 +121,15 @@ class SnapshotStore:
     def take_stream(self, entry: Entry) -> Stream:
         blob = self._take(MODEL + entry.key)
         try:
-            with storage.refusing(f"the model of {entry.key.decode(errors='replace')!r}"):
-                storage.expect(zlib.crc32(blob) == entry.checksum, "its records are missing")
-                return Stream.restore(storage.read(io.BytesIO(zstandard.decompress(blob))))
+            with refusing(f"the model of {entry.key.decode(errors='replace')!r}"):
+                expect(zlib.crc32(blob) == entry.checksum, "its records are missing")
+                return Stream.restore(read(io.BytesIO(zstandard.decompress(blob))))
         except ValueError as error:
             raise MismatchError(str(error)) from None
 
     def put_stream(self, key: bytes, stream: Stream) -> tuple[list[Write], int]:
         """The records to write, and their checksum."""
-        storage.write(stream.snapshot(), file := io.BytesIO())
+        write(stream.snapshot(), file := io.BytesIO())
         blob = zstandard.compress(file.getbuffer(), level=1)
         return self._put(MODEL + key, blob), zlib.crc32(blob)
 

@@ -10,11 +10,9 @@ from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 from kafka import errors
-from msgspec.structs import replace
 
 from stream_mc.config import Config
-from stream_mc.config.horizon import TooFarError
-from stream_mc.config.stream import ForecasterSettings
+from stream_mc.config.horizon import TooFarError, horizon_steps
 from stream_mc.kafka import connection
 from stream_mc.kafka.metrics import Metrics
 from stream_mc.kafka.recovery import ExpiredError
@@ -34,10 +32,11 @@ SWITCH_SECONDS = 2e-4
 
 def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | None = None) -> None:
     """`echo` gets output messages, one a line, once they are committed."""
-    config.forecast.check_horizon(labels=Stream.from_config(config).is_categorical)
-    _check_limits(config)
+    asked, step = config.forecast, config.time.step_seconds
+    asked.check(config.model.build(step), config.kafka.fields.with_defaults().takes)
     try:
-        config = replace(config, forecast=config.forecast.at(config.time.step_seconds))
+        if step or not isinstance(asked.horizon, str):
+            horizon_steps(asked.horizon, step)
     except TooFarError as error:
         raise ValueError(error.rule) from None  # a worker does not resample
     try:
@@ -51,13 +50,6 @@ def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | N
             "--on-change relearn (learn the retained input again, without output) or "
             "--on-change reset (start with empty models)"
         ) from error
-
-
-def _check_limits(config: Config) -> None:
-    config.forecast.check_limits(has_chances=isinstance(config.model, ForecasterSettings))
-    for name in config.forecast.limited_channels:
-        if not (fields := config.kafka.fields.with_defaults()).takes(name):
-            raise ValueError(f"{name!r} has a limit, but is not among the values {fields.value!r}")
 
 
 def _run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | None) -> None:
@@ -130,4 +122,4 @@ def load_kernels(config: Config) -> None:
     stream = Stream.from_config(config)
     noise = np.random.default_rng(0).integers(10, size=2000).astype(float)  # so that tables grow
     stream.process(noise, quantiles=config.forecast.quantiles)
-    stream.forecast(config.forecast.steps, config.forecast.quantiles)
+    stream.forecast(2 if config.forecast.looks_far else 1, config.forecast.quantiles)

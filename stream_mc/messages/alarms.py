@@ -48,7 +48,7 @@ class AlarmState(msgspec.Struct):
     pulses: Pulses = msgspec.field(default_factory=Pulses)
 
 
-class Alarms:
+class AlarmRecords:
     """An end is written only for a start, and each start gets its end."""
 
     def __init__(

@@ -9,7 +9,7 @@ import numpy as np
 from stream_mc._common.arrays import Ints
 from stream_mc._common.printing import decoded
 from stream_mc.messages.alarms import Alarm
-from stream_mc.messages.json_columns import Texts, lists, numbers, objects, or_null, rows, text
+from stream_mc.messages.json_columns import Texts, lists, numbers, objects, or_null, text
 from stream_mc.messages.reader import Message
 from stream_mc.stream import Results
 from stream_mc.stream.engine import Round
@@ -61,10 +61,10 @@ def _answers(results: Results, messages: Sequence[Message], partition: int) -> T
 
 def _due(results: Results) -> Texts:
     """The times of each message's forecast."""
-    are_known = ~np.isnan(results.due[:, 0])
+    are_known = ~np.isnan(results.due[results.slots[results.origins]])
     if not are_known.any():
         return [b"null"] * len(are_known)
-    return or_null(rows(results.due), are_known.tolist())
+    return or_null(lists(results.forecasts(0).times, results.widths.cumsum()), are_known.tolist())
 
 
 def _channel(results: Results, c: int, ends: Ints, due: Texts) -> dict[str, Texts]:
@@ -75,7 +75,8 @@ def _channel(results: Results, c: int, ends: Ints, due: Texts) -> dict[str, Text
         "upper": coming.upper,
         "chance": coming.chance,
     }
-    tables = {name: rows(table) for name, table in ahead.items() if table is not None}
+    stops = results.widths.cumsum()
+    tables = {name: lists(table, stops) for name, table in ahead.items() if table is not None}
     return {
         "samples_seen": numbers(results.seen[c]),
         "value": lists(results.batch.values[c], ends),

@@ -20,7 +20,7 @@ from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.stream import AlarmSettings
 from stream_mc.messages.reader import MAX_CHANNELS, Message
 from stream_mc.stream import Batch, Stream, Values
-from stream_mc.stream.kinds import Numbers
+from stream_mc.stream.kinds import Kind
 
 Names: TypeAlias = tuple[str, ...]
 Result = TypeVar("Result")
@@ -111,7 +111,7 @@ class Channels:
                     version.watch_with(self._alarms.build())
 
 
-def batch_of(messages: Sequence[Message], kind: Numbers, channels: Sequence[str] = ()) -> Batch:
+def batch_of(messages: Sequence[Message], kind: Kind, channels: Sequence[str] = ()) -> Batch:
     lengths = list(map(len, messages))
     ends, n = np.cumsum(lengths), sum(lengths)
     values: Values = np.fromiter(chain.from_iterable(m.values for m in messages), kind.dtype)

@@ -36,11 +36,6 @@ def lists(column: Values, ends: Ints) -> Texts:
     return bytes(whole).replace(b"|", b"]|[").split(b"|")
 
 
-def rows(table: Values) -> Texts:
-    """A list for each row."""
-    return lists(table.ravel(), np.arange(1, len(table) + 1) * table.shape[1])
-
-
 def numbers(column: Values) -> Texts:
     return _numbers(column)[1:-1].split(b",")
 

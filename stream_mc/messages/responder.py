@@ -12,17 +12,18 @@ import numpy as np
 from stream_mc._common.arrays import is_present
 from stream_mc._common.keyed import Assignment, Keyed
 from stream_mc._common.printing import decoded
+from stream_mc.clock import LATE
 from stream_mc.config import Config
+from stream_mc.config.horizon import COMFORTABLE_STEPS, MAX_STEPS
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.stream import AlarmSettings
 from stream_mc.estimators.forecaster import MarkovForecaster
-from stream_mc.messages.alarms import Alarms, AlarmState
+from stream_mc.messages.alarms import AlarmRecords, AlarmState
 from stream_mc.messages.answers import Outcome
 from stream_mc.messages.batches import Channels, Names, batch_of, in_shares
 from stream_mc.messages.logs import log
 from stream_mc.messages.reader import MAX_INPUTS, Message, Reader, required_key
 from stream_mc.stream import Engine, Stream
-from stream_mc.stream.clock import LATE
 from stream_mc.stream.engine import Round
 from stream_mc.stream.kinds import kind_for
 from stream_mc.stream.stream import MAX_PERIOD
@@ -32,7 +33,7 @@ REVIEWED_SAMPLES = 100
 """Settings that do not suit the messages are judged on at least so many samples."""
 
 
-class Record(Protocol):
+class InputRecord(Protocol):
     offset: int
     key: bytes | None
     value: bytes | None
@@ -82,6 +83,9 @@ class Responder:
         self._blank = Stream.from_config(config)
         self._kind = kind_for(self._blank.model)
         self._samples = self._discarded = 0
+        horizon = config.forecast.horizon or 1
+        self.widest = COMFORTABLE_STEPS if isinstance(horizon, str) else horizon
+        """The most steps that a forecast has lately had, or may be expected to."""
         self._said: set[str] = set()
         self._adopt(rules, AlarmState())
 
@@ -89,23 +93,26 @@ class Responder:
     def models(self) -> Keyed[bytes, KeyState]:
         return self._engine.states
 
-    def respond(self, records: Sequence[Record]) -> Outcome:
+    def respond(self, records: Sequence[InputRecord]) -> Outcome:
         outcome = Outcome()
         for done, messages in self._learn(records, outcome.refusals):
             outcome.add(done, messages, self.number)
             self._review(done)
+        widths = (int(results.reach.max()) for *_, results in outcome.rounds)
+        self.widest = max(*widths, self.widest // 2, 1)
         outcome.alarms = self.alarms.take_news()
         return outcome
 
     def _adopt(self, rules: Rules, ledger: AlarmState) -> None:
         self.rules, config = rules, self._config
-        self.alarms = Alarms(ledger, self.number, rules.fields, rules.silence, rules.max_keys)
+        self.alarms = AlarmRecords(ledger, self.number, rules.fields, rules.silence, rules.max_keys)
         fields = rules.fields.with_defaults()
         self._engine: Engine[bytes, KeyState] = Engine(
             self._new,
             config.forecast if fields.channel_paths else config.forecast.only(str(fields.value)),
             max_keys=rules.max_keys,
             alarms=rules.alarms.enabled,
+            zone=config.time.tzinfo,
             on_evict=self._evict,
         )
         step, labels = config.time.step_seconds, self._kind.dtype is object
@@ -127,7 +134,7 @@ class Responder:
         self.examples[what] = key
 
     def _learn(
-        self, records: Sequence[Record], refusals: dict[int, str]
+        self, records: Sequence[InputRecord], refusals: dict[int, str]
     ) -> Iterator[tuple[Round[bytes, KeyState], list[Message]]]:
         for messages in self._batches(records, refusals):
             for assigned in self.models.assign([message.key for message in messages], self._new):
@@ -160,7 +167,7 @@ class Responder:
         return self._engine.run(batch_of(chosen, self._kind, names), renumbered), chosen
 
     def _batches(
-        self, records: Sequence[Record], refusals: dict[int, str]
+        self, records: Sequence[InputRecord], refusals: dict[int, str]
     ) -> Iterator[list[Message]]:
         """The records that can be read. Each batch must be learned before the next is taken.
 
@@ -228,6 +235,11 @@ class Responder:
         clock = state.stream.clock
         if advice := clock.advice(self._discarded, self._samples):
             self._say("samples are discarded", advice)
+        if 4 * clock.state["simultaneous"] > clock.state["count"] > REVIEWED_SAMPLES:
+            advice = "If they are from several senders, name what tells those apart with key."
+            self._say("samples share their times", advice, key=decoded(done.groups[0].key))
+        if results.reach.max() == MAX_STEPS and isinstance(results.horizon, str):
+            self._say("the horizon is cut", f"A forecast has at most {MAX_STEPS:,} steps.")
         if self._samples > 1000 * REVIEWED_SAMPLES:  # so that a good past hides no bad present
             self._samples = self._discarded = 0
         if (
@@ -242,11 +254,11 @@ class Responder:
             self._said.add(event)
             log.warning(event, partition=self.number, advice=advice, **details)
 
-    def _key(self, record: Record, message: Message, waiting: set[bytes]) -> bytes:
+    def _key(self, record: InputRecord, message: Message, waiting: set[bytes]) -> bytes:
         return b"" if self.rules.one_stream else required_key(message)
 
 
-def _time_of(message: Message, record: Record) -> float:
+def _time_of(message: Message, record: InputRecord) -> float:
     if message.times and abs(message.times[-1]) < 2**53:
         return message.times[-1]
     return record.timestamp / 1000

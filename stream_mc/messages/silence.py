@@ -115,6 +115,10 @@ class Silence:
                 self.now = pulse.place
                 self._unix_time = pulse.time if is_unix(pulse.time) else None
             pulse.place += interval
+        if (
+            interval < 0
+        ):  # this time or the last was wrong, and the leap away from it is no usual one
+            pulse.interval /= JUMP**2
         interval = min(max(interval, 0), longest)
         pulse.interval = max(interval, pulse.interval - FADING * interval)
 

@@ -1,16 +1,18 @@
 """Which columns of a file are signals, which look like times, and which a name means."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from stream_mc._common.arrays import Flags, Floats
 from stream_mc.config.recording import RecordingSettings
 from stream_mc.recordings.numbers import MISSING, Numbers, matches, texts
-from stream_mc.recordings.source import Channel, Source
+from stream_mc.recordings.source import HEAD_ROWS, Channel, Source
 from stream_mc.recordings.times import INTERVAL_END, PACKED, PACKED_DATE, STAMP, per_second
 
 DATE_WORDS = r"date(time)?|datum|fecha|day|serial"
@@ -20,6 +22,7 @@ TIME_WORDS = (
 )
 _TIME_NAMES = r"(t|ts|ms|sec|secs|seconds|minutes|hours)(\W.*|_[mun]?s)?"
 _UNIX_WORDS = r"t|ts|dt|at|utc|unix|stamp|clock|when|created|updated"
+_DIRECTION_WORDS = r"(w|wind)?(dir|direction|richtung)|wd|heading|bearing|azimuth|course|yaw"
 _COUNTER_NAMES = r"#|no\.?|_*index.*|idx|id|row|record|seq|sequence|sample[ _]?(#|no|number|index)"
 
 
@@ -186,3 +189,23 @@ def has_word(name: str, words: str) -> bool:
     """Whether one of the words of a name, such as `timeMs` or `time [ms]`, fits a pattern."""
     parts = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
     return any(re.fullmatch(words, part) for part in parts)
+
+
+def is_direction(name: str) -> bool:
+    is_wind = has_word(name, "wind") and has_word(name, "deg|degrees?")
+    return is_wind or has_word(name, _DIRECTION_WORDS)
+
+
+def circles(directions: Mapping[str, ArrayLike]) -> dict[str, float]:
+    """Of those whose first samples may be degrees, where each one's circle starts."""
+    found = {}
+    for name, samples in directions.items():
+        y = np.array(samples, float)[:HEAD_ROWS]
+        y = y[np.isfinite(y)]
+        if not len(y) or (y.min() >= -180 and 2 * np.pi < abs(y).max() <= 360):
+            found[name] = -180.0 * (y < 0).any()
+    return found
+
+
+def is_code(name: str) -> bool:
+    return has_word(name, "status|code|id|flag")

@@ -28,6 +28,9 @@ _BEFORE, _AFTER = r"[^\W\d][\w ]*[:=] ?|[$€£]", r"\s?(?!x[\da-f])(?:[^\W\d_]|
 QUANTITY = rf"(?:{_BEFORE})?{NUMBER}(?:{_AFTER})?"
 """A number with a name before it or a unit after it, as in `temp=21.5C`."""
 
+IDENTIFIER = r"0\d+|\d{16,}"
+"""Digits that a number would not keep."""
+
 _SPACED = r"[-+−]?\d{1,3}(?: \d{3})+(?:[.,]\d*)?"
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{0,2}([%s' ]\d{3})+([%s]\d*)?"
@@ -63,6 +66,13 @@ def labels(cells: Cells, missing: list[str]) -> NDArray[np.object_]:
     text = texts(pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells)
     absent = pc.is_in(text, pa.array(["", "nan", "NaN", *missing]))
     return np.asarray(pc.if_else(absent, None, text).to_numpy(zero_copy_only=False))
+
+
+def unreadable_note(column: str, recording: str, count: int, example: str) -> str:
+    return (
+        f"Cells of {column!r} in {recording} that are not numbers and count as missing: "
+        f"{count:,}, such as {example!r}."
+    )
 
 
 class Numbers:

@@ -79,6 +79,8 @@ class Timeline:
             whole = None if source.is_live else map(self.written, blocks)
             self._read = Stamped(self.written(head), whole, settings.date_order)
         self.dated, self.note = self._read.dated, self._read.note
+        zone = getattr(self.written(head).type, "tz", None)
+        self.zone = pa.scalar(0, pa.timestamp("s", zone)).as_py().tzinfo
         self.unit = self._read.unit
         """The seconds that 1 stands for, if the times are written as a count."""
         self.first, _ = self._times(copy(self._read), head)

@@ -39,6 +39,15 @@ def output_format(path: Path) -> str:
     return _ENDINGS.get(_ending(path), "csv")
 
 
+def rows_of(frame: Any) -> Rows:
+    return {
+        str(name): own.to_numpy()
+        if own.dtype.kind in "ifbM"
+        else own.to_numpy(object, na_value=None)
+        for name, own in frame.items()
+    }
+
+
 def write_table(path: Path, form: str, rows: Rows, dated: bool = False) -> None:
     """Write rows that are all in hand. See `open_output`."""
     with open_output(path, form, {name: own[:0] for name, own in rows.items()}, dated) as write:

@@ -8,7 +8,7 @@ from scipy import ndimage, sparse
 
 from stream_mc._common import validation
 from stream_mc._common.arrays import Floats, Ints
-from stream_mc.estimators.binned import BinnedMarkovForecaster
+from stream_mc.estimators.binned import BinnedMarkovForecaster, Transitions
 from stream_mc.kernels.frozen import MOVE
 from stream_mc.reduction.frozen import (
     MAX_STATES,
@@ -19,7 +19,6 @@ from stream_mc.reduction.frozen import (
 from stream_mc.reduction.futures import futures, predictive_basis
 from stream_mc.reduction.learned import ContextCounts, require_binned
 from stream_mc.reduction.lookup import build_tree, nearest
-from stream_mc.reduction.memory import shortened
 from stream_mc.reduction.operators import Operators, check_dense
 from stream_mc.reduction.partition import Flows, by_merging
 
@@ -40,6 +39,8 @@ _TRIALS, _SHORTEST_TRIAL, _LONGEST_TRIAL = 32, 16, 4096
 _LONGEST_FUTURE = 4
 _TRIAL_WORK = 2**25
 """The multiplications that one trial may take."""
+_BACKOFF = 4.0
+"""The counts that a context borrows from the one that is a symbol shorter."""
 
 
 def compress(model: Any, n_states: int = 32, method: Method = "aggregate") -> FrozenForecaster:
@@ -150,3 +151,27 @@ def _projections(chances: Operators, weights: Floats, size: int, order: int) -> 
                 "outlook": operators[:, :, 0].T,
                 "drift": operators.sum(axis=0),
             }
+
+
+def shortened(counted: Transitions) -> Transitions:
+    """The counts at the order that best predicts each of them from all the others.
+
+    A context that came once seems certain of what follows. Grouping such contexts by that would
+    make blocks that are just as certain, and wrong.
+    """
+    symbol, count = counted.symbol, counted.count
+    n_symbols, own = int(symbol.max(initial=0)) + 1, np.minimum(count, 1)
+    suffix = np.zeros(len(counted.vectors), np.int64)
+    chance = np.full(len(count), 1 / n_symbols)
+    least, best = np.inf, counted
+    for order, older in enumerate(counted.vectors.T[::-1], 1):
+        keys = suffix * (older.max(initial=0) + 1) + older
+        _, first, suffix = np.unique(keys, return_index=True, return_inverse=True)
+        row = suffix[counted.row]
+        cells, cell = np.unique(row * n_symbols + symbol, return_inverse=True)
+        in_cell, in_row = np.bincount(cell, count).astype(np.float64), np.bincount(row, count)
+        chance = (in_cell[cell] - own + _BACKOFF * chance) / (in_row[row] - own + _BACKOFF)
+        if (loss := -count @ np.log(chance)) < least:
+            rows, symbols = np.divmod(cells, n_symbols)
+            least, best = loss, Transitions(counted.vectors[first, -order:], rows, symbols, in_cell)
+    return best

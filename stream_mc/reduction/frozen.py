@@ -83,7 +83,7 @@ class FrozenForecaster(StreamForecaster):
         expect(np.isfinite(model._belief).all(), "its belief is invalid")
         return model
 
-    def _forecast(
+    def forecast_into(
         self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
     ) -> None:
         if self.n_samples:
@@ -97,7 +97,7 @@ class FrozenForecaster(StreamForecaster):
         results = point, bounds, np.empty(len(point))
         return self._run(state, self._belief.copy(), missing, levels, results)
 
-    def _replay(
+    def replay_into(
         self, y: Floats, x: Columns, levels: Floats, point: Floats, bounds: Floats, chance: Floats
     ) -> None:
         self._run(self._state, self._belief, y, levels, (point, bounds, chance))

@@ -1,19 +1,29 @@
 """The paper's experiment on any signal, with repeating the last value and the default model."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-import stream_mc
 from stream_mc._common.arrays import Flags, Floats
+from stream_mc.config import Config
+from stream_mc.data import ECG_RATE
 from stream_mc.estimators.base import StreamForecaster
+from stream_mc.estimators.binned import BinnedMarkovForecaster
 from stream_mc.estimators.bins import Bins
+from stream_mc.estimators.forecaster import MarkovForecaster
+from stream_mc.jobs.forecast import ChannelForecast
+from stream_mc.recordings import Channel
+from stream_mc.stream import Stream
+from stream_mc.stream.backtest import Backtest
 
 BINS, ORDER = 34, 2
 """The paper's settings."""
+
+STOP, AHEAD, BEHIND = 260.2, 0.6, 3.4
+"""In seconds. The moment was picked as a clear example, so the errors of others go with it."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,7 @@ class Comparison:
             return Contender(name, point, abs(y[1:] - point), abs(symbols[1:] - symbol), speed)
 
         def chain(name: str, bandwidth: float | None) -> Contender:
-            model = stream_mc.BinnedMarkovForecaster(bins.low, bins.high, BINS, ORDER, bandwidth)
+            model = BinnedMarkovForecaster(bins.low, bins.high, BINS, ORDER, bandwidth)
             point, speed = _replay(model, y)
             return scored(name, point, np.interp(point, bins.centres, range(BINS)), speed)
 
@@ -75,7 +85,7 @@ class Comparison:
             real_valued("Repeat the last value", y[:-1]),
             chain("Chain, no neighbours", None),
             chain("Chain with neighbours", 3.0),
-            real_valued("MarkovForecaster", *_replay(stream_mc.MarkovForecaster(), y)),
+            real_valued("MarkovForecaster", *_replay(MarkovForecaster(), y)),
         )
 
 
@@ -84,3 +94,16 @@ def _replay(model: StreamForecaster, y: Floats) -> tuple[Floats, float]:
     start = time.perf_counter()
     point = model.replay(y).point
     return point[1:], len(y) / (time.perf_counter() - start)
+
+
+def next_beat(ecg: Floats) -> tuple[ChannelForecast, Floats]:
+    """The forecast of a model that has seen nothing after STOP, and the samples that came."""
+    stop, horizon, behind = (round(length * ECG_RATE) for length in (STOP, AHEAD, BEHIND))
+    config, times = Config(), np.arange(len(ecg)) / ECG_RATE
+    stream = Stream.from_config(config)
+    stream.channels[0].backtest = backtest = Backtest(horizon)
+    stream.process(ecg[:stop], quantiles=config.forecast.quantiles)
+    past, coming = slice(stop - behind, stop), slice(stop, stop + horizon)
+    made = replace(stream.forecast(horizon, config.forecast.quantiles), times=times[coming])
+    about = "ECG", Channel("ECG", ECG_RATE, "mV"), made, made.times * np.nan, 1 / ECG_RATE, False
+    return ChannelForecast(*about, backtest.errors(), 0, times[past], ecg[past]), ecg[coming]

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from stream_mc._common.arrays import Floats
 from stream_mc._common.files import replacing
 from stream_mc.config.stream import ForecastSettings
-from stream_mc.replay.forecasting import ColumnForecast
+from stream_mc.jobs.forecast import ChannelForecast
 from stream_mc.report.comparison import Comparison, Contender
 from stream_mc.report.forecast_figure import FORECAST, SIGNAL, STYLE, band, entitle
 from stream_mc.report.forecast_words import trust
@@ -22,7 +22,7 @@ _LAST, _BARE, _SMOOTHED = "#8993a1", "#d1242f", "#e8770e"
 
 
 def save(
-    comparison: Comparison, beat: tuple[ColumnForecast, Floats], rate: float, path: Path
+    comparison: Comparison, beat: tuple[ChannelForecast, Floats], rate: float, path: Path
 ) -> None:
     """Write the figure in the format that the file's ending names."""
     with rc_context(STYLE), replacing(path) as file:
@@ -33,8 +33,8 @@ def save(
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
 
 
-def draw_beat(axes: Axes, outcome: ColumnForecast, came: Floats) -> None:
-    made, settings = outcome.ahead.forecast, ForecastSettings()
+def draw_beat(axes: Axes, outcome: ChannelForecast, came: Floats) -> None:
+    made, settings = outcome.forecast, ForecastSettings()
     axes.plot(outcome.past_times, outcome.past, c=SIGNAL, lw=1.2, label="ECG so far")
     axes.plot(made.times, came, c=_LAST, lw=1.2, label="What came")
     band(axes, made.times, made.point, made.lower, made.upper, settings.coverage)

@@ -15,8 +15,8 @@ from stream_mc._common.arrays import Floats
 from stream_mc._common.files import replacing
 from stream_mc._common.printing import printable
 from stream_mc.config.stream import ForecastSettings
+from stream_mc.jobs.forecast import ChannelForecast
 from stream_mc.recordings.stamps import as_dates, spelled_offset
-from stream_mc.replay.forecasting import ColumnForecast
 from stream_mc.report import forecast_words as words
 
 MOST_PANELS = 8
@@ -29,14 +29,14 @@ STYLE: Any = {
 }
 
 
-def save(outcomes: Sequence[ColumnForecast], settings: ForecastSettings, path: Path) -> None:
+def save(outcomes: Sequence[ChannelForecast], settings: ForecastSettings, path: Path) -> None:
     """Write the figure in the format that the file's ending names."""
     with rc_context(STYLE), warnings.catch_warnings(), replacing(path) as file:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         draw(outcomes, settings).savefig(file, format=path.suffix[1:].lower(), dpi=120)
 
 
-def draw(outcomes: Sequence[ColumnForecast], settings: ForecastSettings) -> Figure:
+def draw(outcomes: Sequence[ChannelForecast], settings: ForecastSettings) -> Figure:
     shown = outcomes[:MOST_PANELS]
     figure = Figure((10, 1.4 + 2.4 * len(shown)), layout="constrained")
     for axes, outcome in zip(figure.subplots(len(shown), squeeze=False)[:, 0], shown, strict=True):
@@ -68,13 +68,13 @@ def entitle(axes: Axes, title: str, note: str) -> None:
     axes.set_title(title, loc="left", fontsize=10, fontweight="bold", pad=9 + 10 * len(lines))
 
 
-def _panel(axes: Axes, outcome: ColumnForecast, settings: ForecastSettings) -> None:
-    made, past = outcome.ahead.forecast, outcome.past
+def _panel(axes: Axes, outcome: ChannelForecast, settings: ForecastSettings) -> None:
+    made, past = outcome.forecast, outcome.past
     x: Any = np.r_[outcome.past_times, made.times]
     if not np.isfinite(x).all():
         x, label = np.arange(len(x)) - len(past) + 1, "steps ahead"
     elif outcome.dated:
-        x, label = as_dates(x + (outcome.offset or 0)), _zone(outcome.offset)
+        x, label = as_dates(x + np.nan_to_num(outcome.offsets[0])), _zone(outcome.offsets[0])
         axes.xaxis.set_major_locator(ticks := dates.AutoDateLocator(maxticks=12))  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
     else:
@@ -93,7 +93,7 @@ def _panel(axes: Axes, outcome: ColumnForecast, settings: ForecastSettings) -> N
     entitle(axes, printable(outcome.name, 80), words.verdict(outcome, settings))
 
 
-def _zone(offset: float | None) -> str:
-    if offset is None:
+def _zone(offset: float) -> str:
+    if np.isnan(offset):
         return ""
     return f"UTC{spelled_offset(offset)}" if offset else "UTC"

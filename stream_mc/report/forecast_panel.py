@@ -6,7 +6,7 @@ from rich.text import Text
 from stream_mc._common.arrays import Floats
 from stream_mc._common.printing import printable
 from stream_mc.config.stream import ForecastSettings
-from stream_mc.replay.forecasting import ColumnForecast
+from stream_mc.jobs.forecast import ChannelForecast
 from stream_mc.report import panels
 from stream_mc.report.panels import ALARM, BASELINE, MARGIN, PREDICTION, SIGNAL, Canvas
 
@@ -14,12 +14,12 @@ HEIGHT, HORIZONS_SHOWN = 14, 2
 
 
 def plot(
-    outcome: ColumnForecast, settings: ForecastSettings, width: int, came: Floats | None = None
+    outcome: ChannelForecast, settings: ForecastSettings, width: int, came: Floats | None = None
 ) -> list[Text]:
     """The latest samples, then the forecast between the ends of its interval, and what `came`."""
     if width < 3 * MARGIN:
         return []
-    made = outcome.ahead.forecast
+    made = outcome.forecast
     shown = slice(-max(HORIZONS_SHOWN * len(made.point), 24), None)
     past, times = outcome.past[shown], np.r_[outcome.past_times[shown], made.times]
     x = np.linspace(0, 1, len(times))
@@ -35,7 +35,7 @@ def plot(
     canvas.curve(x[len(past) :], made.point, PREDICTION)
 
     rows = np.unique([0, len(past), len(times) - 1])
-    wall = times + (outcome.offset or 0) if outcome.step else times * np.nan
+    wall = times + np.nan_to_num(outcome.offsets[0]) if outcome.step else times * np.nan
     names = [
         panels.moment(int(np.nan_to_num(times[row])), wall[row], outcome.dated, wall[-1] - wall[0])
         for row in rows

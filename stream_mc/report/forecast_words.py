@@ -7,8 +7,8 @@ import numpy as np
 
 from stream_mc._common.printing import printable
 from stream_mc.config.stream import ForecastSettings
+from stream_mc.jobs.forecast import ChannelForecast
 from stream_mc.recordings.stamps import spelled
-from stream_mc.replay.forecasting import ColumnForecast
 from stream_mc.stream import Forecast
 
 
@@ -27,11 +27,11 @@ def decimals(forecast: Forecast) -> int:
     return min(max(2 - math.floor(math.log10(width)), 0), 9) if 0 < width < math.inf else 3
 
 
-def trust(outcome: ColumnForecast, settings: ForecastSettings) -> str:
-    errors, unit = outcome.ahead.errors, outcome.column.unit
+def trust(outcome: ChannelForecast, settings: ForecastSettings) -> str:
+    errors, unit = outcome.errors, outcome.column.unit
     if not errors:
         return unplanned(outcome) or "The recording is too short to tell how far to trust this."
-    reach, steps = int(errors.steps[-1]), len(outcome.ahead.forecast.point)
+    reach, steps = int(errors.steps[-1]), len(outcome.forecast.point)
     scope = "" if reach == steps else f", checked only {reach:,} steps ahead,"
     return (
         f"{errors.forecasts} such forecasts on this recording{scope} were off by "
@@ -41,12 +41,12 @@ def trust(outcome: ColumnForecast, settings: ForecastSettings) -> str:
     ).strip()
 
 
-def verdict(outcome: ColumnForecast, settings: ForecastSettings) -> str:
+def verdict(outcome: ChannelForecast, settings: ForecastSettings) -> str:
     return " ".join([trust(outcome, settings), *chance(outcome, settings)])
 
 
-def unplanned(outcome: ColumnForecast) -> str:
-    if not (steps := outcome.ahead.unplanned):
+def unplanned(outcome: ChannelForecast) -> str:
+    if not (steps := outcome.unplanned):
         return ""
     return (
         f"The inputs of the last {steps:,} steps are not known, so their error is not either: add "
@@ -54,9 +54,9 @@ def unplanned(outcome: ColumnForecast) -> str:
     )
 
 
-def chance(outcome: ColumnForecast, settings: ForecastSettings) -> Iterator[str]:
+def chance(outcome: ChannelForecast, settings: ForecastSettings) -> Iterator[str]:
     """Sentences, if the channel has a limit."""
-    made, limits = outcome.ahead.forecast, settings.limits(outcome.column.name)
+    made, limits = outcome.forecast, settings.limits(outcome.column.name)
     if made.chance is None or not limits:
         return
     sides = zip(["rising above", "falling below"], limits, strict=True)
@@ -68,8 +68,8 @@ def chance(outcome: ColumnForecast, settings: ForecastSettings) -> Iterator[str]
         yield f"It reaches 50% at {when(outcome, int((made.chance >= 0.5).argmax()))}."
 
 
-def when(outcome: ColumnForecast, row: int) -> str:
-    times = outcome.ahead.forecast.times
+def when(outcome: ChannelForecast, row: int) -> str:
+    times = outcome.forecast.times
     if outcome.dated:
-        return str(spelled(times, np.full(len(times), outcome.offset, float))[row] or "the end")
+        return str(spelled(times, outcome.offsets)[row] or "the end")
     return f"{times[row]:,.10g} s" if outcome.step else f"row {times[row]:,.0f}"

@@ -6,11 +6,11 @@ from typing import Any
 from stream_mc.storage import Snapshot
 
 MODULES = {
-    "BinnedMarkovForecaster": "stream_mc",
-    "MarkovAnomalyDetector": "stream_mc",
-    "MarkovClassifier": "stream_mc",
-    "MarkovForecaster": "stream_mc",
-    "MarkovRegressor": "stream_mc",
+    "BinnedMarkovForecaster": "stream_mc.estimators.binned",
+    "MarkovAnomalyDetector": "stream_mc.estimators.detector",
+    "MarkovClassifier": "stream_mc.estimators.classifier",
+    "MarkovForecaster": "stream_mc.estimators.forecaster",
+    "MarkovRegressor": "stream_mc.estimators.regressor",
     "AggregatedForecaster": "stream_mc.reduction",
     "ProjectedForecaster": "stream_mc.reduction",
 }

@@ -3,7 +3,7 @@
 from stream_mc.estimators.episodes import Episode
 from stream_mc.stream.batch import Batch, Forecast, Predictions, Results
 from stream_mc.stream.engine import Engine
-from stream_mc.stream.episodes import Change
+from stream_mc.stream.episode_times import Change
 from stream_mc.stream.kinds import Values
 from stream_mc.stream.stream import Stream
 

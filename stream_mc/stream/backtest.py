@@ -11,12 +11,14 @@ from typing import Any, Self
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints
-from stream_mc._common.durations import DAY, MONTH, WEEK
-from stream_mc.config.horizon import horizon_steps, steps_in
-from stream_mc.stream.clock import LATE
-from stream_mc.stream.inputs import ComingInputs
-from stream_mc.stream.kinds import NUMBERS, Interval
+from stream_mc._common.durations import DAY, MONTH, WEEK, steps_in
+from stream_mc.clock import LATE
+from stream_mc.config.horizon import horizon_steps
+from stream_mc.stream.batch import Forecast
+from stream_mc.stream.kinds import NUMBERS
 
+BACKTESTED = 32
+"""The channels of a command that get a backtest, which costs far more than learning a short one."""
 TRIALS = 128
 """So many are kept. Each origin is 1/TRIALS further on, so they span the last two thirds."""
 SCORED_STEPS = 256
@@ -64,7 +66,7 @@ class _Trial:
 
 
 class Backtest:
-    """Set as a `Channel.backtest`, it is run as the channel learns, and changes no prediction.
+    """Set as a `Learner.backtest`, it is run as the channel learns, and changes no prediction.
 
     `horizon` is as `horizon_steps` takes it.
     """
@@ -73,6 +75,8 @@ class Backtest:
         self.horizon = horizon
         self.places, self.values = np.empty(0, np.int64), np.empty(0)
         """The latest samples, with their places on the channel's grid."""
+        self._held = np.empty(0)
+        """What stood at the places before each of those, or NaN."""
         self.place = -1
         """That of the latest row, which may have been blank."""
         self._seen, self._next_origin = 0, 2
@@ -91,13 +95,14 @@ class Backtest:
         lengths = _SEASONS.values()
         self._lags = [round(steps_in(own, step or np.inf, skips_weekends)) for own in lengths]
 
-    def take(self, values: Floats, gaps: Ints) -> dict[int, tuple[int, int]]:
+    def take(self, values: Floats, gaps: Ints, held: Floats) -> dict[int, tuple[int, int]]:
         """Take rows before they are learned. Give the origins, by the rows that precede each."""
         self._score()
         places = self.place + np.cumsum(np.where(gaps == LATE, 0, gaps + 1))
         rows = np.flatnonzero(np.isfinite(values) & (gaps != LATE))
         self.places = np.append(self.places[-HISTORY:], places[rows])
         self.values = np.append(self.values[-HISTORY:], values[rows])
+        self._held = np.append(self._held[-HISTORY:], held[rows])
         before, self._seen, self.place = self._seen, self._seen + len(rows), int(places[-1])
         origins: deque[int] = deque(maxlen=TRIALS if len(self._steps) else 0)
         while self._next_origin <= self._seen:
@@ -109,13 +114,10 @@ class Backtest:
             if 3 * seen >= self._seen
         }
 
-    def forecast(
-        self, origin: int, model: Any, interval: Interval, inputs: ComingInputs | None
-    ) -> None:
-        """Ask a model that has learned up to one of the origins that `take` gave."""
+    def add(self, origin: int, model: Any, made: Forecast) -> None:
+        """Take the forecast of a model that has learned up to one of the origins of `take`."""
         steps, known = self._steps, len(self.values) - (self._seen - origin)
         now, past = self.places[known - 1], self.values[:known]
-        made = NUMBERS.forecast(model, int(steps[-1]), interval, inputs)
         median = np.quantile(past[-MEDIAN_SAMPLES:], 0.5, method="lower")
         rules = [np.full(len(steps), past[-1]), np.full(len(steps), median)]
         cycle = max(getattr(model, "cycles", ()), default=getattr(model, "period", None) or 0)
@@ -125,7 +127,9 @@ class Backtest:
                 repeated = self._at(now + (steps - 1) % lag + 1 - lag)
                 shorter = np.where(np.isnan(repeated), shorter, repeated)
             rules.append(shorter)
-        guesses = np.array([*(column[steps - 1] for column in made), *rules])
+        guesses = np.array(
+            [*(column[steps - 1] for column in (made.point, made.lower, made.upper)), *rules]
+        )
         self._trials.append(_Trial(origin, now + steps, guesses, np.full(len(steps), np.nan)))
 
     def errors(self) -> HorizonErrors | None:
@@ -162,4 +166,5 @@ class Backtest:
 
     def _at(self, places: Ints) -> Floats:
         found = self.places.searchsorted(places).clip(max=len(self.places) - 1)
-        return np.where(self.places[found] == places, self.values[found], np.nan)
+        held = np.where(places < self.places[found], self._held[found], np.nan)
+        return np.where(self.places[found] == places, self.values[found], held)

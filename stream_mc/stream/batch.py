@@ -3,15 +3,19 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Flags, Floats, Ints, is_present
-from stream_mc.stream.clock import LATE
-from stream_mc.stream.episodes import Change
-from stream_mc.stream.kinds import Interval, Limits, Values, kind_of
+from stream_mc._common.validation import quantile_levels
+from stream_mc.clock import LATE, Placement
+from stream_mc.clock.zones import in_zone
+from stream_mc.config.horizon import horizon_steps
+from stream_mc.stream.episode_times import Change
+from stream_mc.stream.kinds import NUMBERS, Interval, Limits, Values, kind_of
 
 
 @dataclass(slots=True)
@@ -89,77 +93,102 @@ class Forecast:
     """Of having passed one of the channel's limits by each step, if it has any."""
 
 
-class Results:
-    """A batch with room for all that streams make of it. Rows that none takes stay blank."""
+class Results(Placement):
+    """A batch with room for all that streams make of it. Rows that none takes stay blank.
+
+    Every step up to the horizon is forecast after each message. Without messages, only its last
+    step is, after every row, and only if a horizon or a limit asks for that.
+    """
 
     def __init__(
         self,
         batch: Batch,
         interval: Interval,
-        horizon: int,
-        alarms: bool,
+        horizon: int | str | None = None,
+        alarms: bool = False,
         limits_of: Callable[[str], Limits | None] = lambda channel: None,
+        zone: tzinfo | None = None,
     ) -> None:
-        self.batch, self.interval, self.horizon = batch, interval, horizon
-        self.kind, shape, n = kind_of(batch.values), batch.values.shape, len(batch)
-        self.ends: list[int] = [] if batch.ends is None else batch.ends.tolist()
-        self.row_horizon = horizon if batch.ends is None and horizon > 1 else None
-        """Without messages, only the horizon's last step is forecast, after every row."""
-        self.table = self._blank(7 if self.row_horizon else 4, *shape)
-        """The columns of `kinds.Numbers.replay`, each of shape (channels, rows)."""
-        self.coming = self._blank(3, shape[0], len(self.ends), horizon)
+        self.batch, self.kind = batch, kind_of(batch.values)
+        offsets = in_zone(zone, batch.times, batch.offsets)
+        super().__init__(self.kind.codes(batch.values), batch.times, offsets)
+        self.values = self.codes if self.kind is NUMBERS else batch.values
+        self.levels, self.horizon, self.zone = quantile_levels(interval), horizon or 1, zone
         self.limits = {c: own for c, name in enumerate(batch.channels) if (own := limits_of(name))}
-        self.chances = {c: np.full((len(self.ends), horizon), np.nan) for c in self.limits}
-        self.seen = np.zeros((shape[0], len(self.ends)), np.int64)
-        """The samples that each channel's model has learned, after each message."""
-        self.until = np.zeros_like(self.seen)
-        """The row where the model stopped that took each message. See `finish`."""
-        self.gaps = np.zeros(shape, np.int64)
-        """The missing samples that a channel passed before a row, or LATE."""
-        self.places = np.full(n, LATE)
-        """Each row's place on its key's grid, or LATE if it lay behind."""
+        self.ends: list[int] = [] if batch.ends is None else batch.ends.tolist()
+        self.is_by_row = batch.ends is None and (self.horizon != 1 or bool(self.limits))
+
+        shape, n = batch.values.shape, len(batch)
+        self.point: Values = np.full(shape, self.kind.blank, self.kind.dtype)
+        self.bounds, self.surprise = np.full((*shape, 2), np.nan), np.full(shape, np.nan)
         self.has_alarms, watched = alarms, (shape[0], n if alarms else 0)
         self.score, self.evidence = np.full(watched, np.nan), np.full(watched, None)
         self.changes: list[Change] = []
         """The episodes that started or ended, in the order of their rows. See `changes_in`."""
+        self.calls: list[list[tuple[int, int, int]]] = [[] for _ in batch.values]
+        """For each channel, the messages' rows that a model took at once, and its count after."""
+        self.seen = np.zeros((shape[0], len(self.ends)), np.int64)
+        """The samples that each channel's model has learned, after each message."""
 
-        after = np.arange(n if self.row_horizon else 0) if batch.ends is None else batch.ends - 1
-        self.steps = np.arange(self.row_horizon or 1, horizon + 1.0)
-        self.due = np.full((len(after), len(self.steps)), np.nan)
-        """The times of the forecasts. The clock writes those after row `t` to `due[asks[t]]`."""
-        self.asks = np.full(n, -1)
-        self.asks[after] = np.arange(len(after))
-        self.times, self.offsets, self.codes = (
-            np.full(n, np.nan)
-            if column is None
-            else np.require(column, np.float64, ["C", "A", "W"])
-            for column in (batch.times, batch.offsets, self.kind.codes(batch.values))
+        self.origins = np.arange(n * self.is_by_row) if batch.ends is None else batch.ends - 1
+        """The rows after which forecasts are made. Those lie one after another, from `slots`."""
+        self.reach = np.ones(len(self.origins), np.int64)
+        """The horizon of each, in steps."""
+        self.coming: Values = np.empty((shape[0], 0), self.kind.dtype)
+        self.coming_bounds, self.chances = np.empty((shape[0], 0, 2)), np.empty((shape[0], 0))
+        self.make_room(
+            0, n, 1 if isinstance(self.horizon, str) else horizon_steps(self.horizon, None)
         )
-        if len(shape) != 2 or not self.times.shape == self.offsets.shape == (n,):
-            raise ValueError(f"a batch of {n:,} rows must have a time for each, or none")
 
-    def ending_in(self, rows: range) -> slice:
-        """The messages whose last row is one of these."""
-        return slice(bisect_right(self.ends, rows.start), bisect_right(self.ends, rows.stop))
+    @property
+    def widths(self) -> Ints:
+        """How many steps each forecast has."""
+        return np.ones_like(self.reach) if self.is_by_row else self.reach
+
+    def make_room(self, start: int, stop: int, horizon: int) -> None:
+        """For the forecasts after these rows. Those after earlier rows have theirs."""
+        first, last = self.origins.searchsorted([start, stop])
+        width, used = 1 if self.is_by_row else horizon, 0
+        if first:
+            used = self.slots[self.origins[first - 1]] + (self.is_by_row or self.reach[first - 1])
+        self.reach[first:last] = horizon
+        self.slots[self.origins[first:last]] = used + width * np.arange(last - first)
+        if (lack := used + width * (last - first) - len(self.due)) > 0:
+            more = len(self.coming), max(lack, len(self.due))
+            self.due = np.append(self.due, np.full(more[1], np.nan))
+            self.coming = np.hstack([self.coming, np.full(more, self.kind.blank, self.kind.dtype)])
+            self.coming_bounds = np.hstack([self.coming_bounds, np.full((*more, 2), np.nan)])
+            if self.limits:
+                self.chances = np.hstack([self.chances, np.full(more, np.nan)])
+
+    def ending_in(self, start: int, stop: int) -> list[int]:
+        """The ends of the messages whose last row is one of these."""
+        return self.ends[bisect_right(self.ends, start) : bisect_right(self.ends, stop)]
 
     def finish(self) -> None:
-        """Fill in the messages that a model ran past, and left with the `seen` of where it stopped.
+        """Work out what is cheaper for all keys at once.
 
-        The forecast after such a message is the prediction of the next row.
+        A model may have run past the end of a message. The forecast after that message is the
+        prediction of the next row.
         """
-        ends = np.array(self.ends, np.int64)
-        channels, messages = np.nonzero(self.until > ends)
-        if len(messages):
-            after, until = ends[messages], self.until[channels, messages]
-            self.coming[:, channels, messages, 0] = self.table[:3, channels, after]
-            learned = (is_present(self.batch.values) & (self.gaps != LATE)).cumsum(1)
-            since = learned[channels, until - 1] - learned[channels, after - 1]
-            self.seen[channels, messages] -= since
+        self.kind.to_bits(self.surprise)
+        ends = self.origins + 1
+        for c, calls in enumerate(self.calls):
+            if not calls:
+                continue
+            starts, stops, counts = np.array(calls).T
+            call = stops.searchsorted(ends).clip(max=len(calls) - 1)
+            is_taken = (starts[call] < ends) & (ends <= stops[call])
+            learned = (is_present(self.values[c]) & (self.gaps[c] != LATE)).cumsum()
+            self.seen[c] = is_taken * (counts[call] - learned[stops[call] - 1] + learned[ends - 1])
+            after = ends[is_taken & (ends < stops[call])]
+            self.coming[c, self.slots[after - 1]] = self.point[c, after]
+            self.coming_bounds[c, self.slots[after - 1]] = self.bounds[c, after]
 
     def predictions(self, channel: int, rows: slice = slice(None)) -> Predictions:
-        point, *others = self.table[:4, channel, rows]
-        lower, upper, surprise = (np.asarray(column, np.float64) for column in others)
-        made = Predictions(point, lower, upper, surprise, self.gaps[channel, rows] == LATE)
+        (lower, upper), late = self.bounds[channel, rows].T, self.gaps[channel, rows] == LATE
+        point, surprise = self.point[channel, rows], self.surprise[channel, rows]
+        made = Predictions(point, lower, upper, surprise, late)
         if self.has_alarms:
             made.score, made.evidence = self.score[channel, rows], self.evidence[channel, rows]
             made.alarm = made.evidence.astype(bool)
@@ -176,17 +205,9 @@ class Results:
         first, last = (bisect_left(self.changes, row, key=lambda c: c.row) for row in (start, stop))
         return self.changes[first:last]
 
-    def ahead(self, channel: int, rows: slice = slice(None)) -> Forecast:
-        """With a `row_horizon`, the forecast that far on from each row."""
-        point, lower, upper = self.table[4:, channel, rows]
-        return Forecast(point, lower, upper, self.due[rows, 0])
-
     def forecasts(self, channel: int) -> Forecast:
-        """The forecast after each message, of shape (messages, horizon)."""
-        point, lower, upper = self.coming[:, channel]
-        return Forecast(point, lower, upper, self.due, self.chances.get(channel))
-
-    def _blank(self, *shape: int) -> Values:
-        table: Values = np.full(shape, np.nan, self.kind.dtype)
-        table[0] = self.kind.blank
-        return table
+        """All of a channel's, one after another. `widths` says where each ends."""
+        used = slice(self.widths.sum())
+        lower, upper = self.coming_bounds[channel, used].T
+        chance = self.chances[channel, used] if channel in self.limits else None
+        return Forecast(self.coming[channel, used], lower, upper, self.due[used], chance)

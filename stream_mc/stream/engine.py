@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import tzinfo
 from itertools import accumulate
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from stream_mc._common.arrays import Ints
-from stream_mc._common.keyed import Keyed
+from stream_mc._common.keyed import Assignment, Keyed
 from stream_mc.config.stream import ForecastSettings
 from stream_mc.stream.batch import Batch, Results
 from stream_mc.stream.stream import Map, Stream
-from stream_mc.stream.together import Stretch, learn_together, suits
 
 
 class KeyState(Protocol):
@@ -64,11 +64,12 @@ class Engine(Generic[Key, State]):
         *,
         max_keys: int,
         alarms: bool,
+        zone: tzinfo | None = None,
         on_evict: Callable[[Key, State], None] | None = None,
     ) -> None:
         self.states: Keyed[Key, State] = Keyed(None, max_keys, on_evict)
         self._start = start
-        self._asked = forecast.quantiles, forecast.steps, alarms, forecast.limits
+        self._asked = forecast.quantiles, forecast.horizon, alarms, forecast.limits, zone
 
     def process(self, batch: Batch, spread: Map = map) -> Iterator[Round[Key, State]]:
         """Predict and learn a batch. It is one round, unless it has over `max_keys` keys.
@@ -90,22 +91,21 @@ class Engine(Generic[Key, State]):
     def run(
         self,
         batch: Batch,
-        assigned: Iterable[tuple[Key, State | None, list[int]]],
+        assigned: Iterable[Assignment[Key, State]],
         spread: Map = map,
     ) -> Round[Key, State]:
         """Give each state its messages, without counting that as a use of its key."""
         assigned = list(assigned)
         grouped, rows = batch.take(np.array([i for *_, own in assigned for i in own], np.int64))
         results, groups, start = Results(grouped, *self._asked), [], 0
-        waiting: list[Stretch] | None = [] if suits(results) else None
         counts = accumulate(len(own) for *_, own in assigned)
         for (key, state, own), count in zip(assigned, counts, strict=True):
             stop = results.ends[count - 1] if results.ends else count
             if state:
-                state.stream.advance(results, start, stop, spread, waiting)
+                state.stream.advance(results, start, stop, spread)
+            elif isinstance(results.horizon, str):
+                results.make_room(start, stop, 1)
             groups.append(Group(key, state, own, slice(start, stop)))
             start = stop
-        if waiting:
-            learn_together(results, waiting)
         results.finish()
         return Round(results, groups, rows)

@@ -9,13 +9,13 @@ The same is rehearsed on stretches near the gaps whose samples are known. If a s
 clearly better there, every fill is drawn towards one.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, is_present
 from stream_mc.config.horizon import MAX_STEPS
+from stream_mc.estimators.classifier import MarkovClassifier
 from stream_mc.stream.kinds import LABELS, Values, kind_of
 
 BEYOND = 8
@@ -23,6 +23,9 @@ BEYOND = 8
 REHEARSALS = 12
 CLEARLY = 0.9
 """A mix with the line must bring the error of the rehearsals down to this share."""
+MOST_LEVELS = 12
+"""A signal with so few values is filled with those. Unless they form a scale, they are codes."""
+FEWEST_FOR_DECIMALS, MOST_DECIMALS = 30, 9
 
 
 def gaps_in(y: Values) -> Ints:
@@ -34,29 +37,64 @@ def gaps_in(y: Values) -> Ints:
     return np.flatnonzero(np.diff(np.r_[True, is_present(y), True])).reshape(-1, 2)
 
 
-def filled(y: Values, model: Any, longest: int = MAX_STEPS) -> Values:
+def filled(
+    y: Values,
+    model: Any,
+    longest: int = MAX_STEPS,
+    circle: float | None = None,
+    is_code: bool = False,
+) -> Values:
     """A copy with each gap of up to `longest` samples filled, by clones of a blank model.
 
-    A gap at either end has one side only. A signal without a sample stays as it is.
+    A gap at either end has one side only. A signal without a sample stays as it is. Angles in
+    degrees have a `circle`, which is where theirs starts.
     """
     gaps, whole = gaps_in(y), y.copy()
     gaps = gaps[np.diff(gaps)[:, 0] <= min(longest, len(y) - 1)]
-    if len(gaps):
-        fills = (_labels if kind_of(y) is LABELS else _numbers)(y, gaps, model)
-        for (start, stop), values in zip(gaps.tolist(), fills, strict=True):
-            whole[start:stop] = values
+    if not len(gaps):
+        return whole
+    rows = np.concatenate([np.arange(start, stop) for start, stop in gaps])
+    if kind_of(y) is LABELS:
+        whole[rows] = _labels(y, gaps)
+        return whole
+    known = y[np.isfinite(y)]
+    levels = np.unique(known)
+    is_discrete = len(levels) <= min(MOST_LEVELS, len(known) / 5)
+    spacings = np.diff(levels) / np.diff(levels).min(initial=np.inf)
+    is_scale = np.allclose(spacings, spacings.round(), 0, 0.01) and spacings.max(initial=0) < 3.5
+    if circle is not None:
+        sine, cosine = (_numbers(part(np.radians(y)), gaps, model) for part in (np.sin, np.cos))
+        fills = (_rounded(np.degrees(np.arctan2(sine, cosine)), known) - circle) % 360 + circle
+    elif (is_discrete and not is_scale) or (is_code and not (levels % 1).any()):
+        fills = _labels(np.where(np.isfinite(y), y, np.array(None)), gaps)
+    elif is_discrete:
+        fills = levels[((levels[1:] + levels[:-1]) / 2).searchsorted(_numbers(y, gaps, model))]
+    else:
+        fills = _numbers(y, gaps, model)
+    whole[rows] = _rounded(fills.astype(float), known)
     return whole
 
 
-def _labels(y: Values, gaps: Ints, model: Any) -> Iterator[Values]:
+def _rounded(fills: Floats, known: Floats) -> Floats:
+    """To no more decimals than the samples have."""
+    with np.errstate(over="ignore"):
+        for n in range(MOST_DECIMALS + 1) if len(known) >= FEWEST_FOR_DECIMALS else ():
+            if (known.round(n) == known).all():
+                return fills.round(n) + 0.0
+    return fills
+
+
+def _labels(y: Values, gaps: Ints) -> Values:
     """The likeliest labels, as seen from the nearer side."""
-    forward, backward = model.clone().replay(y).point, model.clone().replay(y[::-1]).point[::-1]
+    forward, backward = (MarkovClassifier().replay(y[::way]).point[::way] for way in (1, -1))
+    fills = []
     for start, stop in gaps.tolist():
         middle = start if start == 0 else stop if stop == len(y) else (start + stop + 1) // 2
-        yield np.r_[forward[start:middle], backward[middle:stop]]
+        fills += [forward[start:middle], backward[middle:stop]]
+    return np.concatenate(fills)
 
 
-def _numbers(y: Floats, gaps: Ints, model: Any) -> Iterator[Floats]:
+def _numbers(y: Floats, gaps: Ints, model: Any) -> Floats:
     spans = np.vstack([gaps, _rehearsals(y, gaps)])
     ahead = _paths(y, spans, model.clone())
     back = _paths(y[::-1].copy(), len(y) - spans[:, ::-1], model.clone())
@@ -75,8 +113,8 @@ def _numbers(y: Floats, gaps: Ints, model: Any) -> Iterator[Floats]:
     n, known = len(gaps), [y[start:stop] for start, stop in spans[len(gaps) :]]
     pull = _pull(*map(np.concatenate, [fills[n:], lines[n:], known])) if known else 0.0
     lowest = -np.inf if (y < 0).any() else 0.0  # a count or a flow stays at 0 or above
-    for own, line in zip(fills[:n], lines, strict=False):
-        yield np.maximum((1 - pull) * own + pull * line, lowest)
+    mixed = (1 - pull) * np.concatenate(fills[:n]) + pull * np.concatenate(lines[:n])
+    return np.maximum(mixed, lowest)
 
 
 def _across(n: int) -> Floats:

@@ -1,15 +1,17 @@
 """Numbers and labels: all that differs between them, behind one interface."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc._common.arrays import Floats
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.estimators.base import StreamForecaster
-from stream_mc.stream.inputs import ComingInputs
+from stream_mc.estimators.categories import feature_code
+from stream_mc.estimators.forecaster import MarkovForecaster
 
 Values: TypeAlias = NDArray[Any]
 """Floats with NaN for a missing sample or, for labels, objects with None."""
@@ -21,7 +23,49 @@ Limits: TypeAlias = tuple[float | None, float | None]
 """`above` and `below`."""
 
 
-class Numbers:
+@dataclass(frozen=True)
+class ComingInputs:
+    """What a forecast is told of the inputs after its origin."""
+
+    planned: list[dict[str, float]]
+    """For each step, the inputs that are known ahead."""
+    lagged: Mapping[str, float]
+    """What was measured with the last sample, and so is known for the first step only."""
+
+    @classmethod
+    def of_rows(
+        cls, inputs: Mapping[str, Floats], known_ahead: Collection[str], steps: Ints, horizon: int
+    ) -> Self:
+        """From the rows that follow the origin, each so many `steps` after it."""
+        planned: list[dict[str, float]] = [{} for _ in range(horizon)]
+        lagged: dict[str, float] = {}
+        for name, column in inputs.items():
+            targets = planned if name in known_ahead else [lagged]
+            for row in np.flatnonzero((steps >= 1) & (steps <= len(targets)) & np.isfinite(column)):
+                targets[steps[row] - 1][name] = float(column[row])
+        return cls(planned, lagged)
+
+    def moved(self, steps: Ints) -> Self:
+        """With each step's inputs at the step that `steps` has for it."""
+        planned = dict(zip(steps.tolist(), self.planned, strict=True))
+        return replace(self, planned=[planned.get(k + 1, {}) for k in range(steps.max())])
+
+    def ask(self, model: object, question: Callable[[list[dict[str, float]]], Floats]) -> Floats:
+        """Put a question that takes the inputs of each step, and gives a row for each.
+
+        The default forecaster would hold a lagged input at its value for the whole horizon, and so
+        flatten any cycle that the input carries. Not told of it, it expects the input to behave as
+        usual. So only the first step is told.
+        """
+        first, later = {**self.lagged, **self.planned[0]}, self.planned[1:]
+        if not (self.lagged and later and isinstance(model, MarkovForecaster)):
+            return question([first, *later])
+        return np.concatenate([question([first]), question(self.planned)[1:]])
+
+
+class Kind:
+    """That of numbers."""
+
     dtype: type = np.float64
     blank: Any = math.nan
 
@@ -33,74 +77,60 @@ class Numbers:
         with np.errstate(over="ignore"):
             return np.asarray(abs(values - guesses))
 
-    def replay(
-        self,
-        model: Any,
-        values: Values,
-        inputs: Mapping[str, Values] | None,
-        interval: Interval,
-        horizon: int | None,
-    ) -> Sequence[Any]:
-        """Point, lower, upper and surprise and then, with a horizon, the first three there."""
-        run = model.replay(values, inputs, quantiles=interval, horizon=horizon)
-        near = run.point, *run.quantiles.T, run.surprise
-        return (*near, run.ahead, *run.ahead_quantiles.T) if horizon else near
+    def replay(self, model: Any, y: Values, inputs: Any, levels: Floats, *results: Values) -> None:
+        """Fill the point, the bounds, and what `to_bits` makes the surprise of."""
+        model.replay_into(y, inputs, levels, *results)
+
+    def to_bits(self, surprise: Floats) -> None:
+        np.negative(np.log2(surprise, out=surprise), out=surprise)
 
     def forecast(
-        self, model: Any, horizon: int, interval: Interval, inputs: ComingInputs | None = None
-    ) -> Sequence[Any]:
-        """Point, lower and upper, which are blank before the model's first sample."""
-        if not model.n_samples:
-            return (math.nan,) * 3
-        ask = model.forecast_with_quantiles
+        self,
+        model: Any,
+        levels: Floats,
+        point: Values,
+        bounds: Floats,
+        inputs: ComingInputs | None = None,
+    ) -> None:
+        """Fill the point and the bounds, for a model that has had a sample."""
         if inputs:
-            return list(inputs.ask(model, lambda xs: np.column_stack(ask(len(xs), interval, xs))).T)
-        point, bounds = ask(horizon, interval, None)
-        return point, *bounds.T
-
-    def chance(
-        self, model: Any, horizon: int, limits: Limits, inputs: ComingInputs | None = None
-    ) -> Floats:
-        """For each step, that of having passed a limit by then. Blank before the first sample."""
-        if not model.n_samples:
-            return np.full(horizon, math.nan)
-        ask = model.crossing_probability
-        if inputs:
-            return np.maximum.accumulate(inputs.ask(model, lambda xs: ask(len(xs), *limits, xs)))
-        return np.asarray(ask(horizon, *limits))
+            ask = model.forecast_with_quantiles
+            both = inputs.ask(model, lambda xs: np.column_stack(ask(len(xs), levels, xs)))
+            point[:], bounds[:] = both[:, 0], both[:, 1:]
+        else:
+            model.forecast_into(None, levels, point, bounds)
 
 
-class Labels(Numbers):
+class _Labels(Kind):
     """A label has no interval, and is forecast one step ahead only."""
 
     dtype = object
     blank = None
 
     def codes(self, values: Values) -> Floats:
-        from stream_mc.estimators.categories import feature_code
-
         codes = [math.nan if label is None else feature_code(label) for label in values.flat]
         return np.array(codes, np.float64).reshape(values.shape)
 
     def distance(self, values: Values, guesses: Values) -> Floats:
         return np.asarray(values != guesses, np.float64)
 
-    def replay(self, model: Any, values: Values, inputs: Any, *_: Any) -> Sequence[Any]:
-        run = model.replay(values, inputs)
-        return run.point, math.nan, math.nan, run.surprise
+    def replay(self, model: Any, y: Values, inputs: Any, levels: Floats, *results: Values) -> None:
+        run = model.replay(y, inputs)
+        results[0][:], results[2][:] = run.point, run.surprise
 
-    def forecast(
-        self, model: Any, horizon: int, interval: Interval, inputs: ComingInputs | None = None
-    ) -> Sequence[Any]:
-        return np.fromiter([model.predict_one({})], object), math.nan, math.nan
+    def to_bits(self, surprise: Floats) -> None:
+        """The classifier gives them."""
 
-
-NUMBERS, LABELS = Numbers(), Labels()
+    def forecast(self, model: Any, levels: Floats, point: Values, *_: Any) -> None:
+        point[0] = model.predict_one({})
 
 
-def kind_of(values: Values) -> Numbers:
+NUMBERS, LABELS = Kind(), _Labels()
+
+
+def kind_of(values: Values) -> Kind:
     return LABELS if values.dtype == object else NUMBERS
 
 
-def kind_for(model: object) -> Numbers:
+def kind_for(model: object) -> Kind:
     return NUMBERS if isinstance(model, StreamForecaster) else LABELS

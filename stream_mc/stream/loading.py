@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from stream_mc import storage
-from stream_mc.storage import Snapshot, kinds, migrations
+from stream_mc.storage import Snapshot, kinds, migrations, read, refusing, save
 from stream_mc.stream import Stream
 
 _STREAMS = "Streams"
@@ -26,8 +25,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def load_contents(path: str | os.PathLike[str]) -> Any:
     """What was saved: a model, or a list of streams."""
-    with Path(path).open("rb") as file, storage.refusing(path):
-        snapshot = storage.read(file)
+    with Path(path).open("rb") as file, refusing(path):
+        snapshot = read(file)
         if snapshot.kind != _STREAMS:
             return kinds.restore(snapshot)
         return [Stream.restore(part) for part in migrations.upgrade(snapshot).parts.values()]
@@ -35,4 +34,4 @@ def load_contents(path: str | os.PathLike[str]) -> Any:
 
 def save_streams(streams: Iterable[Stream], path: str | os.PathLike[str]) -> None:
     parts = {str(i): stream.snapshot() for i, stream in enumerate(streams)}
-    storage.save(Snapshot(_STREAMS, migrations.version(_STREAMS), parts=parts), path)
+    save(Snapshot(_STREAMS, migrations.version(_STREAMS), parts=parts), path)

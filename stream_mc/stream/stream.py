@@ -5,30 +5,31 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
+from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import msgspec
 import numpy as np
 
-import stream_mc
-from stream_mc._common.arrays import Floats, is_present
+from stream_mc._common.arrays import Floats, Ints, is_present
+from stream_mc._common.validation import quantile_levels, whole_number
+from stream_mc.clock import LATE, SETTLED, Clock, Event
+from stream_mc.clock.zones import from_wall, offsets_at
 from stream_mc.config import Config
+from stream_mc.config.horizon import MAX_STEPS, TooFarError, horizon_steps
 from stream_mc.config.stream import ForecasterSettings
 from stream_mc.estimators.base import StreamForecaster
+from stream_mc.estimators.classifier import MarkovClassifier
+from stream_mc.estimators.detector import MarkovAnomalyDetector
 from stream_mc.estimators.episodes import Episode
 from stream_mc.storage import Saveable, Snapshot, expect
 from stream_mc.storage.kinds import restore
 from stream_mc.stream.batch import Batch, Forecast, Predictions, Results
-from stream_mc.stream.channel import Channel
-from stream_mc.stream.clock import LATE, SETTLED, Clock, Event
-from stream_mc.stream.episodes import Change, EpisodeTimes, Moment
-from stream_mc.stream.inputs import ComingInputs
-from stream_mc.stream.kinds import LABELS, Interval, Values, kind_for
-from stream_mc.stream.together import Stretch
-
-if TYPE_CHECKING:
-    from stream_mc import MarkovAnomalyDetector
+from stream_mc.stream.episode_times import Change, EpisodeTimes, Moment
+from stream_mc.stream.kinds import LABELS, ComingInputs, Interval, Limits, Values, kind_for
+from stream_mc.stream.learner import Learner, Stretch
 
 Map: TypeAlias = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
 """`map`, or that of a pool of threads."""
@@ -41,7 +42,7 @@ ROWS_WORTH_A_THREAD = 1024
 class Stream(Saveable):
     """Samples in, predictions out. The result does not depend on how samples are batched."""
 
-    channels: list[Channel]
+    channels: list[Learner]
     clock: Clock
     detector: MarkovAnomalyDetector | None = None
     rate: float | None = None
@@ -63,7 +64,7 @@ class Stream(Saveable):
         """A stream for models that exist already. `cycle` is their period, if it is a duration."""
         period = getattr(models[0], "period", None)
         clock = Clock(config.time.step_seconds, period, cycle, len(models))
-        stream = cls([Channel(model) for model in models], clock, config.alarms.build())
+        stream = cls([Learner(model) for model in models], clock, config.alarms.build())
         if stream.detector and stream.is_categorical:
             raise ValueError("alarms need a numeric signal, and the model is a classifier")
         return stream
@@ -111,6 +112,7 @@ class Stream(Saveable):
         inputs = {name: np.asarray(x, column.dtype) for name, x in (inputs or {}).items()}
         work = Results(Batch(column[None], times, None, inputs), quantiles, 1, bool(self.detector))
         self.advance(work, 0, len(column))
+        work.finish()
         return work.predictions(0)
 
     def forecast(
@@ -119,47 +121,56 @@ class Stream(Saveable):
         quantiles: Interval,
         channel: int = 0,
         inputs: ComingInputs | None = None,
+        limits: Limits | None = None,
+        zone: tzinfo | None = None,
     ) -> Forecast:
-        model = self.channels[channel].model
-        columns = kind_for(model).forecast(model, horizon, quantiles, inputs)
-        point, lower, upper = (np.resize(column, horizon) for column in columns)
-        return Forecast(point, lower, upper, self.clock.upcoming(horizon))
+        """Given the `zone` of times that have offsets, it follows a change of the clocks."""
+        horizon = whole_number("horizon", horizon, 1, MAX_STEPS)
+        learner, steps = self.channels[channel], np.arange(1, horizon + 1)
+        times, state = self.clock.upcoming(horizon), self.clock.state
+        if zone and state["has_offset"] and self.clock.step:
+            shifts = self._shifts(times, state["offset"], zone)
+            steps = learner.by_the_wall(steps, shifts, self.clock.step)
+        made = learner.forecast(steps, quantile_levels(quantiles), limits, inputs)
+        return replace(made, times=times)
 
-    def advance(
-        self,
-        work: Results,
-        start: int,
-        stop: int,
-        spread: Map = map,
-        waiting: list[Stretch] | None = None,
-    ) -> None:
-        """Predict and learn these rows of `work.batch`, and fill in their results.
-
-        The last of them may be put on `waiting`, for the caller to give to `learn_together`.
-        """
+    def advance(self, work: Results, start: int, stop: int, spread: Map = map) -> None:
+        """Predict and learn these rows of `work.batch`, and fill in their results."""
         if len(work.gaps) != len(self.channels):
             raise ValueError(f"the stream has {len(self.channels)} channels, not {len(work.gaps)}")
+        if work.horizon != 1:
+            self.clock.keep_time()
         event: int = Event.NOTHING
         while start < stop:
-            reached, event, breaks = self.clock.place(work, start, stop, event)
-            rows = range(start, reached)
-            if waiting is not None and not (event or breaks):
-                waiting.append((self.channels, rows))
-                self._learn_beside_models(work, rows)
-            elif rows:
-                self._learn(work, rows, breaks > 0, spread)
+            if isinstance(horizon := work.horizon, str):
+                work.make_room(start, stop, horizon := self._steps_in(horizon))
+            nearest = horizon if work.is_by_row else 1
+            reached, event, breaks = self.clock.place(work, start, stop, event, nearest, horizon)
+            if start < reached:
+                self._learn(work, start, reached, breaks > 0, horizon, spread)
             if event:
                 self._handle(event, work, reached)
             start = reached
         if self.before_jump and not self.clock.state["probation"]:
             self.before_jump = None
 
+    def regrid(self) -> None:
+        """Put the models on the clock's grid, though it may not have lasted yet."""
+        clock = self.clock
+        if clock.state["step"]:
+            period = getattr(self.model, "period", None)
+            if clock.state["cycle"]:
+                period = clock.cycle_samples if 2 <= clock.cycle_samples <= MAX_PERIOD else None
+            for channel in self.channels:
+                channel.regrid(clock, period)
+            clock.settle()
+
     def select(self, names: Sequence[str]) -> None:
         """Have these channels, in this order. A new one starts blank, at the clock's place."""
         places = {channel.name: c for c, channel in enumerate(self.channels)}
         self.clock.select([places.get(name) for name in names])
         self.channels = [
-            self.channels[places[name]] if name in places else Channel(self.model.clone(), name)
+            self.channels[places[name]] if name in places else Learner(self.model.clone(), name)
             for name in names
         ]
 
@@ -175,9 +186,8 @@ class Stream(Saveable):
                 "channels": [(channel.name, channel.unit) for channel in self.channels],
                 "rate": self.rate,
                 "known_ahead": self.known_ahead,
-                "marks": list(self.episode_times.moments.items()),
+                "episode_times": list(self.episode_times.moments.items()),
             },
-            arrays={f"recent {c}": channel.recent for c, channel in enumerate(self.channels)},
             parts={name: part.snapshot() for name, part in parts.items() if part},
         )
         self.clock.save_in(snapshot)
@@ -187,10 +197,7 @@ class Stream(Saveable):
     def _from_snapshot(cls, snapshot: Snapshot) -> Self:
         fields, parts = snapshot.fields, snapshot.parts
         described = msgspec.convert(fields["channels"], list[tuple[str, str | None]])
-        channels = [
-            Channel(restore(parts[str(c)]), *about, snapshot.array(f"recent {c}", float, None))
-            for c, about in enumerate(described)
-        ]
+        channels = [Learner(restore(parts[str(c)]), *about) for c, about in enumerate(described)]
         stream = cls(
             channels,
             Clock.restore(snapshot, len(channels)),
@@ -199,13 +206,17 @@ class Stream(Saveable):
             msgspec.convert(fields["known_ahead"], list[str] | None),
             cls.restore(parts["before_jump"]) if "before_jump" in parts else None,
             EpisodeTimes(
-                dict(msgspec.convert(fields["marks"], list[tuple[int, tuple[Moment, Moment]]]))
+                dict(
+                    msgspec.convert(
+                        fields["episode_times"], list[tuple[int, tuple[Moment, Moment]]]
+                    )
+                )
             ),
         )
-        wanted = stream_mc.MarkovClassifier if stream.is_categorical else StreamForecaster
+        wanted = MarkovClassifier if stream.is_categorical else StreamForecaster
         expect(all(isinstance(c.model, wanted) for c in channels), "it has no predictor")
         if stream.detector is not None:
-            fits = isinstance(stream.detector, stream_mc.MarkovAnomalyDetector)
+            fits = isinstance(stream.detector, MarkovAnomalyDetector)
             expect(fits and not stream.is_categorical, "its detector does not fit")
         return stream
 
@@ -217,7 +228,7 @@ class Stream(Saveable):
             if before := self.before_jump:
                 for record in self.detector.open_episodes if self.detector else ():
                     if record.start not in before.episode_times.moments:  # the jump alone raised it
-                        _tell(work, row, self.episode_times.close(record))
+                        _add_change(work, row, self.episode_times.close(record))
                 self.channels, self.clock, self.episode_times = (
                     before.channels,
                     before.clock,
@@ -229,37 +240,81 @@ class Stream(Saveable):
         elif event == Event.SLIP:
             for channel in self.channels:
                 channel.slip(int(clock.state["slip"]))
+        elif event == Event.CLOCKS_CHANGE:
+            self._change_clocks(int(clock.state["slip"]))
+        elif clock.state["age"] >= SETTLED or all(
+            c.model.n_samples <= SETTLED for c in self.channels
+        ):
+            self.regrid()
+
+    def _change_clocks(self, slip: int) -> None:
+        """Without a period to move, a model passes over the hour that is left out or repeated."""
+        state = self.clock.state
+        for channel, cursor in zip(self.channels, self.clock.cursors, strict=True):
+            has_period = getattr(channel.model, "period", None)
+            if (has_period or state["keeps_time"]) and channel.keeps_hours(state["step"]):
+                if has_period:
+                    channel.slip(slip)
+                else:
+                    cursor["tick"], cursor["is_blank"] = cursor["tick"] - slip, False
+
+    def _steps_in(self, horizon: str) -> int:
+        """A duration is one step until the times show how long a step is."""
+        step = float(self.clock.state["step"]) or (1 / self.rate if self.rate else None)
+        try:
+            return horizon_steps(horizon, step, self.clock.state["skips_weekends"]) if step else 1
+        except TooFarError:
+            return MAX_STEPS
+
+    def _shifts(self, times: Floats, offset: float, zone: tzinfo) -> Ints:
+        """The steps that the wall clock has gained on `offset` at each of these coming times.
+
+        If rows keep to the wall clock it gains none, and the times are moved in its place.
+        """
+        if self.clock.keeps_to_wall:
+            times[:] = from_wall(zone, times + offset)
+            return np.zeros(len(times), np.int64)
+        gained = np.nan_to_num(offsets_at(zone, times) - offset)
+        return np.array(np.rint(gained / self.clock.state["step"]), np.int64)
+
+    def _shifted_rows(self, work: Results, start: int, stop: int, horizon: int) -> dict[int, Ints]:
+        """Those whose forecasts pass a change of the clocks, each with its `_shifts`."""
+        assert work.zone
+        rows = start + np.flatnonzero(work.slots[start:stop] >= 0)
+        slots, width = work.slots[rows], 1 if work.is_by_row else horizon
+        passes = abs(offsets_at(work.zone, work.due[slots + width - 1]) - work.offsets[rows]) > 0
+        return {
+            row: self._shifts(work.due[slot : slot + width], work.offsets[row], work.zone)
+            for row, slot in zip(rows[passes].tolist(), slots[passes], strict=True)
+        }
+
+    def _learn(
+        self, work: Results, start: int, stop: int, has_breaks: bool, horizon: int, spread: Map
+    ) -> None:
+        inputs, step = work.batch.inputs, 0.0
+        if inputs:
+            inputs = {name: x for name, x in inputs.items() if is_present(x[start:stop]).any()}
+        shifts: dict[int, Ints] = {}
+        if work.zone and (step := float(self.clock.state["step"])):
+            shifts = self._shifted_rows(work, start, stop, horizon)
+        rows = Stretch(
+            start, stop, has_breaks, horizon, step, inputs, self.known_ahead or (), shifts
+        )
+        if len(self.channels) == 1 and self.detector is None:
+            self._teach(work, rows, 0)
         else:
-            period = clock.cycle_samples if 2 <= clock.cycle_samples <= MAX_PERIOD else None
-            for channel in self.channels:
-                channel.set_period(period, clock.state["age"] >= SETTLED)
+            jobs = range(len(self.channels) + (self.detector is not None))
+            mapping = spread if stop - start >= ROWS_WORTH_A_THREAD else map
+            list(mapping(partial(self._teach, work, rows), jobs))
 
-    def _learn(self, work: Results, rows: range, has_breaks: bool, spread: Map) -> None:
-        at = slice(rows.start, rows.stop)
-        inputs = {n: x for n, x in work.batch.inputs.items() if is_present(x[at]).any()}
-
-        def learn(c: int) -> None:
-            if c == len(self.channels):
-                self._watch(work, at, has_breaks)
-                return
-            if backtest := self.channels[c].backtest:
-                backtest.follow(*self.grid)
-            self.channels[c].learn(work, c, rows, inputs, has_breaks, self.known_ahead or ())
-            if self.clock.state["cycle"]:
-                self.channels[c].remember(work.batch.values[c, at][work.gaps[c, at] != LATE])
-
-        jobs = range(len(self.channels) + (self.detector is not None))
-        is_large = len(jobs) > 1 and len(rows) >= ROWS_WORTH_A_THREAD
-        list((spread if is_large else map)(learn, jobs))
-
-    def _learn_beside_models(self, work: Results, rows: range) -> None:
-        """All that `_learn` does beside the models, for rows without a break."""
-        at = slice(rows.start, rows.stop)
-        if self.detector is not None:
-            self._watch(work, at, has_breaks=False)
-        if self.clock.state["cycle"]:
-            for channel, values in zip(self.channels, work.batch.values, strict=True):
-                channel.remember(values[at])
+    def _teach(self, work: Results, rows: Stretch, c: int) -> None:
+        """A channel or, past the last one, the detector."""
+        if c == len(self.channels):
+            self._watch(work, slice(rows.start, rows.stop), rows.has_breaks)
+            return
+        if backtest := self.channels[c].backtest:
+            backtest.follow(*self.grid)
+        self.channels[c].learn(work, c, rows)
 
     def _watch(self, work: Results, at: slice, has_breaks: bool) -> None:
         """Show the detector each row that some channel took.
@@ -271,6 +326,7 @@ class Stream(Saveable):
         skips: dict[int, int] = {}
         if has_breaks:
             gaps = np.where(work.gaps[:, at] == LATE, np.inf, work.gaps[:, at])
+            gaps[np.isfinite(gaps + work.held[:, at])] = 0  # a reading that stood is not missing
             least = gaps.min(axis=0)
             taken = np.isfinite(least)
             rows, values = rows[taken], np.where(np.isfinite(gaps), values, np.nan)[:, taken]
@@ -287,10 +343,10 @@ class Stream(Saveable):
             numbers = None if batch.numbers is None else batch.numbers[own]
             records = self.episode_times.follow(self.detector, run, numbers, work.times[own])
             for row, record in zip(own[run.episode_rows].tolist(), records, strict=True):
-                _tell(work, row, record)
+                _add_change(work, row, record)
 
 
-def _tell(work: Results, row: int, record: Episode) -> None:
+def _add_change(work: Results, row: int, record: Episode) -> None:
     c = record.most_to_blame(work.batch.channels)
     work.changes.append(Change(row, c, record))
     if record.end is None:

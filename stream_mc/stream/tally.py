@@ -88,18 +88,19 @@ class HorizonTally(Tally):
     """The errors of forecasts `horizon` places ahead, beside the last value at their origin."""
 
     horizon: int = 1
+    """That of the latest forecast."""
     _awaited: Floats = field(default_factory=lambda: np.empty((3, 0)))
     """The place, the forecast and the last value."""
 
-    def add_forecasts(self, places: Ints, values: Floats, ahead: Floats) -> None:
-        """Take rows that were on time, each with the forecast made after it."""
+    def add_forecasts(self, places: Ints, values: Floats, ahead: Floats, reach: Ints) -> None:
+        """Take rows that were on time, each with the forecast made after it, `reach` steps on."""
         if not len(places):
             return
         present = np.isfinite(values)
         latest = np.maximum.accumulate(np.where(present, np.arange(len(values)), -1))
         last = np.append(values, math.nan if self.last is None else self.last)[latest]
-        self.last = last[-1]
-        made = np.stack([places + self.horizon, ahead, last])
+        self.last, self.horizon = last[-1], int(reach[-1])
+        made = np.stack([places + reach, ahead, last])
         awaited = np.hstack([self._awaited, made[:, np.isfinite(ahead + last)]])
         _, i, j = np.intersect1d(awaited[0], places[present], return_indices=True)
         distance, seen = kind_of(values).distance, values[present][j]

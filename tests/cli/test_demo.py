@@ -7,7 +7,7 @@ from matplotlib.image import imread
 
 from stream_mc import example_ecg
 from stream_mc.cli import main
-from stream_mc.report.next_beat import STOP, next_beat
+from stream_mc.report.comparison import STOP, next_beat
 
 NAMES = [
     "Repeat the last value",
@@ -41,7 +41,7 @@ def test_the_demo_compares_four_predictors_and_the_default_wins(tmp_path):
 def test_the_forecast_runs_through_the_next_beat_without_having_seen_it():
     ecg = example_ecg()
     hidden = np.where(np.arange(len(ecg)) < STOP * 360 - 0.5, ecg, np.nan)
-    made, came = next_beat(hidden)[0].ahead.forecast, ecg[np.isnan(hidden)][:216]
+    made, came = next_beat(hidden)[0].forecast, ecg[np.isnan(hidden)][:216]
     assert abs(made.point.argmax() - came.argmax()) < 18
     assert np.corrcoef(made.point, came)[0, 1] > 0.7
 

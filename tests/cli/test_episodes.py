@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from stream_mc import MarkovAnomalyDetector
 from stream_mc.cli import main
-from stream_mc.replay import log
+from stream_mc.jobs import totals as log
 
 N = 2400
 TIMES = pd.date_range("2024-05-01", periods=N, freq="min")

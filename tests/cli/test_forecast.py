@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import stream_mc
 from stream_mc.cli import main
 from stream_mc.recordings import Block
-from stream_mc.recordings.resampling import averaged
+from stream_mc.recordings.resampling import Averages
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "forecast.md").read_text("utf-8")
 N = 200
@@ -183,6 +183,7 @@ def test_replay_averages_first_and_lags_inputs_after_that():
     assert_allclose(rows.value, np.tile(Y, 10).reshape(-1, 10).mean(axis=1))
     assert_array_equal(rows.forecast_time, rows.time + 60)
     means = PLAN.set_index("time").resample("2h").mean()
+    means.loc[HOURS[194], "flow"] = np.nan  # the readings end within this step
     expected = stream_mc.MarkovForecaster().replay(means.flow, {"valve": means.valve.shift()})
     rows = table("replay plan.csv --input valve --resample 2h --output -")
     assert_allclose(rows.prediction, expected.point)
@@ -193,7 +194,9 @@ def test_averages_do_not_depend_on_blocks(step, rule):
     times = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(N) * step // 7, "s")
     block = Block(Y, (times - pd.Timestamp(0)).total_seconds().to_numpy())
     expected = pd.Series(Y, times).resample(rule, closed="left", label="left").mean()
-    parts = [own for (own,) in averaged(([block[i : i + 30]] for i in range(0, N, 30)), step)]
+    averages = Averages(step, [0], [None], is_live=True, notes=[])
+    parts = [own for (own,) in averages.of([block[i : i + 30]] for i in range(0, N, 30))]
+    expected = expected[:-1]  # 200 rows end in the middle of a step of seven
     assert_allclose(np.concatenate([own.values for own in parts]), expected)
     starts = pd.to_datetime(np.concatenate([own.times for own in parts]), unit="s")
     assert list(starts) == list(expected.index)

@@ -21,9 +21,9 @@ from numpy.testing import assert_array_equal
 import stream_mc
 from stream_mc.cli import main
 from stream_mc.data import ECG_HEADER
+from stream_mc.jobs import replay as replaying
+from stream_mc.jobs.totals import Totals
 from stream_mc.recordings import lines
-from stream_mc.replay import replay as replaying
-from stream_mc.replay.run import Run
 from stream_mc.stream.loading import load_contents
 
 ROOT = Path(__file__).parents[2]
@@ -216,6 +216,7 @@ def test_a_period_follows_the_times():
 def test_times_that_start_over_lose_nothing_and_keep_the_phase():
     write("a.csv", time=minutes(range(300)), y=Y)
     replay("a.csv --period 24 --save m.npz")
+    write("a.csv", time=minutes(range(-480, -180)), y=Y)
     out, (summary,) = replay("a.csv --load m.npz")
     model = stream_mc.load("m.npz")
     model.skip(-300 % 24)
@@ -261,7 +262,7 @@ def test_labels():
     assert list(out.prediction[1:]) == list(run.point[1:])
     assert summary["accuracy"] == pytest.approx(np.mean(run.point[1:] == states[1:]))
     assert summary["bits"] == pytest.approx(np.nanmean(run.surprise))
-    assert replay("a.csv --load m.npz")[1][0]["accuracy"] == 1
+    assert replay("a.csv --load m.npz --time none")[1][0]["accuracy"] == 1
 
 
 def test_alarms_are_written_and_listed():
@@ -381,12 +382,12 @@ def test_a_name_in_any_script_is_printed_whatever_the_code_page(arguments):
 
 
 def test_ctrl_c_keeps_what_was_predicted(monkeypatch):
-    def interrupted(run, *arguments, count=Run.count):
+    def interrupted(run, *arguments, count=Totals.count):
         signal.raise_signal(signal.SIGINT)
         return count(run, *arguments)
 
     monkeypatch.setattr(lines, "PIECE_BYTES", 512)
-    monkeypatch.setattr(Run, "count", interrupted)
+    monkeypatch.setattr(Totals, "count", interrupted)
     assert invoke(f"a.csv {BINNED} --output out.parquet --save m.npz").exit_code == 130
     assert 0 < len(pd.read_parquet("out.parquet")) == stream_mc.load("m.npz").n_samples < 300
 

@@ -106,10 +106,10 @@ def test_long_gaps_can_be_left():
     assert list(HOURS.difference(fill(holed, max_gap="3h").index)) == list(HOURS[100:110])
     left = fill(holed.asfreq("h"), max_gap=2).isna()
     assert list(np.flatnonzero(left)) == [*range(100, 110), 300, 301, 302]
-    wrong = pd.concat([holed, pd.Series([1.0], [pd.Timestamp("2099")])])
+    parted = pd.concat([holed, holed[:5].set_axis(HOURS[:5] + pd.DateOffset(years=75))])
     with pytest.raises(ValueError, match=r"the gap after 2024-01-17 15:00:00 is .* max_gap="):
-        fill(wrong)
-    assert len(fill(wrong, max_gap="1d")) == N + 1
+        fill(parted)
+    assert len(fill(parted, max_gap="1d")) == N + 5
     with pytest.raises(ValueError, match="is 10,001 samples long"):
         fill(pd.Series([1, *[np.nan] * 10_001, 2]))
 
@@ -133,7 +133,7 @@ def test_the_hour_that_daylight_saving_repeats_stays_in_its_place():
     times = pd.date_range("2024-10-24", periods=N, freq="30min", tz="Europe/Berlin")
     series = pd.Series(Y, times.tz_localize(None))
     assert_series_equal(fill(series.iloc[KEPT]), series, atol=0.3)
-    assert len(fill(series, resample="1d")) == 9
+    assert len(fill(series, resample="1d")) == 8  # the ninth day is unfinished
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from stream_mc import MarkovForecaster, forecast
-from stream_mc.frames import cores
+from stream_mc.jobs import cores
 
 N = 300
 Y = np.round(np.sin(np.arange(N) * np.pi / 6) + np.random.default_rng(0).normal(0, 0.1, N), 2)
@@ -92,7 +92,7 @@ def test_resampling_is_that_of_pandas():
     zoned = SERIES.set_axis(pd.date_range("2024-10-20", periods=N, freq="h", tz="Europe/Berlin"))
     for step, rule in [("3h", "3h"), ("1d", "D")]:
         series = SERIES if step == "3h" else zoned
-        expected = forecast(series.resample(rule).mean(), 2)
+        expected = forecast(series.resample(rule).mean()[: None if step == "3h" else -1], 2)
         assert_frame_equal(forecast(series, 2, resample=step), expected, rtol=1e-4)
 
 
@@ -111,11 +111,11 @@ def test_processes_give_the_same_and_show_progress(capsys):
 
 def test_only_a_long_run_leaves_this_process(monkeypatch):
     jobs = [partial(time.sleep, 0.01)] * 2 + [os.getpid] * 2
-    assert cores.run_all(jobs, None, False)[2:] == [os.getpid()] * 2
+    assert cores.run_all(iter(jobs), 4, None, False)[2:] == [os.getpid()] * 2
     monkeypatch.setattr(cores, "SECONDS_WORTH_A_BAR", 0)
     monkeypatch.setattr(cores, "SECONDS_WORTH_PROCESSES", 0)
     monkeypatch.setattr("joblib._parallel_backends.cpu_count", lambda: 2)
-    assert os.getpid() not in cores.run_all(jobs, None, False)
+    assert os.getpid() not in cores.run_all(iter(jobs), 4, None, False)
 
 
 @pytest.mark.parametrize(

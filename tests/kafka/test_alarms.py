@@ -137,6 +137,26 @@ def test_what_one_sender_does_makes_no_other_silent(event):
     assert silences(heard) == []
 
 
+@pytest.mark.parametrize("every", [3, 50])
+@pytest.mark.parametrize("wrong", [0, NOON + 9000 * DAY, None], ids=["1970", "ahead", "garbage"])
+def test_a_clock_that_is_often_wrong_makes_no_other_key_silent(every, wrong):
+    heard, chance = in_turn("abc", range(3000)), np.random.default_rng(0)
+    for i in range(0, len(heard), 3 * every):
+        heard[i] = "a", chance.uniform(0, 2 * NOON) if wrong is None else wrong
+    assert silences(heard) == []
+
+
+def test_only_a_partition_with_keys_can_be_idle():
+    used, shown = blank(ON), metrics.Metrics()
+    alarms_of(used, records_of([("a", 1)]))
+    shown.show({0: used, 1: blank(ON)}, {0: 0, 1: 0})
+    idle = [
+        shown._registry.get_sample_value("stream_mc_idle_seconds", {"partition": n}) for n in "01"
+    ]
+    assert idle == [0, None]
+    shown.show({}, {})
+
+
 def test_an_outage_of_all_keys_blames_only_one_that_stays_away():
     heard = in_turn("abc", range(30)) + in_turn("ab", range(5000, 5020))
     assert [news[1:] for news in silences(heard)] == [("c", True)]

@@ -63,7 +63,7 @@ def test_a_limit_belongs_to_its_field():
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ({"forecast.above": {"curent": 1}}, "'curent' has a limit, but is not among the values"),
+        ({"forecast.above": {"curent": 1}}, "a limit for 'curent', which is not forecast"),
         ({"forecast.below": 0, "model.kind": "classifier"}, "only the default forecaster"),
     ],
 )

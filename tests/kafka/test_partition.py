@@ -24,7 +24,6 @@ from stream_mc.kafka.state import MismatchError, SnapshotStore
 from stream_mc.messages import batches, responder
 from stream_mc.messages.responder import Rules, score
 from stream_mc.storage.migrations import CHAINS
-from stream_mc.stream import engine, together
 from stream_mc.stream.tally import Tally
 
 Record = namedtuple("Record", "offset key value timestamp", defaults=[0])
@@ -98,22 +97,19 @@ def test_answers_do_not_depend_on_where_batches_end(flags, records):
 @pytest.mark.parametrize("flags", MODELS.values(), ids=MODELS)
 @settings(max_examples=20)
 @given(feeds(keys="abcd"))
-def test_neither_threads_nor_one_call_for_many_keys_change_an_answer(flags, records):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine, "suits", lambda results: False)
-        key_by_key = answer(blank(flags), records)
+def test_threads_change_no_answer(flags, records):
+    key_by_key = answer(blank(flags), records)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batches, "ROWS_A_SHARE", 20)
         patch.setattr(batches, "ROWS_WORTH_A_THREAD", 0)
         assert answer(blank(flags), records) == key_by_key
 
 
-@pytest.mark.parametrize("horizon", [1, 3])
-def test_many_keys_are_one_call_at_any_horizon(monkeypatch, horizon):
-    monkeypatch.setattr(together, "replay_many", calls := Mock(wraps=together.replay_many))
-    answer(blank({"forecast.horizon": horizon}), records_of((key, [1, 2]) for key in "abcabc"))
-    ((models, *_),) = (call.args for call in calls.call_args_list)
-    assert len(set(map(id, models))) == 3
+def test_a_keys_messages_are_one_call_of_its_model(monkeypatch):
+    calls = Mock(wraps=MarkovForecaster.replay_into)
+    monkeypatch.setattr(MarkovForecaster, "replay_into", lambda *given: calls(*given))
+    answer(blank({}), records_of((key, [1, 2]) for key in "abcabc"))
+    assert [call.args[1].tolist() for call in calls.call_args_list] == [[1, 2, 1, 2]] * 3
 
 
 @pytest.mark.parametrize("flags", MODELS.values(), ids=MODELS)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from kafka.errors import CorruptRecordError
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from stream_mc.kafka.records import FetchedBatch, FetchedRecord
+from stream_mc.kafka.network import FetchedBatch, FetchedRecord
 
 FIELD = st.none() | st.binary(max_size=200)
 HEADERS = st.lists(st.tuples(st.text(max_size=5), FIELD), max_size=2)

@@ -127,6 +127,20 @@ def test_publish_keeps_the_pace_and_sends_keys_times_and_inputs(cluster, tmp_pat
     assert records[-1].timestamp / 1000 >= began + 0.499
 
 
+@pytest.mark.parametrize("fields", ["*", "fields.*", ["flow", "a.valve"]])
+def test_publish_keeps_a_machines_columns_in_one_message(cluster, tmp_path, fields):
+    (tmp_path / "pump.csv").write_text("time,flow,valve\n0,1.5,7\n1,2.5,3\n2,1.0,4\n")
+    settings = "" if fields == "*" else f"[kafka.fields]\nvalue = {json.dumps(fields)}"
+    (tmp_path / "a.toml").write_text(settings)
+    topic, flags = (
+        cluster.create(),
+        ["--column", "all", "--flat-out", "--config", tmp_path / "a.toml"],
+    )
+    invoke(cluster, "publish", tmp_path / "pump.csv", "--topic", topic, *flags)
+    (found,) = work(cluster, topic, [], {"kafka.fields.value": fields})["pump"]
+    assert [own["value"] for own in found["channels"].values()] == [[1.5, 2.5, 1], [7, 3, 4]]
+
+
 def test_publish_sends_a_tenth_of_a_second_a_message(cluster, tmp_path, ecg):
     np.save(tmp_path / "ecg.npy", ecg[:72])
     topic = cluster.create()

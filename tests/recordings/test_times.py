@@ -260,10 +260,12 @@ def test_falling_unix_times_within_each_key(tmp_path, name):
     assert (block.times.tolist(), block.values.tolist()) == (SECONDS[:3] * 3, [2, 1, 0] * 3)
 
 
-def test_what_cannot_be_turned_round_is_refused(tmp_path, monkeypatch):
+def test_days_that_run_backwards_are_sorted_and_a_pipe_that_does_is_refused(tmp_path, monkeypatch):
     days = [f"2023-01-{day} {hour}:00" for day in range(28, 20, -1) for hour in range(10, 20)]
-    with pytest.raises(ValueError, match=r"days run backwards.*sort it by time$"):
-        read(tmp_path, table(days))
+    hours = read(tmp_path, table(days))[1].times / 3600
+    assert (hours - hours[0]).tolist() == [
+        24 * day + hour for day in range(8) for hour in range(10)
+    ]
     with pytest.raises(ValueError, match="run backwards; give it as a file"):
         piped(monkeypatch, table(MOMENTS[0] - timedelta(hours=i) for i in range(50)))
 

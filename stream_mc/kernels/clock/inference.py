@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_mc._common.arrays import Record
-from stream_mc._common.durations import DAY, MONTH, WEEK
+from stream_mc._common.durations import DAY, MONTH, ROUND_STEPS, WEEK
 from stream_mc.kernels.clock import calendar
 from stream_mc.kernels.clock.layout import WINDOW
 from stream_mc.kernels.compiler import inlined
@@ -13,6 +13,11 @@ FEWEST, FEWEST_JITTERED = 3, 12
 REVIEW = 8
 """Once the window is full, the step is reviewed after every so many intervals."""
 EXACT_SHARE, STEADY_SHARE, STILL_STEADY_SHARE = 0.85, 0.8, 0.6
+UNEVEN = 32
+"""So many samples without a steady step show uneven times. A change of rate brings half as many."""
+MOST_WAITS = 1024
+FINEST, COARSEST = 1 / 16, 3 / 4
+"""The step that is laid over uneven times, in mean waits. Samples seldom queue for a place."""
 _ROUND_UNITS = (DAY, 3600.0, 60.0, 10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 
 
@@ -20,10 +25,12 @@ _ROUND_UNITS = (DAY, 3600.0, 60.0, 10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 def anchor(clock: Record, wall: float, place: int) -> None:
     """Move the grid so that a place lies at this time."""
     clock.origin, clock.base = calendar.coordinate(clock, wall), place
+    if clock.is_uneven:
+        clock.origin = np.rint(wall / clock.step) * clock.step
 
 
 @inlined
-def observe(clock: Record, wall: float) -> None:
+def observe(clock: Record, wall: float, is_on_change: bool) -> None:
     """Take a sample's time, once it has been placed."""
     interval, from_row = wall - clock.previous_sample, wall - clock.previous_row
     if abs(from_row * (clock.blanks + 1) - interval) < interval / 4:
@@ -35,6 +42,37 @@ def observe(clock: Record, wall: float) -> None:
     if not clock.is_given and (clock.count <= WINDOW or is_due):
         clock.has_changed = False
         _review(clock, min(clock.count, WINDOW))
+    clock.simultaneous += interval == 0
+    if not clock.is_given and clock.pace > 0:
+        _watch_evenness(clock, interval, is_on_change)
+
+
+@inlined
+def _watch_evenness(clock: Record, interval: float, is_on_change: bool) -> None:
+    """Lay a grid over times that follow none, and keep it until they do."""
+    clock.waits += clock.count >= FEWEST
+    wait = min(max(interval, 0.0), 256 * max(clock.pace, clock.mean_wait))  # or a wrong time lasts
+    if clock.waits:
+        clock.mean_wait += (wait - clock.mean_wait) / min(clock.waits, MOST_WAITS)
+    # A clock that is too coarse for its samples gives many the same time, and they are even.
+    change = -1.0 if interval == 0 else -0.25 if clock.is_steady else 1.0
+    clock.unsteadiness = min(max(clock.unsteadiness + change, 0.0), 2.0 * UNEVEN)
+    is_unsteady = clock.unsteadiness >= UNEVEN or (clock.is_uneven and clock.unsteadiness > 0)
+    is_uneven = clock.keeps_time and clock.mean_wait > 0 and (is_unsteady or is_on_change)
+    if not is_uneven:
+        clock.has_changed |= clock.is_uneven
+        clock.is_uneven = False
+        return
+    suits = clock.mean_wait * FINEST / 4 <= clock.step <= 1.1 * clock.mean_wait
+    keeps = suits and (clock.is_uneven or clock.is_exact)
+    if not keeps:
+        wanted = min(max(clock.pace, FINEST * clock.mean_wait), COARSEST * clock.mean_wait)
+        clock.step = ROUND_STEPS[0]
+        for length in ROUND_STEPS:
+            clock.step = length if length <= wanted else clock.step
+    if not (keeps and clock.is_uneven):
+        clock.is_uneven, clock.skips_weekends = True, False
+        _change_grid(clock)
 
 
 @inlined
@@ -45,7 +83,9 @@ def watch_weekends(clock: Record, wall: float) -> None:
     elif calendar.week(wall) == calendar.week(clock.latest) + 1:
         clock.weekends += not calendar.is_weekend(clock.latest) and wall - clock.latest < 5 * DAY
     counts_weekends = clock.period > 0 and clock.period * clock.step % WEEK == 0
-    skips = clock.weekends >= 2 and 0 < clock.step <= DAY and not counts_weekends
+    skips = (
+        clock.weekends >= 2 and 0 < clock.step <= DAY and not (counts_weekends or clock.is_uneven)
+    )
     if skips != clock.skips_weekends:
         clock.skips_weekends = skips
         _change_grid(clock)
@@ -53,7 +93,7 @@ def watch_weekends(clock: Record, wall: float) -> None:
 
 @inlined
 def _change_grid(clock: Record) -> None:
-    clock.age, clock.needs_period, clock.is_set_back = 0, True, False
+    clock.age, clock.is_new_grid, clock.is_set_back = 0, True, False
     anchor(clock, clock.latest, clock.latest_tick)
 
 
@@ -65,10 +105,11 @@ def _review(clock: Record, n: int) -> None:
     was_steady, clock.is_steady, clock.is_exact = clock.is_steady, False, False
     if n < FEWEST or median <= 0:
         return
-    months = np.rint(median / MONTH) * MONTH
-    count, mean, spread = _near(clock, n, months, 3 * DAY)
+    months = np.rint(median / MONTH) * MONTH if median > 0.6 * MONTH else MONTH / 2
+    share = min(months / MONTH, 1.0)
+    count, mean, spread = _near(clock, n, months, 5 * DAY * share)
     # Four weeks are no month: months differ in length, though years need not.
-    is_near = months > 0 and count >= 0.7 * n and abs(mean - months) < DAY
+    is_near = count >= 0.7 * n and abs(mean - months) < share * max(DAY, WEEK / count)
     if is_near and (spread > DAY / 2 or months % (12 * MONTH) == 0):
         clock.is_steady = clock.is_exact = True
         found = months
@@ -86,7 +127,7 @@ def _review(clock: Record, n: int) -> None:
         error = max(2 * spread / count, 1e-6 * mean, 2**-52 * abs(clock.latest))
         is_same = clock.count > WINDOW and abs(mean - clock.step) <= max(4 * error, mean / 100)
         found = clock.step if is_same else _rounded(mean, error)
-    if found != clock.step:
+    if found != clock.step and not clock.is_uneven:
         clock.step = found
         _change_grid(clock)
 

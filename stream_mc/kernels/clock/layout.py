@@ -16,16 +16,26 @@ CLOCK = np.dtype(
         ("is_given", np.bool_),
         ("is_steady", np.bool_),  # recent intervals follow the step
         ("is_exact", np.bool_),  # and do so without jitter
+        ("unsteadiness", np.float64),  # rises while there is no steady step, and falls slowly
+        ("is_uneven", np.bool_),  # the times follow no step, so a round one was laid over them
+        ("keeps_to_wall", np.bool_),  # rows came at the same times of day when the offset changed
         ("skips_weekends", np.bool_),
         ("weekends", np.int64),  # above 0, weekends in a row without a sample
         ("age", np.int64),  # samples since the grid changed
         # The model's period, which is in samples or in seconds. 0 if it is not.
         ("period", np.int64),
         ("cycle", np.float64),
-        ("needs_period", np.bool_),  # the cycle's length in samples is to be looked at again
+        # A stream that looks past its next sample needs its models' past on an even grid.
+        ("keeps_time", np.bool_),
+        ("is_new_grid", np.bool_),  # the models are yet to be told of a change
+        ("learned_step", np.float64),  # that of the models' past, which is 0 if it had none
+        ("learned_tick", np.int64),  # the latest place that is known to lie on that step
+        ("learned_time", np.float64),
         # Where the stream is.
         ("has_begun", np.bool_),
         ("is_resumed", np.bool_),  # the next time may start over
+        ("is_catching_up", np.bool_),  # rows up to `latest` were learned before
+        ("first", np.float64),  # the time at which the clock last started
         ("tick", np.int64),  # the furthest place
         ("reached", np.float64),  # the time of the row that opened it
         ("latest", np.float64),  # the time of the latest sample that was in order
@@ -38,6 +48,8 @@ CLOCK = np.dtype(
         ("intervals", np.float64, WINDOW),
         ("count", np.int64),
         ("pace", np.float64),  # their median
+        ("mean_wait", np.float64),  # the fading mean of many more
+        ("waits", np.int64),  # how many it is the mean of
         ("has_changed", np.bool_),  # one was unlike the step since the last review
         ("has_sample", np.bool_),
         ("previous_sample", np.float64),
@@ -57,6 +69,8 @@ CLOCK = np.dtype(
         ("missed", np.int64),
         ("late", np.int64),
         ("irregular", np.int64),
+        ("simultaneous", np.int64),  # samples with the time of the one before
+        ("held", np.int64),  # places at which a reading was taken to stand
         ("corrections", np.int64),
     ],
     align=True,
@@ -67,6 +81,12 @@ CURSOR = np.dtype(
         ("tick", np.int64),  # the last place that a channel's model has passed
         ("is_blank", np.bool_),  # it had no value there
         ("blanks_yield", np.bool_),  # a blank row has shared its place with a sample
+        # Whether the channel is logged only when it changes.
+        ("reading", np.float64),  # its latest, or NaN
+        ("rest", np.float64),  # the reading before its latest long wait
+        ("least_change", np.float64),
+        ("usual_change", np.float64),
+        ("evidence", np.int64),
     ],
     align=True,
 )

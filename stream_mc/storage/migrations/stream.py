@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_mc.storage.migrations.records import pack
+from stream_mc.storage.migrations.records import pack, unpack
 from stream_mc.storage.snapshot import Snapshot
 
 
@@ -37,11 +37,30 @@ def _to_channels(old: Snapshot) -> Snapshot:
     return replace(old, fields=fields, arrays=arrays, parts=parts)
 
 
+def _to_even_grids(old: Snapshot) -> Snapshot:
+    """Version 2 took uneven times in order, and kept recent samples beside its models' memories."""
+    clock = dict(old.fields["clock"])
+    step, places = clock["step"], clock.get("latest_tick", 0) - min(clock.get("base", 0), 0)
+    latest = clock.get("latest", 0.0)
+    clock["is_new_grid"] = clock.pop("needs_period", False)
+    clock |= {"keeps_time": clock.get("cycle", 0) > 0, "learned_step": step}
+    clock |= {"learned_tick": clock["tick"], "learned_time": clock.get("reached", 0.0)}
+    clock["first"] = latest - places * (step or clock.get("pace", 0.0))
+    cursors = unpack(old.arrays["cursors"])
+    zeros = np.zeros(len(old.arrays["cursors"]))
+    cursors |= dict.fromkeys(["rest", "least_change", "usual_change"], zeros)
+    cursors |= {"reading": zeros + np.nan, "evidence": zeros.astype(np.int64)}
+    arrays = {name: own for name, own in old.arrays.items() if not name.startswith("recent ")}
+    fields = old.fields | {"clock": clock}
+    fields["episode_times"] = fields.pop("marks")
+    return replace(old, fields=fields, arrays=arrays | {"cursors": pack(cursors)})
+
+
 def _to_named_channels(old: Snapshot) -> Snapshot:
     """Version 1 had a stream for each channel, under the channel's name."""
     named = (replace(part, fields=part.fields | {"name": name}) for name, part in old.parts.items())
     return replace(old, parts={str(i): part for i, part in enumerate(named)})
 
 
-STEPS = (_to_channels,)
+STEPS = (_to_channels, _to_even_grids)
 FILE_STEPS = (_to_named_channels,)

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from stream_mc.jobs.feed import Feed
+from stream_mc.jobs.replay import ReplayJob
+from stream_mc.jobs.totals import LoggedEpisode
 from stream_mc.recordings.annotations import Span, holds_other_annotations, write_annotations
 from stream_mc.recordings.writers import is_table, output_format, write_table
-from stream_mc.replay.feed import Feed
-from stream_mc.replay.log import Entry
-from stream_mc.replay.replay import Replay
 
 _COLUMNS: dict[str, type] = {
     "channel": object,
@@ -32,7 +32,7 @@ _COLUMNS: dict[str, type] = {
 _NO_ANNOTATORS = {".txt", ".tsv", ".json", ".xlsx", ".html", ".gz", ".hea", ".dat", ".edf"}
 
 
-def fields(entry: Entry) -> dict[str, Any]:
+def fields(entry: LoggedEpisode) -> dict[str, Any]:
     """`score` and `evidence` are those of the alarm. The rest is of the whole episode."""
     alarm, record = entry
     return {
@@ -51,7 +51,7 @@ def fields(entry: Entry) -> dict[str, Any]:
     }
 
 
-def check_target(path: Path, replay: Replay) -> None:
+def check_target(path: Path, replay: ReplayJob) -> None:
     """Refuse, before any work, a file that could not hold the episodes or is someone's labels."""
     if is_table(path):
         return
@@ -65,7 +65,7 @@ def check_target(path: Path, replay: Replay) -> None:
         raise ValueError(f"{path} holds something other than alarms; give another ending")
 
 
-def write_episodes(path: Path, replay: Replay) -> None:
+def write_episodes(path: Path, replay: ReplayJob) -> None:
     if not is_table(path):
         rate = max(feed.columns[0].rate or 1 for feed in replay.feeds)
         write_annotations(path, [s for feed in replay.feeds for s in _spans(feed, rate)], rate)
@@ -76,7 +76,7 @@ def write_episodes(path: Path, replay: Replay) -> None:
     write_table(path, output_format(path), table, is_dated)
 
 
-def _row(channel: str, entry: Entry) -> dict[str, Any]:
+def _row(channel: str, entry: LoggedEpisode) -> dict[str, Any]:
     low, high = entry.record.usual
     ranked = msgspec.json.encode(entry.record.channels).decode()
     flat = {"channel": channel, "channels": ranked, "usual_low": low, "usual_high": high}

@@ -8,16 +8,16 @@ import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, is_present
 from stream_mc.config import Config
-from stream_mc.recordings.recording import Block, Recording
+from stream_mc.jobs.streams import StreamMaker, channel_names
+from stream_mc.jobs.totals import EpisodeLog, LoggedEpisode, Totals
+from stream_mc.recordings import Block, FileRecording
 from stream_mc.recordings.writers import Rows
-from stream_mc.replay.log import Entry, EpisodeLog
-from stream_mc.replay.run import Run
-from stream_mc.replay.streams import StreamMaker
 from stream_mc.stream import Batch, Engine, Predictions, Stream, Values
+from stream_mc.stream.backtest import Backtest
 from stream_mc.stream.engine import Round
 from stream_mc.stream.stream import Map
 
-FORECAST_COLUMNS = ("forecast_time", "forecast", "forecast_lower", "forecast_upper")
+FORECAST_COLUMNS = ("forecast_time", "forecast", "forecast_lower", "forecast_upper", "chance")
 
 
 class Viewer(Protocol):
@@ -35,56 +35,44 @@ class Viewer(Protocol):
 @dataclass
 class _KeyState:
     stream: Stream
-    runs: list[Run]
+    runs: list[Totals]
     log: EpisodeLog
-
-
-def feeds_of(
-    recording: Recording,
-    prefix: str,
-    streams: StreamMaker,
-    config: Config,
-    viewers: Sequence[Viewer],
-) -> "list[Feed]":
-    """One for each rate. `prefix` tells the recording from the others, if there are any."""
-    by_rate: dict[float | None, list[int]] = {}
-    for i, channel in enumerate(recording.channels):
-        by_rate.setdefault(channel.rate, []).append(i)
-    return [Feed(recording, own, prefix, streams, config, viewers) for own in by_rate.values()]
 
 
 class Feed:
     def __init__(
         self,
-        recording: Recording,
+        recording: FileRecording,
         chosen: list[int],
-        prefix: str,
         streams: StreamMaker,
         config: Config,
-        viewers: Sequence[Viewer],
+        prefix: str = "",
+        viewers: Sequence[Viewer] = (),
+        backtests: Iterator[Backtest] | None = None,
+        keeps_episodes: bool = False,
     ) -> None:
+        """Channels take `backtests` while there are any. See `EpisodeLog` for `keeps_episodes`."""
         self.recording, self.columns = recording, [recording.channels[i] for i in chosen]
         self.step = streams.step(recording, self.columns[0])
-        forecast = config.forecast.at(*streams.grid(recording, self.columns[0]))
-        self.horizon = forecast.steps
         self.engine: Engine[str, _KeyState] = Engine(
             self._start,
-            forecast,
+            config.forecast,
             max_keys=config.recording.max_keys,
             alarms=streams.alarms,
+            zone=recording.zone,
             on_evict=self._drop,
         )
         self.rows = self.learned = 0
         self.chosen, self._prefix, self._streams = chosen, prefix, streams
-        self._viewers = viewers
-        self._dropped: list[tuple[int, str, Entry]] = []
+        self._viewers, self._backtests, self._keeps_episodes = viewers, backtests, keeps_episodes
+        self._dropped: list[tuple[int, str, LoggedEpisode]] = []
         self._held, self._due, self._next = Batch(np.empty((0, 0))), np.empty(0), 0
         self._first, self._latest = np.nan, 0.0
-        if config.recording.key is None:
+        if not recording.is_keyed:
             self.engine.states.admit("", self._start)
 
     @property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[Totals]:
         states = self.engine.states
         return [states[key].runs[c] for c in range(len(self.columns)) for key in sorted(states)]
 
@@ -97,7 +85,7 @@ class Feed:
         """The seconds between samples, for a recording without times."""
         return 1 / rate if (rate := self.columns[0].rate) else self.step
 
-    def episodes(self) -> list[tuple[int, str, Entry]]:
+    def episodes(self) -> list[tuple[int, str, LoggedEpisode]]:
         """Those of all keys as they started, after the place and name of the channel to blame."""
         states = self.engine.states
         found = [own for key in sorted(states) for own in self._blamed(key, states[key].log)]
@@ -107,6 +95,8 @@ class Feed:
         """Take the recording's next blocks, and work out how long after the start each row came."""
         block, values = blocks[self.chosen[0]], np.stack([blocks[i].values for i in self.chosen])
         keys: Any = block.keys
+        if not (self.rows or self.recording.is_keyed):  # only now is it known where the rows end
+            self._streams.resume(self.engine.states[""].stream, self.recording)
         names, inputs = self._streams.watched(self.recording, self.columns)
         watched = {name: block.measured[name] for name in inputs}
         numbers = self.rows + np.arange(len(block))
@@ -139,51 +129,57 @@ class Feed:
         for group in done.groups if results.changes else ():
             if group.state:
                 group.state.log.add(results.changes_in(group.rows))
+        times, due = results.times, results.due
+        if self.step and results.batch.times is None:
+            times = np.where(results.places < 0, np.nan, results.places * self.step).round(9)
+            due = (times + results.reach * self.step).round(9) if results.is_by_row else due
         for c, values in enumerate(results.batch.values):
             names = np.empty(len(index), object)
             for group in done.groups:
                 rows = group.rows
-                names[rows] = name = self._prefix + self._name(c, group.key)
+                names[rows] = name = self._name(c, group.key)
                 if group.state:
                     made = group.state.runs[c].count(results, rows)
-                    times = None if results.batch.times is None else results.times[rows]
+                    own = None if results.batch.times is None else times[rows]
                     for viewer in self._viewers:
-                        viewer.add(name, values[rows], made, times, index[rows])
+                        viewer.add(name, values[rows], made, own, index[rows])
             made = results.predictions(c)
             self.learned += int((is_present(values) & ~made.late).sum())
-            columns = {"index": index, "time": results.times, "value": values, "channel": names}
+            columns = {"index": index, "time": times, "value": values, "channel": names}
             columns |= {"prediction": made.point} | {
                 name: column
                 for name in ("lower", "upper", "surprise", "late", "score", "alarm", "evidence")
                 if (column := getattr(made, name)) is not None
             }
             columns |= dict.fromkeys(FORECAST_COLUMNS, np.full(len(index), np.nan))
-            if results.row_horizon:
-                far = results.ahead(c)
-                ahead = far.times, far.point, far.lower, far.upper
-                columns |= dict(zip(FORECAST_COLUMNS, ahead, strict=True))
+            if results.is_by_row:
+                far = results.forecasts(c)
+                ahead = due, far.point, far.lower, far.upper, far.chance
+                pairs = zip(FORECAST_COLUMNS, ahead, strict=True)
+                columns |= {name: column for name, column in pairs if column is not None}
             yield {name: column[order] for name, column in columns.items()}
 
-    def _blamed(self, key: str, log: EpisodeLog) -> Iterator[tuple[int, str, Entry]]:
+    def _blamed(self, key: str, log: EpisodeLog) -> Iterator[tuple[int, str, LoggedEpisode]]:
         for entry in log.entries:
             c = entry.record.most_to_blame(log.names)
-            yield c, self._prefix + self._name(c, key), entry
+            yield c, self._name(c, key), entry
 
     def _drop(self, key: str, state: _KeyState) -> None:
-        if self._streams.keeps_episodes:
+        if self._keeps_episodes:
             self._dropped += self._blamed(key, state.log)
 
     def _name(self, c: int, key: str) -> str:
-        column = [self.columns[c].name] if not key or self.recording.channels[1:] else []
-        return ":".join([*column, key] if key else column)
+        return self._prefix + channel_names(self.recording, key)[self.chosen[c]]
 
     def _start(self, key: str) -> _KeyState:
-        names = [self._name(c, key) for c in range(len(self.columns))]
-        stream = self._streams.start(self._prefix, names, self.recording, self.columns, self.step)
+        stream = self._streams.start(self.recording, self.chosen, key, self._prefix)
+        if self._backtests and not stream.is_categorical:
+            for channel in stream.channels:
+                channel.backtest = next(self._backtests, None)
         watched, _ = self._streams.watched(self.recording, self.columns)
         rate = None if self.recording.has_times else self.columns[0].rate
-        log = EpisodeLog(stream, watched, rate, self._streams.keeps_episodes)
-        runs = [Run(stream, c, column, self.horizon, log) for c, column in enumerate(self.columns)]
+        log = EpisodeLog(stream, watched, rate, self._keeps_episodes)
+        runs = [Totals(stream, c, column, log) for c, column in enumerate(self.columns)]
         for viewer in self._viewers:
             for run in runs:
                 unit, rate = run.column.unit, run.column.rate

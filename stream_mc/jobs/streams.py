@@ -1,50 +1,39 @@
 """The stream that each key starts from: a new one, or one made of saved channels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
-import stream_mc
 from stream_mc._common.durations import spoken
 from stream_mc.config import Config
+from stream_mc.config.horizon import horizon_steps
 from stream_mc.config.stream import ClassifierSettings, TimeSettings
 from stream_mc.estimators.base import StreamForecaster
-from stream_mc.estimators.grid import Grid
-from stream_mc.recordings.recording import Recording
-from stream_mc.recordings.source import Channel as Column
+from stream_mc.estimators.classifier import MarkovClassifier
+from stream_mc.estimators.detector import MarkovAnomalyDetector
+from stream_mc.estimators.forecaster import MarkovForecaster
+from stream_mc.recordings import Channel, FileRecording, Recording, open_recording
 from stream_mc.stream import Stream
-from stream_mc.stream.backtest import Backtest
-from stream_mc.stream.loading import load_contents
+from stream_mc.stream.loading import load_contents, save_streams
 
 STATED_TOLERANCE, MEASURED_TOLERANCE = 0.01, 0.1
 """How far a rate may be from the one learned, if the file states it and if its times imply it."""
-BACKTESTED = 32
-"""The channels that get a backtest, which costs many times more than learning a short one."""
 
 
 class StreamMaker:
     """Makes streams as the configuration says or, given a model file, takes them from it."""
 
-    def __init__(
-        self,
-        config: Config,
-        load: Path | None,
-        backtest: Backtest | None = None,
-        keeps_episodes: bool = False,
-    ) -> None:
+    def __init__(self, config: Config, load: Path | None = None) -> None:
         self.notes: list[str] = []
-        self.keeps_episodes = keeps_episodes
-        """Whether every episode is wanted, however many, and those of dropped keys too."""
         self._config, self._load = config, load
-        self._backtests = repeat(backtest, BACKTESTED)
         saved: Any = load_contents(load) if load else []
-        if isinstance(saved, StreamForecaster | stream_mc.MarkovClassifier):
+        if isinstance(saved, StreamForecaster | MarkovClassifier):
             saved = [Stream.around([saved], config)]
         if load and not (saved and isinstance(saved, list)):
             raise ValueError(f"{load} holds no forecaster or classifier to replay with")
@@ -61,15 +50,23 @@ class StreamMaker:
         if any(stream.detector for stream in saved):
             self._config = replace(config, alarms=replace(config.alarms, enabled=True))
         self.alarms = self._config.alarms.enabled
-        self.may_be_late = bool(config.time.step or getattr(self._model, "period", None)) or any(
-            stream.clock.state["is_given"] or stream.clock.state["cycle"] for stream in saved
-        )
+        self.may_be_late = bool(saved or config.time.step or getattr(self._model, "period", None))
         if first and config.model != Config().model:
             self.notes.append(f"The model in {load} keeps the settings that it was made with.")
 
-    def step(self, recording: Recording, column: Column) -> float | None:
+    def check(self, recordings: Sequence[Recording]) -> None:
+        """Refuse, before any work, a horizon or a limit that could not be answered."""
+        asked, names = self._config.forecast, {c.name for own in recordings for c in own.channels}
+        asked.check(self._model if self._streams else self._model.build(None), names.__contains__)
+        for recording in recordings if asked.horizon else ():
+            for column in recording.channels:
+                step = self.usual_step(recording, column)
+                if step or not recording.has_times:  # else the rows may yet show one
+                    horizon_steps(asked.horizon, step, skips_weekends=recording.has_times)
+
+    def step(self, recording: Recording, column: Channel) -> float | None:
         """The step that was set or else, if a period is a duration, the one that a rate states."""
-        step = self._config.time.step_seconds
+        step = recording.resampled or self._config.time.step_seconds
         if step or recording.has_times or not getattr(self._model, "cycle", None):
             return step
         if not column.rate:
@@ -79,45 +76,37 @@ class StreamMaker:
             )
         return 1 / column.rate
 
-    def grid(self, recording: Recording, column: Column) -> tuple[float | None, bool]:
-        """As `Stream.grid`, before any row is learned: by the first rows, or as it was saved."""
-        step = self._config.time.step_seconds or (1 / column.rate if column.rate else None)
-        if isinstance(self._config.forecast.horizon, str):
-            grid = Grid(recording.first_times, step=step)
-            if grid.step:
-                return grid.step, grid.skips_weekends
-        step = step or recording.usual_step
-        return self._streams[0].grid if self._streams and not step else (step, False)
+    def usual_step(self, recording: Recording, column: Channel) -> float | None:
+        """As far as it is known before any row is learned."""
+        step = self.step(recording, column) or (1 / column.rate if column.rate else None)
+        return step or recording.usual_step or next((s.grid[0] for s in self._streams), None)
 
     def watched(
-        self, recording: Recording, columns: Sequence[Column]
+        self, recording: Recording, columns: Sequence[Channel]
     ) -> tuple[list[str], list[str]]:
         """The detector's names for these columns, and the inputs that it watches too."""
         names = [column.name for column in columns]
         names = [f"{n} ({c + 1})" if names.count(n) > 1 else n for c, n in enumerate(names)]
         return names, [name for name in recording.input_names if name not in names]
 
-    def unused(self) -> list[Stream]:
-        """The saved channels that nothing has taken, in their streams."""
+    def save(self, streams: Iterable[Stream], path: Path) -> None:
+        """Save these streams, with the loaded channels that nothing has taken."""
         left = (
             (stream, [c for c, ch in enumerate(stream.channels) if ch.name not in self._used])
             for stream in self._streams
         )
-        return [_assembled([(stream, c) for c in own]) for stream, own in left if own]
+        unused = [_assembled([(stream, c) for c in own]) for stream, own in left if own]
+        save_streams([*unused, *streams], path)
 
-    def start(
-        self,
-        prefix: str,
-        names: list[str],
-        recording: Recording,
-        columns: Sequence[Column],
-        step: float | None,
-    ) -> Stream:
-        """The stream of a key whose channels have these names, each after the prefix."""
+    def start(self, recording: Recording, chosen: Sequence[int], key: Any, prefix: str) -> Stream:
+        """A key's stream for these channels. `prefix` tells the recording from any others."""
+        columns, every_name = [recording.channels[c] for c in chosen], channel_names(recording, key)
+        names = [every_name[c] for c in chosen]
+        step = self.step(recording, columns[0])
         config = replace(self._config, time=TimeSettings(step))
         if self._saved:
-            found = [self._find(prefix, name) for name in names]
-            stream = self._resume(found, prefix + names[0], config)
+            found = [self._find(prefix, name, recording.is_keyed) for name in names]
+            stream = self._continued(found, prefix + names[0], config)
             self._resume_detector(stream, found, *self.watched(recording, columns))
         else:
             if isinstance(config.model, ClassifierSettings):
@@ -127,23 +116,47 @@ class StreamMaker:
         self._check_inputs(stream, recording)
         stream.known_ahead = recording.known_ahead
 
-        stated, measured = columns[0].rate, None if step else recording.usual_step
-        rate = stated or (1 / measured if measured else None) or (1 / step if step else None)
-        learned = 1 / followed if (followed := stream.clock.step) and not stated else stream.rate
-        tolerance = STATED_TOLERANCE if stated else MEASURED_TOLERANCE
-        if rate and learned and not math.isclose(rate, learned, rel_tol=tolerance):
-            raise self._mismatch(prefix + names[0], f"{rate:.6g} Hz", f"{learned:.6g} Hz")
-        stream.rate = stream.rate or rate
+        self._check_rate(stream, recording, columns[0].rate, step, prefix + names[0])
         for channel, name, column in zip(stream.channels, names, columns, strict=True):
             if column.unit and channel.unit and _spelling(column.unit) != _spelling(channel.unit):
                 raise self._mismatch(prefix + name, column.unit, channel.unit)
             channel.name, channel.unit = prefix + name, channel.unit or column.unit
-            channel.backtest = None if self.labels else deepcopy(next(self._backtests, None))
+        if stream.before_jump:
+            stream.before_jump.detector = deepcopy(stream.detector)
+            stream.before_jump.episode_times = deepcopy(stream.episode_times)
+            for before, channel in zip(stream.before_jump.channels, stream.channels, strict=True):
+                before.name = channel.name
+        self.resume(stream, recording)
         return stream
 
-    def _find(self, prefix: str, name: str) -> tuple[Stream, int]:
+    def resume(self, stream: Stream, recording: Recording) -> None:
+        """Have a loaded stream pass over the dates that it has learned under its own name."""
+        if self._saved:
+            is_own = recording.dated and all(own.name in self._saved for own in stream.channels)
+            stream.clock.resume(recording.end if is_own else None)
+
+    def _check_rate(
+        self,
+        stream: Stream,
+        recording: Recording,
+        stated: float | None,
+        step: float | None,
+        name: str,
+    ) -> None:
+        """Dates that go on from a model's may change their rate. Each key has its own."""
+        usual = step or (None if recording.is_keyed else recording.usual_step)
+        rate, state = stated or (1 / usual if usual else None), stream.clock.state
+        learned = [] if stated or not stream.clock.step else [1 / stream.clock.step]
+        learned += [stream.rate] if stream.rate else []
+        began = np.fmin.reduce(recording.first_times, initial=np.inf) + state["offset"]
+        goes_on = recording.dated and state["has_sample"] and not stated and began > state["first"]
+        tolerance = STATED_TOLERANCE if stated else MEASURED_TOLERANCE
+        if rate and learned and not (goes_on or np.isclose(learned, rate, tolerance, 0).any()):
+            raise self._mismatch(name, f"{rate:.6g} Hz", f"{learned[0]:.6g} Hz")
+        stream.rate = stream.rate or rate
+
+    def _find(self, prefix: str, name: str, is_keyed: bool) -> tuple[Stream, int]:
         """A channel's saved stream and its position there. A new key gets a blank model."""
-        is_keyed = self._config.recording.key is not None
         only = list(self._saved) if len(self._saved) == 1 and not is_keyed else []
         for known in [prefix + name, name, *only, ""]:
             if known in self._saved:
@@ -158,14 +171,13 @@ class StreamMaker:
         config = Config(time=TimeSettings(clock.step if clock.state["is_given"] else None))
         return Stream.around([self._model.clone()], config, clock.state["cycle"]), 0
 
-    def _resume(self, found: list[tuple[Stream, int]], name: str, config: Config) -> Stream:
+    def _continued(self, found: list[tuple[Stream, int]], name: str, config: Config) -> Stream:
         stream = _assembled(found)
         old, new = stream.clock.step, config.time.step_seconds
         if old and new and not math.isclose(old, new):
             raise self._mismatch(name, f"steps of {spoken(new)}", f"steps of {spoken(old)}")
         if new:
             stream.clock.give_step(new)
-        stream.clock.state["is_resumed"] = stream.clock.state["has_begun"]
         return stream
 
     def _resume_detector(
@@ -179,7 +191,7 @@ class StreamMaker:
             if detector and len(own.channels) == 1 and len(detector.names) <= 1
         }
         if singles:
-            stream.detector = stream_mc.MarkovAnomalyDetector.join(singles)
+            stream.detector = MarkovAnomalyDetector.join(singles)
         elif stream.detector and not set(stream.detector.names) <= {*names, *inputs}:
             stream.detector = None
             note = f"The alarms in {self._load} watched other columns, so they start afresh."
@@ -199,9 +211,7 @@ class StreamMaker:
                 "name it with --input or --known-ahead, as when it was learned"
             )
         undeclared = set(recording.input_names) - set(self.needs)
-        takes_any = isinstance(stream.model, stream_mc.MarkovForecaster) or (
-            self.labels and not self._saved
-        )
+        takes_any = isinstance(stream.model, MarkovForecaster) or (self.labels and not self._saved)
         if undeclared and not takes_any:
             raise ValueError(f"the model does not declare the input {min(undeclared)!r}")
         learned = stream.known_ahead  # a model saved from Python has no list
@@ -218,6 +228,21 @@ class StreamMaker:
         )
 
 
+def channel_names(recording: Recording, key: Any) -> list[str]:
+    """Each is `column`, `key` or `column:key`."""
+    names = [column.name for column in recording.channels]
+    return names if key == "" else [f"{name}:{key}" for name in names] if names[1:] else [str(key)]
+
+
+def prefixes(recordings: Sequence[Recording]) -> list[str]:
+    """What tells the channels of several files apart."""
+    if len(recordings) == 1:
+        return [""]
+    paths = [recording.files[0] for recording in recordings]
+    are_distinct = len({path.stem for path in paths}) == len(paths)
+    return [f"{path.stem if are_distinct else path}:" for path in paths]
+
+
 def _assembled(found: Sequence[tuple[Stream, int]]) -> Stream:
     """Copies of these channels, on the clock of the one that has come furthest in time."""
     lead = max((stream for stream, _ in found), key=lambda stream: stream.clock.state["latest"])
@@ -227,11 +252,28 @@ def _assembled(found: Sequence[tuple[Stream, int]]) -> Stream:
         clock.cursors[i] = stream.clock.cursors[c]
         clock.cursors["tick"][i] += clock.places_ahead_of(stream.clock)
     channels = [deepcopy(stream.channels[c]) for stream, c in found]
-    detector, marks = deepcopy((lead.detector, lead.episode_times))
-    return Stream(channels, clock, detector, lead.rate, lead.known_ahead, episode_times=marks)
+    detector, times = deepcopy((lead.detector, lead.episode_times))
+    before = lead.before_jump if all(stream is lead for stream, _ in found) else None
+    jump = before and _assembled([(before, c) for _, c in found])
+    return Stream(channels, clock, detector, lead.rate, lead.known_ahead, jump, times)
 
 
 def _spelling(unit: str) -> str:
     """One spelling of a unit. Letter case is kept only in a prefix, where it tells mV from MV."""
     unit = unit.replace("µ", "u").replace("μ", "u").replace(" ", "")
     return unit if len(unit) == 2 and unit[0] in "mM" else unit.casefold()
+
+
+def open_files(
+    paths: Sequence[Path], config: Config, streams: StreamMaker, resample: str | None
+) -> list[FileRecording]:
+    """Open everything, so that what can be refused is refused before any work."""
+    if len({path.absolute() for path in paths}) < len(paths):
+        raise ValueError("a file is named twice")
+    options: dict[str, Any] = {"labels": streams.labels, "needs": streams.needs}
+    recordings = [open_recording(path, config.recording, **options) for path in paths]
+    if len(paths) > 1 and any(recording.is_live for recording in recordings):
+        raise ValueError("live input must be the only input")
+    for recording in recordings:
+        recording.set_time(config.time, resample)
+    return recordings

@@ -11,20 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
-from stream_mc._common.durations import seconds
 from stream_mc.config import Config
-from stream_mc.config.stream import TimeSettings
-from stream_mc.recordings.recording import Block, Recording, open_recording
-from stream_mc.recordings.resampling import Resampled
-from stream_mc.recordings.source import BLOCK_SAMPLES
+from stream_mc.jobs.feed import FORECAST_COLUMNS, Feed, Viewer
+from stream_mc.jobs.streams import StreamMaker, open_files, prefixes
+from stream_mc.jobs.totals import Totals
+from stream_mc.recordings import Block
 from stream_mc.recordings.writers import Rows
-from stream_mc.replay.feed import FORECAST_COLUMNS, Feed, Viewer, feeds_of
-from stream_mc.replay.run import Run
-from stream_mc.replay.streams import StreamMaker
-from stream_mc.stream.backtest import Backtest
-from stream_mc.stream.loading import save_streams
+from stream_mc.stream.backtest import BACKTESTED, Backtest
 
 FILES_AT_ONCE = 8
 """Fixed, so that the order of the output does not depend on the machine."""
@@ -32,9 +26,11 @@ FRAME = 0.02
 """The seconds between batches of a paced replay."""
 FORECAST_STEPS = 2**16
 """How many steps ahead are forecast between two chances to stop."""
+DEAR_ROWS = 1024
+"""The same in rows, where the steps are not known or each row needs a chance."""
 
 
-class Replay:
+class ReplayJob:
     def __init__(
         self,
         paths: Sequence[Path],
@@ -43,46 +39,35 @@ class Replay:
         load: Path | None = None,
         speed: float | None = None,
         viewers: Sequence[Viewer] = (),
-        backtest: Backtest | None = None,
+        backtests: bool = False,
         keeps_episodes: bool = False,
         resample: str | None = None,
     ) -> None:
-        """Open everything, so that what can be refused is refused before any work.
-
-        The first channels each get a copy of `backtest`, as their `Run.backtest`.
-        """
-        opener: Callable[..., Recording] = open_recording
-        if resample is not None:
-            step, own_step = seconds(resample), config.time.step_seconds
-            opener = partial(Resampled, step=step, own_step=own_step)
-            config = replace(config, time=TimeSettings(step))
-        self.config, self._speed = config, speed
-        self.streams = StreamMaker(config, load, backtest, keeps_episodes)
-        config.forecast.check_horizon(labels=self.streams.labels)
-        if len({path.absolute() for path in paths}) < len(paths):
-            raise ValueError("a file is named twice")
-        options: dict[str, Any] = {"labels": self.streams.labels, "needs": self.streams.needs}
-        self.recordings = [opener(path, config.recording, **options) for path in paths]
-        self.is_live = any(recording.is_live for recording in self.recordings)
-        if self.is_live and len(paths) > 1:
-            raise ValueError("live input must be the only input")
-        are_distinct = len({path.stem for path in paths}) == len(paths)
-        self._feeds: dict[Recording, list[Feed]] = {}
-        for path, recording in zip(paths, self.recordings, strict=True):
-            prefix = f"{path.stem if are_distinct else path}:" if len(paths) > 1 else ""
-            self._feeds[recording] = feeds_of(recording, prefix, self.streams, config, viewers)
+        """With `backtests`, the first channels each have one, as their `Totals.backtest`."""
+        self.config, self._speed, self.streams = config, speed, StreamMaker(config, load)
+        self.recordings = recordings = open_files(paths, config, self.streams, resample)
+        self.streams.check(recordings)
+        self.is_live = recordings[0].is_live
+        horizon = config.forecast.horizon if config.forecast.looks_far else None
+        trials = (Backtest(horizon) for _ in range(BACKTESTED * backtests))
+        shown = viewers, trials, keeps_episodes
+        self._feeds = {
+            own: [Feed(own, c, self.streams, config, prefix, *shown) for c in own.by_rate()]
+            for own, prefix in zip(recordings, prefixes(recordings), strict=True)
+        }
         self.feeds = [feed for feeds in self._feeds.values() for feed in feeds]
         for feed in self.feeds:
             if speed and not (feed.recording.has_times or feed.interval):
                 raise ValueError(
                     f"{feed.recording.name} has no times or rate for --speed; pass --step"
                 )
-        self.dated = all(r.dated for r in self.recordings if r.has_times)
+        self._timed = [own for own in recordings if own.has_times or config.time.step]
+        self.dated = all(recording.dated for recording in self._timed)
         self.seconds = 0.0
         self.is_done = self.is_stopping = self._is_waiting = False
 
     @property
-    def runs(self) -> list[tuple[Feed, Run]]:
+    def runs(self) -> list[tuple[Feed, Totals]]:
         return [(feed, run) for feed in self.feeds for run in feed.runs]
 
     @property
@@ -92,6 +77,11 @@ class Replay:
     @property
     def learned(self) -> int:
         return sum(feed.learned for feed in self.feeds)
+
+    @property
+    def known(self) -> int:
+        """The samples that were late for a loaded model, as those are that it had learned."""
+        return sum(run.discarded for _, run in self.runs if run.counters_before["samples"])
 
     @property
     def progress(self) -> float:
@@ -112,7 +102,7 @@ class Replay:
     def columns(self) -> Rows:
         """The output's columns, without rows."""
         value = object if self.streams.labels else float
-        has_times = any(recording.has_times for recording in self.recordings)
+        has_times, asked = bool(self._timed), self.config.forecast
         types: dict[str, type] = {"index": int, "time": float} if has_times else {"index": int}
         types |= {
             "value": value,
@@ -123,20 +113,22 @@ class Replay:
         }
         if self.has_several_channels:
             types["channel"] = object
-        if has_times and self.streams.may_be_late:
+        may_be_late = self.streams.may_be_late or self.recordings[0].resampled
+        if may_be_late and any(recording.has_times for recording in self.recordings):
             types["late"] = bool
         if self.streams.alarms:
             types |= {"score": float, "alarm": bool, "evidence": object}
-        if any(feed.horizon > 1 for feed in self.feeds):
-            types |= dict.fromkeys(FORECAST_COLUMNS[not has_times :], float)
+        if asked.looks_far or asked.has_limits:
+            types |= dict.fromkeys(FORECAST_COLUMNS[not has_times : 4 + asked.has_limits], float)
         return {name: np.empty(0, kind) for name, kind in types.items()}
 
     def run(self, write: Callable[[Rows], None]) -> None:
         """Predict everything, or until `stop`. All that was learned has then been written."""
         started = time.monotonic()
-        horizon = max(feed.horizon for feed in self.feeds)
-        most = BLOCK_SAMPLES if horizon == 1 else math.ceil(FORECAST_STEPS / horizon)
-        unread = {recording: self._blocks(recording) for recording in self.recordings}
+        horizon = self.config.forecast.horizon or 1
+        is_dear = isinstance(horizon, str) or self.config.forecast.has_limits
+        most = DEAR_ROWS if is_dear else math.ceil(FORECAST_STEPS / int(horizon))
+        unread = {recording: recording.blocks() for recording in self.recordings}
         with (
             ThreadPoolExecutor(os.cpu_count()) as pool,
             ThreadPoolExecutor(os.cpu_count()) as inner,
@@ -178,15 +170,11 @@ class Replay:
 
     def save(self, path: Path) -> None:
         """Save every stream, with those that were loaded and not used."""
-        used = [run.stream for _, run in self.runs if run.c == 0]
-        save_streams(self.streams.unused() + used, path)
-
-    def _blocks(self, recording: Recording) -> Iterator[list[Block]]:
-        return recording.blocks()
+        self.streams.save([run.stream for _, run in self.runs if run.c == 0], path)
 
     def _next(self, blocks: Iterator[list[Block]]) -> list[Block]:
         try:
-            self._is_waiting = self.is_live
+            self._is_waiting = self.is_live or (not self.samples and len(self.recordings) == 1)
             read = [] if self.is_stopping else next(blocks, [])
             self._is_waiting = False
         except KeyboardInterrupt:

@@ -1,1 +1,0 @@
-"""`stream_mc.forecast` and `stream_mc.fill`, for pandas objects. See `docs/forecast.md`."""

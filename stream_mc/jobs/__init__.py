@@ -1,0 +1,1 @@
+"""Replay, forecast and fill: recordings through the engine, for commands and for pandas."""

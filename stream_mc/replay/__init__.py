@@ -1,1 +1,0 @@
-"""Running recordings through the engine."""
