@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, is_present
 from stream_mc.config import Config
-from stream_mc.jobs.streams import StreamMaker, channel_names
+from stream_mc.jobs.streams import StreamMaker, channel_names, watched_names
 from stream_mc.jobs.totals import EpisodeLog, LoggedEpisode, Totals
 from stream_mc.recordings import Block, FileRecording
 from stream_mc.recordings.writers import Rows
@@ -97,8 +97,7 @@ class Feed:
         keys: Any = block.keys
         if not (self.rows or self.recording.is_keyed):  # only now is it known where the rows end
             self._streams.resume(self.engine.states[""].stream, self.recording)
-        names, inputs = self._streams.watched(self.recording, self.columns)
-        watched = {name: block.measured[name] for name in inputs}
+        names, watched = watched_names(self.columns), block.measured
         numbers = self.rows + np.arange(len(block))
         self._held = Batch(
             values, block.times, block.offsets, block.inputs, keys, None, names, watched, numbers
@@ -176,7 +175,7 @@ class Feed:
         if self._backtests and not stream.is_categorical:
             for channel in stream.channels:
                 channel.backtest = next(self._backtests, None)
-        watched, _ = self._streams.watched(self.recording, self.columns)
+        watched = watched_names(self.columns)
         rate = None if self.recording.has_times else self.columns[0].rate
         log = EpisodeLog(stream, watched, rate, self._keeps_episodes)
         runs = [Totals(stream, c, column, log) for c, column in enumerate(self.columns)]

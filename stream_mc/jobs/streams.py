@@ -81,14 +81,6 @@ class StreamMaker:
         step = self.step(recording, column) or (1 / column.rate if column.rate else None)
         return step or recording.usual_step or next((s.grid[0] for s in self._streams), None)
 
-    def watched(
-        self, recording: Recording, columns: Sequence[Channel]
-    ) -> tuple[list[str], list[str]]:
-        """The detector's names for these columns, and the inputs that it watches too."""
-        names = [column.name for column in columns]
-        names = [f"{n} ({c + 1})" if names.count(n) > 1 else n for c, n in enumerate(names)]
-        return names, [name for name in recording.input_names if name not in names]
-
     def save(self, streams: Iterable[Stream], path: Path) -> None:
         """Save these streams, with the loaded channels that nothing has taken."""
         left = (
@@ -107,7 +99,7 @@ class StreamMaker:
         if self._saved:
             found = [self._find(prefix, name, recording.is_keyed) for name in names]
             stream = self._continued(found, prefix + names[0], config)
-            self._resume_detector(stream, found, *self.watched(recording, columns))
+            self._resume_detector(stream, found, watched_names(columns), recording.input_names)
         else:
             if isinstance(config.model, ClassifierSettings):
                 features = tuple(recording.input_names) or UNSET
@@ -226,6 +218,12 @@ class StreamMaker:
         return ValueError(
             f"{name!r} is in {found}, but the model in {self._load} learned {learned}"
         )
+
+
+def watched_names(columns: Sequence[Channel]) -> list[str]:
+    """The detector's names for these columns, which must differ."""
+    names = [column.name for column in columns]
+    return [f"{name} ({c + 1})" if names.count(name) > 1 else name for c, name in enumerate(names)]
 
 
 def channel_names(recording: Recording, key: Any) -> list[str]:

@@ -1,6 +1,7 @@
 """A pandas Series or DataFrame, wide or long, as a recording."""
 
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -122,6 +123,7 @@ class FrameRecording(Recording):
         coarse = stamps.as_unit(index.unit)
         return coarse if (coarse == stamps).all() else stamps
 
+    @cached_property
     def numbering(self) -> tuple[float, float]:
         """Those of an index of whole numbers that rises evenly, such as years."""
         index = self.frame.index

@@ -84,6 +84,7 @@ class Recording(ABC):
             groups.setdefault(channel.rate, []).append(c)
         return list(groups.values())
 
+    @cached_property
     def numbering(self) -> tuple[float, float]:
         """Without times: the number of the first row, and the step from each to the next."""
         return 0, 1

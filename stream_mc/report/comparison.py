@@ -14,7 +14,7 @@ from stream_mc.estimators.base import StreamForecaster
 from stream_mc.estimators.binned import BinnedMarkovForecaster
 from stream_mc.estimators.bins import Bins
 from stream_mc.estimators.forecaster import MarkovForecaster
-from stream_mc.jobs.forecast import ChannelForecast
+from stream_mc.jobs.series import ChannelForecast
 from stream_mc.recordings import Channel
 from stream_mc.stream import Stream
 from stream_mc.stream.backtest import Backtest

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from stream_mc._common.arrays import Floats
 from stream_mc._common.files import replacing
 from stream_mc.config.stream import ForecastSettings
-from stream_mc.jobs.forecast import ChannelForecast
+from stream_mc.jobs.series import ChannelForecast
 from stream_mc.report.comparison import Comparison, Contender
 from stream_mc.report.forecast_figure import FORECAST, SIGNAL, STYLE, band, entitle
 from stream_mc.report.forecast_words import trust

@@ -15,7 +15,7 @@ from stream_mc._common.arrays import Floats
 from stream_mc._common.files import replacing
 from stream_mc._common.printing import printable
 from stream_mc.config.stream import ForecastSettings
-from stream_mc.jobs.forecast import ChannelForecast
+from stream_mc.jobs.series import ChannelForecast
 from stream_mc.recordings.stamps import as_dates, spelled_offset
 from stream_mc.report import forecast_words as words
 

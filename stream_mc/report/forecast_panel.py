@@ -6,7 +6,7 @@ from rich.text import Text
 from stream_mc._common.arrays import Floats
 from stream_mc._common.printing import printable
 from stream_mc.config.stream import ForecastSettings
-from stream_mc.jobs.forecast import ChannelForecast
+from stream_mc.jobs.series import ChannelForecast
 from stream_mc.report import panels
 from stream_mc.report.panels import ALARM, BASELINE, MARGIN, PREDICTION, SIGNAL, Canvas
 

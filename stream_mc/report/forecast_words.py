@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_mc._common.printing import printable
 from stream_mc.config.stream import ForecastSettings
-from stream_mc.jobs.forecast import ChannelForecast
+from stream_mc.jobs.series import ChannelForecast
 from stream_mc.recordings.stamps import spelled
 from stream_mc.stream import Forecast
 
