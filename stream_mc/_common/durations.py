@@ -2,11 +2,13 @@
 
 import math
 import re
+from functools import lru_cache
 
 DAY = 86_400.0
 WEEK = 7 * DAY
 MONTH = 2_629_746.0
 """The mean month. A step that is a whole number of these, or a half, follows the calendar."""
+SEASONS = {"day": DAY, "week": WEEK, "year": 12 * MONTH}
 ROUND_STEPS = (
     *(m / 10**e for e in range(6, 0, -1) for m in (1, 2, 5)),
     *(m * unit for unit in (1.0, 60.0) for m in (1, 2, 5, 10, 15, 30)),
@@ -82,3 +84,9 @@ def roughly(length: float) -> str:
 def steps_in(length: float, step: float, skips_weekends: bool = False) -> float:
     """How many steps make a duration. Where weekends are left out, a week has five days."""
     return (5 / 7 if skips_weekends and length >= WEEK else 1) * length / step
+
+
+@lru_cache(maxsize=256)
+def seasons_in(step: float | None, skips_weekends: bool) -> tuple[float, ...]:
+    """The steps in each of SEASONS, or 0 without a step."""
+    return tuple(steps_in(own, step or math.inf, skips_weekends) for own in SEASONS.values())

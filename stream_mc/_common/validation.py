@@ -72,3 +72,14 @@ def quantile_levels(quantiles: Iterable[float]) -> Floats:
     if not all(0 < level < 1 for level in levels):
         raise ValueError(f"quantiles must be numbers between 0 and 1, not {quantiles!r}")
     return np.array(levels)
+
+
+def limits(above: float | None, below: float | None) -> tuple[float, float]:
+    """The range within which no limit is passed."""
+    if above is None and below is None:
+        raise ValueError("give a limit, as above=… or below=…")
+    high = math.inf if above is None else number("above", above)
+    low = -math.inf if below is None else number("below", below)
+    if low > high:
+        raise ValueError(f"below must not exceed above, but {low:g} > {high:g}")
+    return low, high

@@ -33,6 +33,13 @@ from stream_mc.cli.options import (
 @above_option
 @below_option
 @setting("--coverage", "forecast.coverage", "SHARE", "That of the interval: 0.9.", type=float)
+@click.option("--quantiles", metavar="LEVELS", help="Add a column for each, such as 0.25,0.75.")
+@click.option(
+    "--aggregate",
+    metavar="NAME",
+    help="One row for the horizon: its sum, mean, max or min, or a meter's increase.",
+)
+@click.option("--trials", type=FILE, help="Write the trial forecasts, with what then came.")
 @click.option("--plot", type=FILE, help="Draw the recent past and the forecast: .png, .svg, .pdf.")
 @click.option(
     "--output", type=FILE_OR_STANDARD, help="Write the rows: .csv, .jsonl, .parquet or -."
@@ -49,6 +56,9 @@ from stream_mc.cli.options import (
 @recording_options
 def command(
     files: tuple[Path, ...],
+    quantiles: str | None,
+    aggregate: str | None,
+    trials: Path | None,
     plot: Path | None,
     output: Path | None,
     form: str | None,
@@ -68,6 +78,7 @@ def command(
 
     from stream_mc.cli import forecast_output, notes
     from stream_mc.jobs.forecast import ForecastJob
+    from stream_mc.jobs.readout import Readout
     from stream_mc.jobs.streams import StreamMaker, open_files
     from stream_mc.recordings.writers import output_format, write_table
     from stream_mc.stream.backtest import BACKTESTED
@@ -75,17 +86,20 @@ def command(
     is_shown = sys.stdout.isatty() and output != STANDARD and not (form and not output)
     target = output or (None if is_shown else STANDARD)
     form = form or (output_format(output) if output else "csv")
+    trials_form = output_format(trials) if trials else ""
+    levels: Any = quantiles.split(",") if quantiles else ()
+    readout = Readout(levels, aggregate and aggregate.lower())
     streams = StreamMaker(config, load)
     recordings = open_files(files, config, streams, resample)
-    job = ForecastJob(recordings, config, streams)
-    if plot and streams.labels:
-        raise ValueError("--plot draws numbers, not labels")
+    job = ForecastJob(recordings, config, streams, readout)
+    if (plot or trials) and streams.labels:
+        raise ValueError(f"--{'plot draws' if plot else 'trials scores'} numbers, not labels")
     inputs = [config_path, *(file for recording in recordings for file in recording.files)]
-    check_targets([output, plot], [*inputs, load])
-    check_targets([save], [*inputs, output, plot])
+    check_targets([output, plot, trials], [*inputs, load])
+    check_targets([save], [*inputs, output, plot, trials])
     notes.announce(recordings, streams)
     try:
-        job.run(BACKTESTED, keeps_streams=bool(save))
+        job.run(sys.maxsize if trials else BACKTESTED, keeps_streams=bool(save))
     finally:
         notes.say(*(note for recording in recordings for note in recording.remarks), *job.notes)
 
@@ -98,6 +112,8 @@ def command(
     has_channels = recordings[0].is_keyed or sum(len(own.channels) for own in recordings) > 1
     if target:
         write_table(target, form, job.table(form, has_channels))
+    if trials:
+        write_table(trials, trials_form, job.trials(trials_form, has_channels))
     if is_shown:
         table = None if output else job.table("csv", has_channels)
         forecast_output.show(table, job.forecasts, config.forecast)

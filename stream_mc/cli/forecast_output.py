@@ -59,7 +59,7 @@ def _lines(table: Rows, outcomes: list[ChannelForecast]) -> Iterator[str]:
     kept = np.arange(n) if n <= ROWS_SHOWN else np.r_[:ROWS_AT_EACH_END, n - ROWS_AT_EACH_END : n]
     decimals = np.repeat(
         [words.decimals(own.forecast) for own in outcomes],
-        [len(own.forecast.point) for own in outcomes],
+        [len(own.rows.point) for own in outcomes],
     )
 
     def cell(name: str, row: int) -> str:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats
 from stream_mc._common.validation import MIB
-from stream_mc.estimators import memory
-from stream_mc.estimators.far.outlook import working_size
+from stream_mc.ensemble import memory
+from stream_mc.ensemble.ensemble import working_size
 from stream_mc.estimators.table import Table, aligned, aligned_zeros
 from stream_mc.kernels.forecaster import blend, errors, inputs, linear, precise, season, tables
 from stream_mc.kernels.forecaster.features import FEATURES
@@ -63,8 +63,8 @@ class Arrays:
 
     @property
     def nbytes(self) -> int:
-        outlooks = _outlooks_size(len(self.model.memory), self.capacity)
-        return sum(array.nbytes for array in self.model) + outlooks
+        ensembles = _ensembles_size(len(self.model.memory), self.capacity)
+        return sum(array.nbytes for array in self.model) + ensembles
 
     def check_room_for(self, more_inputs: int) -> None:
         count = len(self.model.memory) - 1 + more_inputs
@@ -185,11 +185,11 @@ def _trials_for(capacity: int) -> int:
     return min(capacity // 4, MOST_TRIALS)
 
 
-def _outlooks_size(lines: int, capacity: int) -> int:
-    """With inputs there is a second outlook, and a line for what they leave of the signal."""
+def _ensembles_size(lines: int, capacity: int) -> int:
+    """With inputs there is a second ensemble, and a line for what they leave of the signal."""
     return working_size(capacity) + (lines > 1) * (working_size(capacity) + 12 * capacity)
 
 
 def _memory_size(lines: int, capacity: int) -> int:
     trials = TRIAL.itemsize * _trials_for(capacity)
-    return 12 * capacity * lines + trials + _outlooks_size(lines, capacity)
+    return 12 * capacity * lines + trials + _ensembles_size(lines, capacity)

@@ -7,8 +7,7 @@ import numpy as np
 
 from stream_mc.kernels.compiler import pinned
 from stream_mc.kernels.forecaster import model as kernels
-from stream_mc.kernels.forecaster.layout import Model
-from stream_mc.kernels.outlook.model import QUERY
+from stream_mc.kernels.forecaster.layout import QUERY, Model
 
 
 class _Compiled:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats
-from stream_mc.estimators import episodes, memory
+from stream_mc.ensemble import memory
+from stream_mc.estimators import episodes
 from stream_mc.estimators.episodes import Episode, Name
 from stream_mc.estimators.table import Table
 from stream_mc.kernels import cycles

@@ -10,18 +10,21 @@ import numpy as np
 
 from stream_mc._common import validation
 from stream_mc._common.arrays import Floats
-from stream_mc.estimators import memory
+from stream_mc.ensemble import memory
+from stream_mc.ensemble.futures import Futures
+from stream_mc.ensemble.reading import find_cycles
+from stream_mc.estimators.ahead import Ahead, span
 from stream_mc.estimators.arrays import Arrays
 from stream_mc.estimators.base import MAX_HORIZON, Columns, Features, StreamForecaster
 from stream_mc.estimators.calls import compiled
-from stream_mc.estimators.far import crossing
-from stream_mc.estimators.far.ahead import Ahead, span
-from stream_mc.estimators.far.outlook import find_cycles
 from stream_mc.estimators.inputs import NO_INPUTS, coming, numeric_columns, numeric_features
 from stream_mc.kernels.forecaster.inputs import is_used
+from stream_mc.kernels.forecaster.layout import QUERY
 from stream_mc.kernels.forecaster.season import MAX_PERIOD
-from stream_mc.kernels.outlook.model import QUERY
 from stream_mc.storage import Snapshot
+
+MOST_VALUES = 2**27
+"""In the futures of one call: a gibibyte."""
 
 
 class MarkovForecaster(StreamForecaster):
@@ -80,13 +83,24 @@ class MarkovForecaster(StreamForecaster):
         xs: Iterable[Features] | None = None,
     ) -> Floats:
         """For each step, the chance that a sample up to it is above `above` or below `below`."""
+        low, high = validation.limits(above, below)
+        return self._futures(horizon, xs, trusts_zero=False).chances(low, high)
+
+    def forecast_paths(self, horizon: int, n: int, xs: Iterable[Features] | None = None) -> Floats:
+        """`n` equally likely futures, of shape (n, horizon). Asking again gives the same ones."""
         horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
-        low, high = crossing.limits(above, below)
-        point, bounds = np.zeros(horizon), np.zeros((horizon, len(crossing.LEVELS)))
-        paths = crossing.no_paths(horizon)
+        n = validation.whole_number("n", n, 1, MOST_VALUES // horizon)
+        return self._futures(horizon, xs, trusts_zero=True).paths(n)
+
+    def _futures(self, horizon: int, xs: Iterable[Features] | None, trusts_zero: bool) -> Futures:
+        horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
         given = self._coming(xs, horizon)
-        self._ahead.forecast(self._arrays.model, given, crossing.LEVELS, point, bounds, paths)
-        return crossing.chances(point, bounds, paths, low, high)
+        return self._ahead.futures(self._arrays.model, given, horizon, trusts_zero)
+
+    def expect_seasons(self, seasons: tuple[float, ...]) -> None:
+        """Try these cycles, such as the day and the week in samples. They are not saved."""
+        if seasons != self._ahead.seasons:
+            self._ahead = Ahead(self.period, seasons)
 
     @property
     def inputs(self) -> dict[Hashable, bool]:
@@ -145,7 +159,7 @@ class MarkovForecaster(StreamForecaster):
 
     def __getstate__(self) -> dict[str, Any]:
         """What was worked out from the arrays is worked out again."""
-        return vars(self) | {"_ahead": Ahead(self.period), "_next": None}
+        return vars(self) | {"_ahead": Ahead(self.period, self._ahead.seasons), "_next": None}
 
     def forecast_into(
         self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
@@ -201,17 +215,17 @@ class MarkovForecaster(StreamForecaster):
     def _run_ahead(
         self, y: Floats, given: Floats, levels: Floats, horizon: int, *results: Floats
     ) -> int:
-        """Take samples for as long as one outlook serves, and return how many.
+        """Take samples for as long as one ensemble serves, and return how many.
 
-        The last of them may change the outlook or evict rows, so it is forecast from afterwards.
+        The last of them may change the ensemble or evict rows, so it is forecast from afterwards.
         """
         model, (*_, far, far_bounds) = self._arrays.model, results
         y = y[: span(model)[1] - int(model.state["remembered"][0])]
-        outlook = self._ahead.outlook(model) if horizon > 1 else None
-        queries = np.empty(len(y) if outlook else 0, QUERY)
+        ensemble = self._ahead.ensemble(model, horizon) if horizon > 1 else None
+        queries = np.empty(len(y) if ensemble else 0, QUERY)
         t: int = compiled.replay_ahead(model, y, given, levels, *results, queries, horizon)
-        if outlook and t > 1:
-            outlook.answer_many(queries[: t - 1], levels, far, far_bounds)
+        if ensemble and t > 1:
+            ensemble.answer(queries[: t - 1], levels, far, far_bounds)
         self._keep_room()
         if self.n_samples:
             point, bounds = self.forecast_with_quantiles(horizon, levels)

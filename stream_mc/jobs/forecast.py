@@ -13,6 +13,7 @@ from stream_mc._common.printing import also, printable
 from stream_mc.clock.zones import offsets_at, zones_with
 from stream_mc.config import Config
 from stream_mc.jobs.cores import run_all
+from stream_mc.jobs.readout import Readout
 from stream_mc.jobs.series import ChannelForecast, Series, SeriesForecaster, series_in
 from stream_mc.jobs.streams import StreamMaker, prefixes
 from stream_mc.recordings import Block, Recording
@@ -21,9 +22,13 @@ from stream_mc.stream import Stream
 
 class ForecastJob:
     def __init__(
-        self, recordings: Sequence[Recording], config: Config, streams: StreamMaker | None = None
+        self,
+        recordings: Sequence[Recording],
+        config: Config,
+        streams: StreamMaker | None = None,
+        readout: Readout | None = None,
     ) -> None:
-        self.recordings, self.config = recordings, config
+        self.recordings, self.config, self.readout = recordings, config, readout or Readout()
         self.streams = streams or StreamMaker(config)
         self.streams.check(recordings)
         self.forecasts: list[ChannelForecast] = []
@@ -52,7 +57,9 @@ class ForecastJob:
             left = backtests
             for recording, prefix, series in found:
                 stream = self.streams.start(recording, series.chosen, series.key, prefix)
-                forecaster = SeriesForecaster(series, stream, recording, self.config.forecast)
+                forecaster = SeriesForecaster(
+                    series, stream, recording, self.config.forecast, self.readout
+                )
                 yield partial(forecaster.run, left, keeps_streams)
                 left = max(left - len(series.chosen), 0)
 
@@ -72,18 +79,35 @@ class ForecastJob:
             raise ValueError(f"there is no sample in {names} to forecast from")
         if dead:
             self.notes.append(f"No reading, and so no forecast: {dead[0]}{also(dead[1:], 20)}.")
+        if meters := [printable(own.name, 60) for own in self.forecasts if own.is_meter]:
+            self.notes.append(
+                f"{meters[0]}{also(meters[1:], 20)} only rises, like a meter's running total. For "
+                "what it adds, use --aggregate increase."
+            )
         self._note_unknown_zone()
 
     def table(self, form: str, has_channels: bool, has_errors: bool = False) -> dict[Any, Any]:
         """The rows of all forecasts, as columns."""
-        parts = [_columns(own) | (_errors(own) if has_errors else {}) for own in self.forecasts]
+        parts = [self.readout.columns(own.rows) for own in self.forecasts]
+        for part, own in zip(parts, self.forecasts, strict=True):
+            part["offset"] = own.offsets[-len(part["time"]) :]
+            part.update(_errors(own) if has_errors else {})
+        return self._joined(parts, "time", form, has_channels)
+
+    def trials(self, form: str, has_channels: bool) -> dict[Any, Any]:
+        """The rows of the trial forecasts, if every channel had a backtest."""
+        return self._joined([own.trials for own in self.forecasts], "origin", form, has_channels)
+
+    def _joined(
+        self, parts: list[dict[str, Any]], time: str, form: str, has_channels: bool
+    ) -> dict[Any, Any]:
+        """One part a forecast, with the columns that say where each row belongs."""
         table: dict[Hashable, Any] = {
             name: np.concatenate([own[name] for own in parts]) for name in parts[0]
         }
-        owners = np.arange(len(parts)).repeat([len(own["time"]) for own in parts])
+        owners = np.arange(len(parts)).repeat([len(own[time]) for own in parts])
         first = min(self.recordings, key=lambda recording: recording.dated)
-        offsets = np.concatenate([own.offsets for own in self.forecasts])
-        table["time"] = first.stamps(table["time"], offsets, form)
+        table[time] = first.stamps(table[time], table.pop("offset"), form)
 
         def repeated(cells: Iterator[Any]) -> Any:
             return np.fromiter(cells, object)[owners]
@@ -146,12 +170,6 @@ def _describe(recording: Recording, c: int, key: Any) -> str:
     cells = [own[0] for own in recording.key_columns(np.array([key], object)).values()]
     names = [recording.labels[c]] * (len(recording.labels) > 1 or not cells)
     return printable(":".join(map(str, names + cells)), 60)
-
-
-def _columns(outcome: ChannelForecast) -> dict[str, Any]:
-    made = outcome.forecast
-    columns = {"time": made.times, "forecast": made.point, "lower": made.lower, "upper": made.upper}
-    return columns if made.chance is None else columns | {"chance": made.chance}
 
 
 def _errors(outcome: ChannelForecast) -> dict[str, Any]:

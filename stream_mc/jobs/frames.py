@@ -16,6 +16,7 @@ from stream_mc.config import Config, read_config
 from stream_mc.config.horizon import parsed
 from stream_mc.jobs.fill import fill_recording
 from stream_mc.jobs.forecast import ForecastJob
+from stream_mc.jobs.readout import Readout
 from stream_mc.recordings.frame import FrameRecording, Names
 
 Limit = float | Mapping[Any, float] | None
@@ -28,6 +29,7 @@ def _with_keywords(text: str) -> str:
         return f"{flag[1].replace('-', '_')}={repr(flag[2]) if flag[2] else '…'}"
 
     text = text.replace("--time none", "time=False")
+    text = re.sub(r"--aggregate (\w+)", r"aggregate='\1'", text)
     return re.sub(r"(?<![\w'-])--([a-z-]+)(?: (\d[\w.]*))?", keyword, text)
 
 
@@ -54,6 +56,8 @@ def forecast(
     above: Limit = None,
     below: Limit = None,
     coverage: float = 0.9,
+    quantiles: Sequence[float] = (),
+    aggregate: str | None = None,
     period: int | str | timedelta | None = None,
     step: float | str | timedelta | None = None,
     resample: str | timedelta | None = None,
@@ -81,6 +85,11 @@ def forecast(
         Limits, or a mapping of column to limit. They add `chance`, of having passed one by then.
     coverage
         The share of samples that should fall between `lower` and `upper`.
+    quantiles
+        More levels. 0.25 adds the column `q0.25`.
+    aggregate
+        Give one row for the whole horizon: its "sum", "mean", "max" or "min", or the "increase" of
+        a meter's running total. `chance` is then that of the aggregate passing a limit.
     period, step
         The length of a cycle and the time between samples, which are otherwise found.
     resample
@@ -111,7 +120,10 @@ def forecast(
         "forecast.above": above,
         "forecast.below": below,
     }
-    job = ForecastJob([recording], _configure(recording, period, step, resample, zone, flags))
+    if aggregate and backtest:
+        raise ValueError("a backtest's errors are those of single steps, not of an aggregate")
+    config = _configure(recording, period, step, resample, zone, flags)
+    job = ForecastJob([recording], config, readout=Readout(quantiles, aggregate))
     job.run(sys.maxsize * backtest, workers=workers, progress=progress)
     _warn([*recording.notes, *job.notes])
     return pd.DataFrame(job.table("", not recording.is_series, backtest)).infer_objects()

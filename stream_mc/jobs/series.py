@@ -13,6 +13,8 @@ from stream_mc.clock.grid import Grid
 from stream_mc.clock.zones import in_zone
 from stream_mc.config.horizon import MAX_STEPS, horizon_steps
 from stream_mc.config.stream import ForecastSettings
+from stream_mc.ensemble.reading import is_meter
+from stream_mc.jobs.readout import Readout
 from stream_mc.jobs.streams import watched_names
 from stream_mc.recordings import Block, Channel, Recording
 from stream_mc.stream import Batch, Engine, Forecast, Stream
@@ -44,6 +46,16 @@ class ChannelForecast:
     past_times: Floats = field(default_factory=lambda: np.empty(0))
     past: Floats = field(default_factory=lambda: np.empty(0))
     """The latest samples, with NaN in each gap. Empty if the channel had no backtest."""
+    trials: dict[str, Any] = field(default_factory=dict)
+    """The columns of `Backtest.rows` with times as origins, and the `offset` of those."""
+    aggregate: Forecast | None = None
+    is_meter: bool = False
+    """Told only if its readings were summed."""
+
+    @property
+    def rows(self) -> Forecast:
+        """What a table shows."""
+        return self.aggregate or self.forecast
 
 
 @dataclass
@@ -92,10 +104,17 @@ def _own_rows(block: Block, has_reading: Flags) -> Block:
 
 class SeriesForecaster:
     def __init__(
-        self, series: Series, stream: Stream, recording: Recording, settings: ForecastSettings
+        self,
+        series: Series,
+        stream: Stream,
+        recording: Recording,
+        settings: ForecastSettings,
+        readout: Readout,
     ) -> None:
         """It keeps only what it needs of the recording, which is too large to send."""
         self.stream, self._series, self._settings = stream, series, settings
+        readout.check(stream)
+        self._readout = readout
         self._columns = [recording.channels[c] for c in series.chosen]
         self._zone, self._dated, self._numbering = (
             recording.zone,
@@ -149,16 +168,20 @@ class SeriesForecaster:
         usual = 1 if stream.is_categorical else known or None
         n = horizon_steps(asked.horizon or usual, *stream.grid)
         limits, inputs = asked.limits(self._columns[c].name), self._inputs(steps, n)
-        made = stream.forecast(n, asked.quantiles, c, inputs, limits, self._zone)
+        levels, futures = self._readout.levels(asked), self._readout.futures
+        made = stream.forecast(n, levels, c, inputs, limits, self._zone, futures)
         if asked.has_limits and not limits:
             made.chance = np.full(n, np.nan)
         if self._series.future.times is None:
             made.times = self._times(np.arange(1.0, n + 1))
 
-        state = stream.clock.state
-        offsets: Any = np.full(n, state["offset"] if state["has_offset"] else np.nan)
-        timing: Any = in_zone(self._zone, made.times, offsets), stream.grid[0], self._dated
+        aggregate, made.futures = self._readout.total(made, learner.model, levels, limits), None
+        timing: Any = self._offsets(made.times), stream.grid[0], self._dated
         found = ChannelForecast(learner.name, self._columns[c], made, *timing)
+        found.aggregate = aggregate
+        if self._readout.aggregate == "sum":
+            past = learner.model.past()[0]
+            found.is_meter = is_meter(past[np.isfinite(past)])
         planned = min(known, n) if stream.known_ahead else n
         found.unplanned = n - planned
         if learner.backtest:
@@ -166,8 +189,16 @@ class SeriesForecaster:
             if errors and errors.forecasts >= FEWEST_FORECASTS and errors.steps[0] <= planned:
                 found.errors = errors.within(planned)
             back, found.past = learner.backtest.recent(max(HORIZONS_SHOWN * n, FEWEST_SHOWN))
-            found.past_times = self._times(back)
+            found.past_times, trials = self._times(back), learner.backtest.rows()
+            trials["origin"] = self._times(trials["origin"])
+            trials["offset"] = self._offsets(trials["origin"])
+            found.trials = {name: own[trials["step"] <= planned] for name, own in trials.items()}
         return found
+
+    def _offsets(self, times: Floats) -> Any:
+        state = self.stream.clock.state
+        latest = np.full(len(times), state["offset"] if state["has_offset"] else np.nan)
+        return in_zone(self._zone, times, latest)
 
     def _inputs(self, steps: Ints, horizon: int) -> ComingInputs | None:
         """Those of the rows that lie so many steps on, and those measured with the last reading."""

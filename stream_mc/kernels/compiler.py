@@ -9,14 +9,15 @@ import hashlib
 import logging
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
+from numba.core import caching, cgutils
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,6 +45,24 @@ def inlined(function: Function) -> Function:
     return cast(
         Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
     )
+
+
+def one_of(functions: Sequence[Callable[..., None]]) -> Callable[..., None]:
+    """For kernels: `one_of(functions)(i, arguments)` is `functions[i](*arguments)`."""
+
+    def call(typing: Any, position: Any, arguments: Any) -> Any:
+        kinds = [numba.typeof(function) for function in functions]
+        signatures = [typing.resolve_function_type(own, tuple(arguments), {}) for own in kinds]
+
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+            given = cgutils.unpack_tuple(builder, values[1])
+            for i, (kind, signature) in enumerate(zip(kinds, signatures, strict=True)):
+                with builder.if_then(builder.icmp_signed("==", values[0], values[0].type(i))):
+                    context.get_function(kind, signature)(builder, given)
+
+        return numba.void(position, arguments), emit
+
+    return cast(Callable[..., None], intrinsic(call))
 
 
 class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
@@ -104,3 +123,15 @@ def pinned(compiled: Function, *example: Any) -> Function:
     Working out the types is most of what a call costs.
     """
     return cast(Function, cast(Any, compiled).compile(tuple(map(numba.typeof, example))))
+
+
+def pinned_on_use(compiled: Function) -> Function:
+    """The same, for the types of its first call."""
+    code: list[Function] = []
+
+    def call(*arguments: Any) -> Any:
+        if not code:
+            code.append(pinned(compiled, *arguments))
+        return code[0](*arguments)
+
+    return cast(Function, call)

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints
-from stream_mc._common.durations import DAY, MONTH, WEEK, steps_in
+from stream_mc._common.durations import SEASONS, seasons_in
 from stream_mc.clock import LATE
 from stream_mc.config.horizon import horizon_steps
 from stream_mc.stream.batch import Forecast
@@ -25,11 +25,10 @@ SCORED_STEPS = 256
 """Of a longer horizon, so many evenly spaced steps are scored."""
 HISTORY, MEDIAN_SAMPLES = 2**15, 1024
 
-_SEASONS = {"day": DAY, "week": WEEK, "year": 12 * MONTH}
 RULES = (
     "repeating the last value",
     "the recent median",
-    *(f"repeating the last {name}" for name in [*_SEASONS, "cycle"]),
+    *(f"repeating the last {name}" for name in [*SEASONS, "cycle"]),
 )
 
 
@@ -80,7 +79,7 @@ class Backtest:
         self.place = -1
         """That of the latest row, which may have been blank."""
         self._seen, self._next_origin = 0, 2
-        self._steps, self._lags = np.empty(0, np.int64), [0] * len(_SEASONS)
+        self._steps, self._lags = np.empty(0, np.int64), [0] * len(SEASONS)
         self._trials: deque[_Trial] = deque(maxlen=TRIALS)
 
     def follow(self, step: float | None, skips_weekends: bool) -> None:
@@ -92,8 +91,7 @@ class Backtest:
         if last != self._steps[-1:].sum():
             self._steps = np.linspace(1, last, min(last, SCORED_STEPS)).round().astype(np.int64)
             self._trials.clear()
-        lengths = _SEASONS.values()
-        self._lags = [round(steps_in(own, step or np.inf, skips_weekends)) for own in lengths]
+        self._lags = [round(own) for own in seasons_in(step, skips_weekends)]
 
     def take(self, values: Floats, gaps: Ints, held: Floats) -> dict[int, tuple[int, int]]:
         """Take rows before they are learned. Give the origins, by the rows that precede each."""
@@ -134,13 +132,7 @@ class Backtest:
 
     def errors(self) -> HorizonErrors | None:
         """None until some forecast has met its outcome."""
-        self._score()
-        trials = [
-            trial
-            for trial in self._trials
-            if 3 * trial.origin >= self._seen and np.isfinite(trial.outcome).any()
-        ]
-        if not trials:
+        if not (trials := self._scored()):
             return None
         outcomes = np.array([trial.outcome for trial in trials])
         point, lower, upper, *rules = np.stack([trial.guesses for trial in trials], axis=1)
@@ -152,12 +144,29 @@ class Backtest:
         steps = self._steps[counts > 0]
         return HorizonErrors(steps, own, RULES[best], others[best], float(coverage), len(trials))
 
+    def rows(self) -> dict[str, Any]:
+        """What `errors` is made from. `origin` is a place, where that of the latest row is 0."""
+        steps = self._steps
+        parts = [
+            np.vstack([trial.places - steps - self.place, steps, trial.guesses[:3], trial.outcome])
+            for trial in self._scored()
+        ]
+        rows = np.hstack([np.empty((6, 0)), *parts])
+        names = "origin", "step", "forecast", "lower", "upper", "outcome"
+        columns = dict(zip(names, rows[:, np.isfinite(rows[-1])], strict=True))
+        return columns | {"step": columns["step"].astype(np.int64)}
+
     def recent(self, n: int) -> tuple[Floats, Floats]:
         """Up to `n` places that end with the latest row, which is 0, and their samples or NaN."""
         if not len(self.places):
             return np.empty(0), np.empty(0)
         places = np.arange(max(self.place - n + 1, self.places[0]), self.place + 1)
         return places - float(self.place), self._at(places)
+
+    def _scored(self) -> list[_Trial]:
+        self._score()
+        late = (trial for trial in self._trials if 3 * trial.origin >= self._seen)
+        return [trial for trial in late if np.isfinite(trial.outcome).any()]
 
     def _score(self) -> None:
         for trial in self._trials:

@@ -91,6 +91,10 @@ class Forecast:
     times: Floats
     chance: Floats | None = None
     """Of having passed one of the channel's limits by each step, if it has any."""
+    quantiles: Sequence[Floats] = ()
+    """Any that were asked for beside `lower` and `upper`."""
+    futures: Floats | None = None
+    """A row each, if any were asked for."""
 
 
 class Results(Placement):

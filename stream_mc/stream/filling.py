@@ -15,11 +15,14 @@ import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, is_present
 from stream_mc.config.horizon import MAX_STEPS
+from stream_mc.ensemble.reading import fences, is_meter
 from stream_mc.estimators.classifier import MarkovClassifier
+from stream_mc.kernels.forecaster.limits import RETURNS
 from stream_mc.stream.kinds import LABELS, Values, kind_of
 
 BEYOND = 8
 """The samples past a gap by which a forecast is judged."""
+SHORT = 4
 REHEARSALS = 12
 CLEARLY = 0.9
 """A mix with the line must bring the error of the rehearsals down to this share."""
@@ -53,7 +56,7 @@ def filled(
     gaps = gaps[np.diff(gaps)[:, 0] <= min(longest, len(y) - 1)]
     if not len(gaps):
         return whole
-    rows = np.concatenate([np.arange(start, stop) for start, stop in gaps])
+    rows = _rows(gaps)
     if kind_of(y) is LABELS:
         whole[rows] = _labels(y, gaps)
         return whole
@@ -95,30 +98,65 @@ def _labels(y: Values, gaps: Ints) -> Values:
 
 
 def _numbers(y: Floats, gaps: Ints, model: Any) -> Floats:
+    wanted, y = _rows(gaps), _without_wild_ends(y, gaps)
+    holes = gaps_in(y)
+    gaps = holes[np.unique(holes[:, 0].searchsorted(gaps[:, 0], "right") - 1)]
     spans = np.vstack([gaps, _rehearsals(y, gaps)])
-    ahead = _paths(y, spans, model.clone())
-    back = _paths(y[::-1].copy(), len(y) - spans[:, ::-1], model.clone())
-    fills, lines = [], []
-    for (start, stop), (a, a_miss), (b, b_miss) in zip(spans.tolist(), ahead, back, strict=True):
-        if start == 0 or stop == len(y):
-            fills.append(a if start else b[::-1])
-            lines.append(fills[-1])
-            continue
-        u = _across(stop - start)
-        share = (a_miss / np.hypot(a_miss, b_miss)) ** 2 if a_miss or b_miss else 0.5
-        weight = share * u / (share * u + (1 - share) * (1 - u))
-        fills.append((1 - weight) * a + weight * b[::-1])
-        lines.append((1 - u) * y[start - 1] + u * y[stop])
+    lengths, rows, u = np.diff(spans)[:, 0], _rows(spans), _across(spans)
+    ahead, a_miss = _paths(y, spans, model.clone())
+    back, b_miss = (
+        own[::-1] for own in _paths(y[::-1].copy(), len(y) - spans[::-1, ::-1], model.clone())
+    )
+    with np.errstate(invalid="ignore"):
+        share = np.nan_to_num(np.square(a_miss / np.hypot(a_miss, b_miss)), nan=0.5)
+    share = np.where(spans[:, 0] == 0, 1, np.where(spans[:, 1] == len(y), 0, share)).repeat(lengths)
+    weight = share * u / (share * u + (1 - share) * (1 - u))
+    fills = (1 - weight) * ahead + weight * back
+    before, after = np.r_[np.nan, y, np.nan][np.add(spans, [0, 1])].repeat(lengths, axis=0).T
+    lines = np.where(np.isnan(before + after), fills, (1 - u) * before + u * after)
 
-    n, known = len(gaps), [y[start:stop] for start, stop in spans[len(gaps) :]]
-    pull = _pull(*map(np.concatenate, [fills[n:], lines[n:], known])) if known else 0.0
-    lowest = -np.inf if (y < 0).any() else 0.0  # a count or a flow stays at 0 or above
-    mixed = (1 - pull) * np.concatenate(fills[:n]) + pull * np.concatenate(lines[:n])
-    return np.maximum(mixed, lowest)
+    n, whole = lengths[: len(gaps)].sum(), y.copy()
+    pull = _pull(fills[n:], lines[n:], y[rows[n:]]) if n < len(rows) else 0.0
+    whole[rows[:n]] = (1 - pull) * fills[:n] + pull * lines[:n]
+    _keep_to_limits(whole, gaps, y[np.isfinite(y)])
+    return whole[wanted]
 
 
-def _across(n: int) -> Floats:
-    return np.arange(1, n + 1) / (n + 1)
+def _rows(spans: Ints) -> Ints:
+    """Those of each span in turn."""
+    lengths = np.diff(spans)[:, 0]
+    return np.asarray(np.arange(lengths.sum()) + (spans[:, 1] - lengths.cumsum()).repeat(lengths))
+
+
+def _across(spans: Ints) -> Floats:
+    """For each of those rows, the share of the way from the sample before to that after."""
+    start, stop = spans.repeat(np.diff(spans)[:, 0], axis=0).T
+    return np.asarray((_rows(spans) - start + 1) / (stop - start + 1))
+
+
+def _without_wild_ends(y: Floats, gaps: Ints) -> Floats:
+    """A sample beside a gap is wild if it is over the fences, and those behind it are not."""
+    (low, high), y = fences(y[np.isfinite(y)]), y.copy()
+    for ends, way in [(gaps[:, 0] - 1, -1), (gaps[:, 1], 1)]:
+        inner = ends[(ends >= 0) & (ends < len(y))]
+        for end in inner[(y[inner] < low) | (y[inner] > high)].tolist():
+            behind = y[end::way][:BEYOND]
+            is_tame = (low <= behind) & (behind <= high)
+            y[end::way][: is_tame.argmax()] = np.nan
+    return y
+
+
+def _keep_to_limits(whole: Floats, gaps: Ints, known: Floats) -> None:
+    """To an extreme that the signal has come back to, to one side of 0, and a meter to its rise."""
+    for sign in (1, -1):
+        least = (sign * known).min()
+        is_limit = np.count_nonzero(sign * known == least) > RETURNS
+        if is_limit or (least >= 0 and sign > 0):
+            whole[:] = sign * np.maximum(sign * whole, least if is_limit else 0.0)
+    for start, stop in gaps.tolist() if is_meter(known) else ():
+        low = whole[start - 1] if start else -np.inf
+        high = whole[stop] if stop < len(whole) and whole[stop] >= low else np.inf
+        whole[start:stop] = np.maximum.accumulate(whole[start:stop].clip(low, high))
 
 
 def _rehearsals(y: Floats, gaps: Ints) -> Ints:
@@ -138,18 +176,26 @@ def _pull(fills: Floats, lines: Floats, known: Floats) -> float:
     return float(shares[np.argmin(errors)]) if min(errors) < CLEARLY * errors[0] else 0.0
 
 
-def _paths(y: Floats, spans: Ints, model: Any) -> list[tuple[Floats, float]]:
-    """For each span, the tilted forecast, and the root mean square of its misses beyond."""
-    paths, learned = {}, 0
-    for i in spans[:, 0].argsort().tolist():
-        start, stop = spans[i].tolist()
-        model.replay(y[learned:start])
-        learned, n, beyond = start, stop - start, y[stop : stop + BEYOND]
-        path = model.forecast_with_quantiles(min(n + len(beyond), MAX_STEPS), ())[0]
-        paths[i] = path, 0.0
-        if len(beyond):
-            misses = beyond - path.take(np.arange(n, n + len(beyond)), mode="clip")
-            misses = misses[np.isfinite(beyond)]
-            miss = float(np.hypot.reduce(abs(misses))) / len(misses) ** 0.5
-            paths[i] = path[:n] + misses[0] * _across(n), miss
-    return [paths[i] for i in range(len(spans))]
+def _paths(y: Floats, spans: Ints, model: Any) -> tuple[Floats, Floats]:
+    """The tilted forecasts for the spans' rows, and the root mean square of the misses beyond.
+
+    Through a short gap, they are the predictions that the model makes as it learns.
+    """
+    lengths, beyond = np.diff(spans)[:, 0], spans[:, 1:] + np.arange(BEYOND)
+    seen, point, asked, learned = y.copy(), np.empty(len(y)), {}, 0
+    seen[_rows(spans[lengths <= SHORT])] = np.nan
+    for i in sorted(np.flatnonzero(lengths > SHORT).tolist(), key=lambda i: spans[i, 0]):
+        point[learned : spans[i, 0]] = model.replay(seen[learned : spans[i, 0]]).point
+        learned, horizon = spans[i, 0], lengths[i] + BEYOND
+        path = model.forecast_with_quantiles(min(horizon, MAX_STEPS), ())[0]
+        asked[i] = path.take(np.arange(horizon), mode="clip")
+    point[learned:] = model.replay(seen[learned:]).point
+    point = np.nan_to_num(point)  # a model has no prediction before its first sample
+    paths, guesses, stops = point[_rows(spans)], point.take(beyond, mode="clip"), lengths.cumsum()
+    for i, path in asked.items():
+        paths[stops[i] - lengths[i] : stops[i]], guesses[i] = path[:-BEYOND], path[-BEYOND:]
+    misses = np.append(y, np.nan).take(beyond, mode="clip") - guesses
+    is_known = np.isfinite(misses)
+    misses[~is_known] = 0
+    sizes = np.hypot.reduce(misses, axis=1) / np.sqrt(np.maximum(is_known.sum(axis=1), 1))
+    return paths + misses[:, 0].repeat(lengths) * _across(spans), sizes

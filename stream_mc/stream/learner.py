@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints
-from stream_mc._common.durations import DAY
+from stream_mc._common.durations import DAY, seasons_in
 from stream_mc.clock import LATE, Clock
 from stream_mc.estimators.arrays import LARGEST_MEMORY
+from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.stream.backtest import Backtest
 from stream_mc.stream.batch import Forecast, Results
 from stream_mc.stream.kinds import ComingInputs, Limits, Values, kind_for
@@ -78,11 +79,13 @@ class Learner:
         levels: Floats,
         limits: Limits | None = None,
         inputs: ComingInputs | None = None,
+        futures: int = 0,
     ) -> Forecast:
         """So many steps ahead, without times. It is blank before the model's first sample."""
         model, kind, n = self.model, kind_for(self.model), int(steps.max())
         point: Values = np.full(n, kind.blank, kind.dtype)
-        bounds, chance, at = np.full((n, 2), np.nan), np.full(n, np.nan), steps - 1
+        bounds, chance, at = np.full((n, len(levels)), np.nan), np.full(n, np.nan), steps - 1
+        paths = None
         if model.n_samples:
             inputs = inputs and inputs.moved(steps)
             kind.forecast(model, levels, point, bounds, inputs)
@@ -92,9 +95,15 @@ class Learner:
                 )
             elif limits:
                 chance = model.crossing_probability(n, *limits)
-        lower, upper = bounds[at].T
+            if futures:
+                paths = model.forecast_paths(n, futures, inputs and inputs.planned)[:, at]
+        lower, upper, *others = bounds[at].T
         passed = np.maximum.accumulate(chance[at]) if limits else None
-        return Forecast(point[at], lower, upper, np.full(len(at), np.nan), passed)
+        return Forecast(point[at], lower, upper, np.full(len(at), np.nan), passed, others, paths)
+
+    def expect_seasons(self, clock: Clock) -> None:
+        if isinstance(self.model, MarkovForecaster):
+            self.model.expect_seasons(seasons_in(clock.step, bool(clock.state["skips_weekends"])))
 
     def by_the_wall(self, steps: Ints, shifts: Ints, step: float) -> Ints:
         """The model's steps for times at which the wall clock has gained `shifts` steps."""

@@ -118,20 +118,25 @@ class Stream(Saveable):
     def forecast(
         self,
         horizon: int,
-        quantiles: Interval,
+        quantiles: Sequence[float],
         channel: int = 0,
         inputs: ComingInputs | None = None,
         limits: Limits | None = None,
         zone: tzinfo | None = None,
+        futures: int = 0,
     ) -> Forecast:
-        """Given the `zone` of times that have offsets, it follows a change of the clocks."""
+        """Given the `zone` of times that have offsets, it follows a change of the clocks.
+
+        The first two `quantiles` are the ends of the interval.
+        """
         horizon = whole_number("horizon", horizon, 1, MAX_STEPS)
         learner, steps = self.channels[channel], np.arange(1, horizon + 1)
         times, state = self.clock.upcoming(horizon), self.clock.state
+        learner.expect_seasons(self.clock)
         if zone and state["has_offset"] and self.clock.step:
             shifts = self._shifts(times, state["offset"], zone)
             steps = learner.by_the_wall(steps, shifts, self.clock.step)
-        made = learner.forecast(steps, quantile_levels(quantiles), limits, inputs)
+        made = learner.forecast(steps, quantile_levels(quantiles), limits, inputs, futures)
         return replace(made, times=times)
 
     def advance(self, work: Results, start: int, stop: int, spread: Map = map) -> None:
@@ -314,6 +319,8 @@ class Stream(Saveable):
             return
         if backtest := self.channels[c].backtest:
             backtest.follow(*self.grid)
+        if backtest or rows.horizon > 1:
+            self.channels[c].expect_seasons(self.clock)
         self.channels[c].learn(work, c, rows)
 
     def _watch(self, work: Results, at: slice, has_breaks: bool) -> None:

@@ -23,6 +23,7 @@ LONG = pd.concat([pd.DataFrame({"t": HOURS, "y": k * Y, "k": k}) for k in (1, 2)
 def test_it_is_the_models_forecast_with_absent_rows_missing():
     holed, model = SERIES.drop(HOURS[280:285]), MarkovForecaster()
     model.replay(holed.asfreq("h").to_numpy())
+    model.expect_seasons((24, 168))
     made = forecast(holed.sample(frac=1, random_state=0), "6h", coverage=0.5, above=0.5)
     assert list(made) == ["time", "forecast", "lower", "upper", "chance"]
     assert made.forecast.tolist() == model.forecast(6)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from stream_mc.estimators import memory
+from stream_mc.ensemble import memory
 from stream_mc.kernels import cycles
 from stream_mc.kernels.memory import LEVELS, pass_over, remember
 from tests.twins import memory as twin

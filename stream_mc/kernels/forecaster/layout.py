@@ -47,6 +47,21 @@ STATE = np.dtype(
 )
 TRIAL = np.dtype([("origin", "i8"), ("stride", "i8"), ("changes", "f8", (NEAR,))])
 """What the recursion forecast at one position in the memory, as changes from the last sample."""
+QUERY = np.dtype(
+    [
+        ("origin", "i8"),  # the position after the last real sample
+        ("step", "i8"),
+        (
+            "anchor",
+            "i8",
+        ),  # the step, or else the last that the recursion takes. 0 if it takes none.
+        ("recursion", "f8"),  # its change there from the last sample
+        ("resolution", "f8"),  # 0 for no rounding
+        ("floor", "f8"),
+        ("ceiling", "f8"),
+    ]
+)
+"""One step that the ensemble is asked for."""
 PREDICTION = np.dtype(
     [
         ("features", "f8", (FEATURES,)),

@@ -175,6 +175,7 @@ def forecast(
     state, ahead = model.state[0], scratch(AHEAD)
     recursion.set_out(model, ahead)
     made, spread = ahead.prediction, state.gap_spread
+    is_new = state.fresh > 1 and state.origin - state.fresh < NEAR
     for t in range(first + len(point)):
         if t == 0 or t >= first or not ahead.track.is_lost:
             recursion.take_step(model, ahead, x, t, 0)
@@ -186,11 +187,13 @@ def forecast(
                 errors.ladder(state.errors, levels[i], horizon, ahead.quantiles)
                 bound = recursion.bound(state, ahead.quantiles, made, spread, horizon, levels[i])
                 bounds[t - first, i] = bound
+                if is_new and horizon > 1:
+                    bounds[t - first, i] = recursion.widened(state, made, horizon, levels[i], bound)
 
 
 @kernel
 def ask(model: Model, first: int, trust_zero: bool, queries: Records) -> None:
-    """Fill in an outlook's queries for the samples from `first` after the coming one."""
+    """Fill in the ensemble's queries for the samples from `first` after the coming one."""
     state, ahead = model.state[0], scratch(AHEAD)
     recursion.set_out(model, ahead)
     missed, t = state.remembered - state.origin, 0
@@ -202,8 +205,7 @@ def ask(model: Model, first: int, trust_zero: bool, queries: Records) -> None:
         query = queries[i]
         query.origin, query.step = state.origin, missed + first + i + 1
         query.anchor = missed + t if t else 0
-        query.last = state.track.real
-        query.recursion = ahead.prediction.centre - query.last if t else 0.0
+        query.recursion = ahead.prediction.centre - state.track.real if t else 0.0
         query.resolution = state.track.resolution if state.score.rounding > 0 else 0.0
         query.floor = limits.floor(state.limits, trust_zero)
         query.ceiling = limits.ceiling(state.limits, trust_zero)

@@ -12,7 +12,7 @@ from stream_mc.kernels.forecaster.errors import HORIZONS
 from stream_mc.kernels.forecaster.layout import NEAR, PREDICTION, Model
 from stream_mc.kernels.forecaster.track import LARGEST, MEMORY, TRACK, advance
 from stream_mc.kernels.memory import capacity
-from stream_mc.kernels.scale import beside, clip
+from stream_mc.kernels.scale import beside, clip, octaves
 from stream_mc.kernels.stack import copy, scratch
 
 FIRST_WAIT, LAST_WAIT = 8, 128
@@ -99,6 +99,16 @@ def bound(
     offset = errors.between(quantiles, horizon) * spread_at(state.track, spread, horizon)
     value = limits.within(state.limits, clip(made.centre + offset, LARGEST))
     return beside(value, made.point, level)
+
+
+@inlined
+def widened(state: Record, made: Record, horizon: int, level: float, bound: float) -> float:
+    """At least as far out as a random walk's. Past errors say little just after a long silence."""
+    reach = -octaves(2 * min(level, 1 - level)) * state.track.scale * math.sqrt(horizon)
+    walked = limits.within(
+        state.limits, clip(made.point + math.copysign(reach, level - 0.5), LARGEST)
+    )
+    return max(bound, walked) if level > 0.5 else min(bound, walked)
 
 
 @inlined

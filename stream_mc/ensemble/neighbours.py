@@ -1,12 +1,11 @@
-"""The moments in the past that are like the present, and how much each weighs.
+"""The moments in the past that are nearest to the present, with Epanechnikov weights.
 
-They are found in two ways. The calendar gives the same phase of earlier cycles. A search gives
-the nearest regression vectors, each of 32 block means z[0], z[1], … back from a moment:
+A moment's regression vector has 32 block means z[0], z[1], … back from it, and
 
     d² = Σ w e² - (1 - λ) (Σ w e)²,   where e = z - z(now) and w falls with a block's age.
 
-So shapes are compared, and levels count λ as much. The nearest have Epanechnikov weights, whose
-bandwidth is the distance of the first that is left out.
+So shapes are compared, and levels count λ as much. The bandwidth is the distance of the first
+moment that is left out.
 """
 
 import math
@@ -14,46 +13,48 @@ import math
 import numpy as np
 
 from stream_mc._common.arrays import Record
+from stream_mc.ensemble.past import BLOCK_SIZES, PADDING, Past, read_means
 from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.lanes import below, load, maximum, minimum, store, total
 from stream_mc.kernels.neighbours import epanechnikov
-from stream_mc.kernels.outlook.past import BLOCK_SIZES, PADDING, SEARCHES, Past, read_means
 from stream_mc.kernels.scale import octaves
 from stream_mc.kernels.stack import scratch
 
 WIDTH = 16
-"""The most analogues in a set."""
-
-# The sets. The first SEARCHES are found by searching. QUICK is SHORT, in the recent past alone.
-QUICK, SHORT, MEDIUM, LONG = range(SEARCHES)
-LAST_CYCLE, CYCLES, SMOOTH_CYCLES, LIKE_CYCLES, LONGER_CYCLES, BOTH_CYCLES = range(4, 10)
-SETS = 10
-
+"""The most paths that a member has."""
 BLOCKS = 32
 _FADING = np.cumprod(np.full(BLOCKS, 0.88))
 _AGE_WEIGHTS = (_FADING / math.fsum(_FADING)).astype(np.float32)
 LEVEL_SHARE, CYCLE_LEVEL_SHARE = 0.015, 0.5
 """λ in a search, and among cycles."""
-REACHES = np.array([1024, 4096, 8192, 8192])
-"""How many blocks back each search looks."""
-SPANS = np.array([16, 16, 64, 256])
+REACH = 8192
+"""The most blocks that a search looks back."""
 SHORTLIST, NEAREST = 18, 13
 BANDWIDTH_SLACK = 1 + 1 / 1024
 """So that moments which are all equally near have a weight."""
 LEAST_LAG = 3
-CYCLES_COMPARED, LONGER_CYCLES_USED = 42, 6
+CYCLES_COMPARED = 42
 AGE_PENALTY = 0.2
 """Among cycles, d² grows by this share with each doubling of the age, past a few cycles."""
 
-ANALOGUES = np.dtype(
-    [("lags", "f8", (WIDTH,)), ("weights", "f4", (WIDTH,)), ("count", "i8"), ("span", "i8")]
+SOURCE = np.dtype(
+    [
+        ("lags", "f8", (WIDTH,)),  # each path is what followed the moment so long ago
+        ("weights", "f4", (WIDTH,)),
+        ("count", "i8"),
+        ("span", "i8"),  # how far back those moments are like the present
+        ("smoothing", "i8"),  # the samples that each value of a path is the mean of
+        ("level", "f8"),  # without such moments, one path: a line from this change
+        ("slope", "f8"),
+        ("reach", "f8"),  # the steps after which half of its slope is left
+    ]
 )
-"""One set. `span` is how far back its moments are alike, and the weights add up to 1."""
+"""Where a member's paths come from."""
 
 _FAR = 1e30
 _SEARCH = np.dtype(
     [
-        ("distances", "f4", (max(REACHES) + PADDING + 1,)),
+        ("distances", "f4", (REACH + PADDING + 1,)),
         ("vector", "f4", (BLOCKS,)),
         ("other", "f4", (BLOCKS,)),
         ("nearest", "f8", (SHORTLIST,)),
@@ -96,7 +97,7 @@ def _distance(past: Past, moment: int, size: int, level_share: float, work: Reco
 @inlined
 def _weigh(work: Record, found: Record) -> None:
     found.count = min(work.count, NEAREST)
-    bandwidth = work.nearest[min(work.count - 1, NEAREST)] * BANDWIDTH_SLACK + 1e-12
+    bandwidth = work.nearest[min(max(work.count - 1, 0), NEAREST)] * BANDWIDTH_SLACK + 1e-12
     for i in range(found.count):
         found.lags[i], found.weights[i] = work.lags[i], epanechnikov(work.nearest[i], bandwidth)
 
@@ -122,13 +123,13 @@ def _shortlist_limit(work: Record, count: int) -> float:
 
 
 @inlined
-def _search(past: Past, now: int, search: int, work: Record) -> None:
+def _search(past: Past, now: int, scale: int, reach: int, work: Record) -> None:
     """List the nearest local minima of the distance, block by block and then to the sample."""
-    frame, size = past.frame[0], BLOCK_SIZES[search]
+    frame, size = past.frame[0], BLOCK_SIZES[scale]
     stop = (now - LEAST_LAG - frame.start) // size
     known = max(frame.earliest - frame.start, 0) // size + BLOCKS // 2
-    first = max(stop - REACHES[search], BLOCKS, known)
-    blocks, distances = past.blocks[frame.blocks[search] :], work.distances
+    first = max(stop - reach, BLOCKS, known)
+    blocks, distances = past.blocks[frame.blocks[scale] :], work.distances
     _describe(past, now, size, work)
     for end in range(first, stop, PADDING):
         squares = sums = load(_AGE_WEIGHTS, PADDING) * 0
@@ -146,7 +147,7 @@ def _search(past: Past, now: int, search: int, work: Record) -> None:
             if (distance < limit) & (distance <= distances[i - 1]) & (distance < distances[i + 1]):
                 _offer(work, distance, now - frame.start - (first + i) * size)
                 limit = work.nearest[SHORTLIST - 1] if work.count == SHORTLIST else limit
-    for i in range(work.count if size > 1 else 0):
+    for i in range(work.count):
         least, lag, pace = work.nearest[i], work.lags[i], size >> 1
         while pace:
             for trial in (lag - pace, lag + pace):
@@ -157,48 +158,23 @@ def _search(past: Past, now: int, search: int, work: Record) -> None:
         _rank(work, i, least, lag)
 
 
-@inlined
-def _compare_cycles(past: Past, now: int, work: Record) -> None:
-    period = past.frame[0].period
-    size = max(int(2 * period / BLOCKS + 0.5), 1)
-    _describe(past, now, size, work)
-    for turn in range(1, min(int((now - past.frame[0].earliest) / period), CYCLES_COMPARED + 1)):
-        distance = _distance(past, now - int(turn * period + 0.5), size, CYCLE_LEVEL_SHARE, work)
-        _offer(work, distance * (1 + AGE_PENALTY * octaves(1 + turn / 8)), turn * period)
-
-
-@inlined
-def _recent_cycles(past: Past, now: int, period: float, most: int, found: Record) -> None:
-    """The last few cycles, with Epanechnikov weights on their ages."""
-    found.count = min(int((now - 1 - past.frame[0].earliest) / period), most)
-    for i in range(found.count):
-        found.lags[i], found.weights[i] = (i + 1) * period, epanechnikov(i * i, most * most)
+@kernel
+def nearest(past: Past, now: int, span: int, found: Record) -> None:
+    """The nearest moments, by vectors of up to `span` samples. The shortest look back least."""
+    work, scale = scratch(_SEARCH), (span > 2 * BLOCKS) + (span > 4 * BLOCKS)
+    _search(past, now, scale, min(span * span, REACH), work)
+    _weigh(work, found)
+    found.span = span // 2 if scale else BLOCKS // 2
 
 
 @kernel
-def find(past: Past, now: int, kind: int, found: Record) -> None:
-    """Fill a set of analogues for the position `now`. It is empty if the past is too short."""
-    frame, work = past.frame[0], scratch(_SEARCH)
-    found.count, found.span, work.count = 0, max(int(frame.period + 0.5), 1), 0
-    found.weights[:] = 0
-    if kind < SEARCHES:
-        found.span = SPANS[kind]
-        _search(past, now, kind, work)
-    elif not frame.period:
-        return
-    elif kind == LIKE_CYCLES:
-        _compare_cycles(past, now, work)
-    elif kind < LIKE_CYCLES:
-        _recent_cycles(past, now, frame.period, 1 if kind == LAST_CYCLE else WIDTH, found)
-    else:
-        lead = int(frame.longer) if kind == BOTH_CYCLES else 0  # it reads a longer cycle further
-        _recent_cycles(past, now - lead, frame.longer, LONGER_CYCLES_USED, found)
-        if not found.count:
-            _recent_cycles(past, now, frame.period, WIDTH // 2, found)
-    if work.count:
-        _weigh(work, found)
-    total = 0.0
-    for i in range(found.count):
-        total += found.weights[i]
-    for i in range(found.count):
-        found.weights[i] /= total
+def nearest_cycles(past: Past, now: int, _: int, found: Record) -> None:
+    """The nearest of the moments at the same phase of earlier cycles."""
+    work, period = scratch(_SEARCH), past.frame[0].period
+    size = max(int(2 * period / BLOCKS + 0.5), 1)
+    _describe(past, now, size, work)
+    turns = min(int((now - past.frame[0].earliest) / period), CYCLES_COMPARED + 1) if period else 0
+    for turn in range(1, turns):
+        distance = _distance(past, now - int(turn * period + 0.5), size, CYCLE_LEVEL_SHARE, work)
+        _offer(work, distance * (1 + AGE_PENALTY * octaves(1 + turn / 8)), turn * period)
+    _weigh(work, found)

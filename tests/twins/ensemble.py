@@ -79,10 +79,12 @@ def least_absolute_error(errors):
     return linprog(1.0 * ~is_weight, constraints, np.zeros(2 * rows), [1.0 * is_weight], [1]).fun
 
 
-def laplace_loss(gains, signs, sizes):
-    return np.mean(np.log(signs @ gains) + sizes / (signs @ gains))
+def laplace_loss(gains, predictors, sizes):
+    return np.mean(np.log(predictors @ gains) + sizes / (predictors @ gains))
 
 
-def least_laplace_loss(signs, sizes):
-    count = signs.shape[1]
-    return minimize(laplace_loss, np.ones(count), (signs, sizes), bounds=[(1e-6, None)] * count).fun
+def least_laplace_loss(predictors, sizes):
+    count = predictors.shape[1]
+    return minimize(
+        laplace_loss, np.ones(count), (predictors, sizes), bounds=[(1e-6, None)] * count
+    ).fun

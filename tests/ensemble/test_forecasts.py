@@ -22,6 +22,10 @@ def demand(weeks=10, seed=0):
     return 10 + 5 * shape + 0.1 * lfilter([1], [1, -0.9], normal(len(t), seed))
 
 
+def wave(n):
+    return 100 + 20 * np.sin(np.arange(n) * np.pi / 12) + normal(n)
+
+
 def learned(y, x=None, **settings):
     model = MarkovForecaster(**settings)
     model.replay(y, x)
@@ -156,40 +160,64 @@ def test_a_long_replay_at_a_horizon_gives_what_short_ones_give(ecg):
     assert_array_equal(whole.replay(y, **options).ahead_quantiles, np.concatenate(runs))
 
 
-def test_the_chance_of_crossing_rises_when_the_peak_is_due():
-    y = demand()
-    model = learned(y[: 9 * WEEK + 14])
-    chance, due = model.crossing_probability(DAY, above=19), np.argmax(y[9 * WEEK + 14 :] > 19)
-    assert chance[due - 2] < 0.05 < 0.95 < chance[due + 1]
-    assert (np.diff(chance) >= 0).all()
-    assert model.crossing_probability(DAY, below=0).max() == 0
-    assert model.crossing_probability(DAY, above=19, below=15)[0] == 1
+def test_what_is_said_of_a_step_does_not_depend_on_the_horizon():
+    model = learned(demand())
+    near = model.forecast_quantiles(DAY, INTERVAL)
+    assert_array_equal(model.forecast_quantiles(700, INTERVAL)[:DAY], near)
 
 
-def test_a_count_has_no_chance_of_falling_below_nought():
-    counts = np.random.default_rng(0).poisson(3, 600)
-    assert learned(counts).crossing_probability(12, below=0).max() == 0
+@pytest.mark.parametrize(("back", "value"), [(1, 0), (3, 30_000), (100, 2**32 - 1), (2, -1e300)])
+def test_a_wild_sample_neither_moves_nor_widens_tomorrow(back, value):
+    y = wave(1024)
+    y[1000 - back] = value
+    point, bounds = learned(y[:1000]).forecast_with_quantiles(DAY, INTERVAL)
+    assert abs(point - y[1000:])[4:].mean() < 1.5
+    assert np.diff(bounds)[4:].mean() < 5
 
 
-def test_chances_of_crossing_are_calibrated():
-    y, model, said = lfilter([1], [1, -0.8], normal(400_000)), MarkovForecaster(), []
-    for t in range(30, 9000, 30):
-        model.replay(y[t - 30 : t])
-        said.append(model.crossing_probability(20, above=2.5)[-1])
-    true_chance = (y.reshape(-1, 20).max(axis=1) > 2.5).mean()
-    assert np.mean(said[50:]) == pytest.approx(true_chance, abs=0.07)
+def test_a_far_level_is_followed_once_it_has_held():
+    y = wave(1024) + 500 * (np.arange(1024) >= 992)
+    assert abs(learned(y[:1000]).forecast(DAY) - y[1000:]).mean() < 15
 
 
-@pytest.mark.parametrize("y", [[], [3.0], [3.0] * 100, [1, 2, 3]])
-def test_a_young_or_constant_model_has_chances(y):
-    assert learned(y).crossing_probability(4, above=-50).tolist() == [1] * 4
-    assert learned(y).crossing_probability(4, above=1000).tolist() == [0] * 4
+def test_a_replaced_meter_goes_on_from_its_new_count():
+    y = 25_000 + wave(1440).cumsum() / 100
+    y[-48:] -= y[-49]
+    model = learned(y[:-DAY])
+    assert abs(model.forecast(DAY) - y[-DAY:]).max() < 0.5
+    assert np.diff(model.forecast_paths(DAY, 100)).min() >= 0
 
 
-@pytest.mark.parametrize(
-    ("limits", "message"),
-    [({}, "give a limit"), ({"above": 1, "below": 2}, "2 > 1"), ({"above": "x"}, "above must be")],
-)
-def test_bad_limits_are_refused(limits, message):
-    with pytest.raises(ValueError, match=message):
-        MarkovForecaster().crossing_probability(3, **limits)
+@pytest.mark.parametrize("n", [24, 100, 1000])
+def test_a_line_goes_on(n):
+    line = -50.0 * np.arange(2 * n)
+    assert abs(learned(line[:n] + normal(n)).forecast(n) - line[n:]).max() < 0.1 * 50 * n
+
+
+def test_four_weeks_of_days_give_a_usable_interval():
+    y = 100 + 50 * (np.arange(42) % 7 > 4) + 3 * normal(42)
+    lower, upper = learned(y[:28]).forecast_quantiles(14, INTERVAL).T
+    assert np.mean((lower <= y[28:]) & (y[28:] <= upper)) > 0.8
+    assert (upper - lower).mean() < 30
+
+
+def test_the_interval_is_wide_just_after_an_outage_longer_than_the_memory():
+    y, model = wave(31_027), learned(wave(1000))
+    model.skip(30_000)
+    model.replay(y[31_000:31_003])
+    lower, upper = model.forecast_quantiles(DAY, INTERVAL).T
+    assert np.mean((lower <= y[-DAY:]) & (y[-DAY:] <= upper)) > 0.7
+
+
+def test_the_interval_widens_as_soon_as_the_noise_does():
+    y = normal(4200) * np.where(np.arange(4200) < 4150, 1, 2.5)
+    widths = [np.diff(learned(y[:n]).forecast_quantiles(9, INTERVAL))[-1, 0] for n in (4150, 4200)]
+    assert widths[1] > 1.1 * widths[0]
+
+
+def test_a_season_is_tried_before_it_could_be_found():
+    y, model = np.resize(normal(96), 288) + 0.1 * normal(288, 1), MarkovForecaster()
+    model.replay(y[:192])
+    unaware = abs(model.forecast(96) - y[192:]).mean()
+    model.expect_seasons((96.0, 672.0))
+    assert abs(model.forecast(96) - y[192:]).mean() < 0.5 * unaware

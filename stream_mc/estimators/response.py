@@ -1,4 +1,4 @@
-"""The part of a signal that its inputs explain, so that an outlook can forecast the rest.
+"""The part of a signal that its inputs explain, so that an ensemble can forecast the rest.
 
     y[t] = rest[t] + Σ gain[i, k] · m[i, k, t]
 
@@ -10,7 +10,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from stream_mc._common.arrays import Floats, Ints
-from stream_mc.estimators import memory
+from stream_mc.ensemble import memory
 from stream_mc.kernels.forecaster.track import LARGEST
 
 SPANS = np.array([0, 1, 3, 9, 27])
@@ -26,28 +26,28 @@ SWEEPS = 64
 class Response:
     """The gains of some inputs at a checkpoint, and `rest`: the signal's memory without them."""
 
-    def __init__(self, lines: Floats, told: list[int], checkpoint: int, cycle: float) -> None:
-        """`lines` are the memories of the signal and of its inputs, among which `told` chooses."""
-        self.told, self._lines, self._checkpoint = told, lines, checkpoint
+    def __init__(self, lines: Floats, used: list[int], checkpoint: int, cycle: float) -> None:
+        """`lines` are the memories of the signal and of its inputs, among which `used` chooses."""
+        self.used, self._lines, self._checkpoint = used, lines, checkpoint
         y, inputs = self._read(memory.window(lines[0], checkpoint, checkpoint))
         self._gains = _fit(y, _fading_means(inputs), max(min(round(cycle), len(y) // 3), 1))
         self.is_sound = True  # false if inputs of absurd sizes make their part overflow
         self.rest = lines[0].copy()
-        for i, gain in zip(told, self._gains.reshape(len(told), -1).sum(axis=1), strict=True):
+        for i, gain in zip(used, self._gains.reshape(len(used), -1).sum(axis=1), strict=True):
             self.rest -= gain * lines[i + 1]  # the coarse levels are too slow for the spans
 
     def advance(self, now: int, coming: Floats) -> Floats:
         """Bring `rest` up to the position `now`, and return the inputs' part in the next steps."""
         places = memory.window(self.rest, self._checkpoint, now)
         y, inputs = self._read(places)
-        part = (self._gains[:, None] * _fading_means(np.c_[inputs, coming.T[self.told]])).sum(0)
+        part = (self._gains[:, None] * _fading_means(np.c_[inputs, coming.T[self.used]])).sum(0)
         self.rest[places] = y - part[: len(y)]
         self.is_sound = bool(abs(part).max() < LARGEST)
         future: Floats = part[len(y) :]
         return future
 
     def _read(self, places: Ints) -> tuple[Floats, Floats]:
-        return self._lines[0, places], self._lines[np.add(self.told, 1)[:, None], places]
+        return self._lines[0, places], self._lines[np.add(self.used, 1)[:, None], places]
 
 
 def _fading_means(inputs: Floats) -> Floats:

@@ -1,0 +1,7 @@
+"""Forecasts past the next step, as one ensemble of futures. `docs/method.md` has the equations.
+
+    past → members → combiner → calibrator → futures
+
+All of it is worked out on demand from a model's memory as it was at a checkpoint. So learning
+never pays for it, asking changes nothing, and nothing here is saved.
+"""

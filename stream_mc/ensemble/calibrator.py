@@ -1,0 +1,116 @@
+"""The spread around a mixture, from the errors that it made at past origins.
+
+    error = scale · shape
+
+The scale, to each side, is a sum of predictors with gains that are fitted at each octave of the
+steps. All steps share one shape, which is kept as its quantiles at LEVELS.
+"""
+
+import math
+
+import numpy as np
+
+from stream_mc._common.arrays import Floats, Record, Records, Singles
+from stream_mc.ensemble.combiner import ACTIVITY, PREDICTORS, between
+from stream_mc.kernels.compiler import inlined, kernel, pinned_on_use
+from stream_mc.kernels.forecaster.track import LARGEST
+from stream_mc.kernels.lanes import load, store, total
+from stream_mc.kernels.scale import beside, clip, octaves, rounded
+
+ROUNDS = 48
+LEVELS_A_HALVING, HALVINGS = 2, 20
+_SIDE = np.interp(
+    np.arange(HALVINGS * LEVELS_A_HALVING + 1) / LEVELS_A_HALVING,
+    np.arange(HALVINGS + 1),
+    np.ldexp(0.5, -np.arange(HALVINGS + 1)),
+)
+LEVELS: Floats = np.r_[_SIDE[::-1], 1 - _SIDE[1:]]
+"""They come ever closer to 0 and 1, so that a tail that falls off exponentially is a line."""
+LAPLACE: Floats = (
+    math.log(2) / LEVELS_A_HALVING * (np.arange(len(LEVELS), dtype=float) - len(LEVELS) // 2)
+)
+"""The shape of errors of the mean size 1, where nothing else is known."""
+
+OCTAVE = np.dtype([("lead", "f8"), ("busiest", "f8"), ("gains", "f4", (2, PREDICTORS))])
+"""`lead` is the share of the one-step model's lead that is added. An activity above `busiest` is
+more than the gains have seen, and widens the scales in proportion."""
+
+
+@inlined
+def _quantile(shape: Floats, level: float) -> float:
+    out = -LEVELS_A_HALVING * octaves(2 * min(level, 1 - level))
+    position = len(shape) // 2 + clip(out if level > 0.5 else -out, len(shape) // 2 - 1e-9)
+    i = int(position)
+    return float(shape[i] + (shape[i + 1] - shape[i]) * (position - i))
+
+
+@inlined
+def _within(query: Record, floor: float, value: float) -> float:
+    return float(min(max(clip(value, LARGEST), query.floor, floor), query.ceiling))
+
+
+@kernel
+def _spread(
+    queries: Records,
+    mixtures: Records,
+    fitted: Records,
+    shape: Floats,
+    unit: float,
+    levels: Floats,
+    point: Floats,
+    bounds: Floats,
+    scales: Floats,
+) -> None:
+    """Fill in each query's forecast, its quantiles, and the two scales of its error in `unit`s."""
+    for i in range(len(queries)):
+        query, mixture = queries[i], mixtures[i]
+        first, second, share = between(mixture.ahead, len(fitted))
+        before, after = fitted[first], fitted[second]
+        for side in range(2):
+            scales[i, side] = 0.0
+            for k in range(PREDICTORS):
+                gain = (
+                    before.gains[side, k] + (after.gains[side, k] - before.gains[side, k]) * share
+                )
+                scales[i, side] += gain * mixture.predictors[side, k]
+            scales[i, side] *= max(mixture.predictors[side, ACTIVITY] / before.busiest, 1.0)
+        change = mixture.change + mixture.lead * (before.lead + (after.lead - before.lead) * share)
+        centre = mixture.last + change * unit
+        point[i] = _within(query, mixture.floor, rounded(centre, mixture.last, query.resolution))
+        for j in range(len(levels)):
+            offset = _quantile(shape, levels[j]) * scales[i, int(levels[j] > 0.5)] * unit
+            bounds[i, j] = beside(
+                _within(query, mixture.floor, centre + offset), point[i], levels[j]
+            )
+
+
+spread = pinned_on_use(_spread)
+
+
+def standardised(queries: Records, mixtures: Records, fitted: Records, errors: Floats) -> Floats:
+    """Each error over the scale to its side."""
+    point, scales = np.empty(len(errors)), np.empty((len(errors), 2))
+    spread(queries, mixtures, fitted, LAPLACE, 1.0, LEVELS[:0], point, scales[:0], scales)
+    return errors / np.where(errors > 0, scales[:, 1], scales[:, 0])
+
+
+@kernel
+def fit_gains(
+    predictors: Singles, sizes: Singles, importance: Singles, prior: Singles, gains: Singles
+) -> None:
+    """Find gains ≥ 0 such that predictors · gains is the scale of Laplace errors of these `sizes`.
+
+    Each round multiplies a gain by Σ predictor size / scale² over Σ predictor / scale, which is 1
+    at the greatest likelihood. The `prior` gains count as one error.
+    """
+    found = load(prior, PREDICTORS)
+    for _ in range(ROUNDS):
+        expected = 1 / (found * PREDICTORS)
+        seen = expected * load(prior, PREDICTORS) / found
+        for row in range(len(sizes)):
+            own = load(predictors[row], PREDICTORS)
+            inverse = np.float32(1) / total(own * found)
+            own *= importance[row] * inverse
+            seen, expected = seen + own * (sizes[row] * inverse), expected + own
+        found = found * seen / expected
+    store(gains, found)

@@ -1,0 +1,274 @@
+"""Weighing the members by their past errors, and mixing their paths into one forecast.
+
+The mixture is about the weighted median of all paths, so that one odd day or beat moves nothing.
+Weights are kept for the steps 2, 4, 8, …, each an octave, and are interpolated between those.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_mc._common.arrays import Floats, Ints, Record, Records, Singles
+from stream_mc.ensemble.members import COUNT, HAS_PATHS, LANES, MOMENT, consult, prepare
+from stream_mc.ensemble.neighbours import WIDTH
+from stream_mc.ensemble.past import FARTHEST, RUN, Past, last_tame, mean
+from stream_mc.ensemble.rehearsal import GOLDEN
+from stream_mc.kernels.compiler import inlined, kernel, pinned_on_use
+from stream_mc.kernels.forecaster.layout import NEAR
+from stream_mc.kernels.lanes import load, maximum, minimum, store, total
+from stream_mc.kernels.memory import recall
+from stream_mc.kernels.scale import clip, octaves
+from stream_mc.kernels.stack import scratch
+
+MEDIAN_ROUNDS, MEDIAN_SOFTNESS = 3, 0.3
+"""In Weiszfeld's rounds, deviations under this share of the mean one count alike."""
+ROUNDS, SWEEPS = 4, 3
+SQUARED_BELOW = 0.2
+"""Errors below this share of the mean one count as squares, so that the reweighting is stable."""
+LEAST_WEIGHT = 0.015
+
+PREDICTORS = 8
+"""Of an error's size. `_mix` lists them."""
+SPREAD, ACTIVITY = 1, 3
+"""Those that say how far the paths reach, and how large the latest changes were."""
+IS_FIXED = np.array([True, False, False, True, False, True, True, True])
+"""Those that do not grow with the step by themselves."""
+MIXTURE = np.dtype(
+    [
+        ("ahead", "i8"),  # the steps from the last tame sample
+        ("last", "f8"),  # that sample, in the signal's units
+        ("floor", "f8"),  # the same for a meter, which does not fall
+        ("change", "f8"),  # in scales, like the rest
+        ("lead", "f8"),  # of the one-step model fed its own forecasts, over the mixture
+        ("predictors", "f4", (2, PREDICTORS)),  # for errors below the forecast, and above it
+    ]
+)
+
+_WORK = np.dtype(
+    [
+        ("moment", MOMENT),
+        *((name, "f4", (LANES,)) for name in ("wanted", "weights", "misfits")),
+        ("deviations", "f8", (4,)),
+    ]
+)
+_NORMAL_EQUATIONS = np.dtype(
+    [("gram", "f4", (LANES, LANES)), ("gradient", "f4", (LANES,)), ("row", "f4", (LANES,))]
+)
+
+
+class Weights(NamedTuple):
+    shares: Singles
+    """Of the members, with a row for each octave that the past could show."""
+    tolerances: Singles
+    """A member's misfit is its distance from the last sample, over this."""
+
+
+@inlined
+def between(ahead: int, count: int) -> tuple[int, int, float]:
+    """Of `count` octaves: those on both sides of a step, and the second one's share."""
+    position = min(max(octaves(1.0 * ahead) - 1, 0.0), count - 1.0)
+    octave = int(position)
+    return octave, octave + (position > octave), position - octave
+
+
+@kernel
+def _mix_step(past: Past, ahead: int, weights: Singles, work: Record) -> float:
+    """The mixture's change, and how far the members' centres and paths lie below and above it.
+
+    A weight is divided by 1 + misfit⁴, so after a change of level the members that have followed
+    it take over.
+    """
+    moment, (first, second, share) = work.moment, between(ahead, len(weights))
+    weighted = load(weights[first], LANES) * (1 - share) + load(weights[second], LANES) * share
+    store(work.weights, weighted)
+    consult(past, moment, ahead, work.weights)
+    squares = load(work.misfits, LANES) * load(work.misfits, LANES)
+    weighted = weighted / (squares * squares + 1)
+    centres, weighted = load(moment.centres, LANES), weighted * (1 / total(weighted))
+    store(work.weights, weighted)
+    centre, least = float(total(centres * weighted)), 0.0
+    for turn in range(MEDIAN_ROUNDS + 2):
+        under = over = load(work.wanted, WIDTH) * 0
+        is_step = 0 < turn <= MEDIAN_ROUNDS
+        for member in range(COUNT):
+            if work.weights[member]:
+                excess = load(moment.paths[member], WIDTH) - centre
+                shares = load(moment.shares[member], WIDTH) * work.weights[member]
+                if is_step:  # to the mean in which each path is weighted by its nearness too
+                    shares = shares / maximum(maximum(excess, 0 - excess), least)
+                    under, over = under + shares, over + shares * excess
+                else:
+                    under += maximum(0 - excess, 0) * shares
+                    over += maximum(excess, 0) * shares
+        if is_step:
+            centre += total(over) / total(under)
+        else:
+            work.deviations[0], work.deviations[1] = total(under), total(over)
+            least = MEDIAN_SOFTNESS * (work.deviations[0] + work.deviations[1]) + 1e-9
+    work.deviations[2] = total(maximum(centre - centres, 0) * weighted)
+    work.deviations[3] = total(maximum(centres - centre, 0) * weighted)
+    return centre
+
+
+@kernel
+def _mix(
+    past: Past,
+    memory: Floats,
+    queries: Records,
+    weights: Weights,
+    mixtures: Records,
+    polls: Singles,
+    picks: Ints,
+) -> None:
+    """Answer each query. Those of one origin stand together, in the order of their steps.
+
+    With `picks`, `polls` gets a path of each of those members: the one that lies at an even share
+    of its weights. Without `mixtures`, it gets the members' centres and misfits.
+    """
+    work, frame, shares = scratch(_WORK), past.frame[0], weights.shares
+    moment, origin, now, anchor, at_anchor, furthest = work.moment, -1, 0, 0, 0.0, 0
+    activity, novelty, is_calm, has_fallen = 0.0, 0.0, True, False
+    cycle = int(frame.period + 0.5) if frame.period else 4 * NEAR
+    for i in range(len(queries)):
+        if i + 1 == len(queries) or queries[i + 1].origin != queries[i].origin:
+            missed = queries[i].origin - last_tame(past, memory, queries[i].origin)
+            furthest = max(furthest, queries[i].step + missed)
+    store(work.wanted, load(shares[0], LANES))
+    for octave in range(between(furthest, len(shares))[1] + 1):
+        store(work.wanted, load(work.wanted, LANES) + load(shares[octave], LANES))
+    for i in range(len(queries)):
+        query = queries[i]
+        if query.origin != origin:
+            origin, now, anchor = query.origin, last_tame(past, memory, query.origin), 0
+            prepare(past, now, work.wanted, moment)
+            consult(past, moment, 0, work.wanted)
+            misfits = maximum(load(moment.centres, LANES), 0 - load(moment.centres, LANES))
+            store(work.misfits, minimum(misfits / load(weights.tolerances, LANES), 1e6))
+            activity, novelty, is_calm, has_fallen = 0.0, 0.0, True, False
+            for back in range(NEAR):
+                change = mean(past, now - back, 1) - mean(past, now - back - 1, 1)
+                activity, has_fallen = activity + abs(change) / NEAR, has_fallen | (change < -1e-3)
+                then = now - back * cycle // NEAR
+                novelty += abs(mean(past, then, 1) - mean(past, then - cycle, 1)) / NEAR
+            for back in range(max(origin - frame.start - NEAR - RUN, 0), origin - frame.start):
+                is_calm &= not past.wild[back]
+        ahead = query.step + origin - now
+        if not len(mixtures):
+            consult(past, moment, ahead, work.wanted)
+            store(polls[0, i], load(moment.centres, LANES))
+            store(polls[1, i], load(work.misfits, LANES))
+            continue
+        if is_calm and query.anchor and query.anchor != anchor and query.anchor != ahead:
+            anchor, at_anchor = query.anchor, _mix_step(past, query.anchor, shares, work)
+        out, change = mixtures[i], _mix_step(past, ahead, shares, work)
+        if query.anchor == ahead:
+            anchor, at_anchor = ahead, change
+        lead = clip(query.recursion / frame.scale, FARTHEST) - at_anchor
+        out.ahead, out.last, out.change = ahead, recall(memory, 0, now - 1), change
+        out.floor = out.last if frame.is_meter and not has_fallen else -math.inf
+        out.lead = lead if is_calm and query.anchor else 0.0
+        height = moment.last + change - frame.zero if moment.last + change > frame.zero else 0.0
+        for side in range(2):
+            own = out.predictors[side]
+            own[0], own[SPREAD], own[2] = 1.0, work.deviations[side], work.deviations[2 + side]
+            own[ACTIVITY], own[4], own[5] = activity, abs(change), abs(out.lead)
+            own[6], own[7] = 0.0 if frame.is_meter else height, novelty
+        if len(picks):
+            consult(past, moment, ahead, work.wanted)
+        for k in range(len(picks)):
+            path, left = 0, k * GOLDEN % 1 * 0.999 - moment.shares[picks[k], 0]
+            while left > 0 and path < WIDTH - 1:
+                path += 1
+                left -= moment.shares[picks[k], path]
+            polls[0, i, k] = moment.paths[picks[k], path] - moment.centres[picks[k]]
+
+
+_run = pinned_on_use(_mix)
+_NO_POLLS, _NO_PICKS = np.empty((0, 0, 0), np.float32), np.empty(0, np.int64)
+
+
+def mixed(past: Past, memory: Floats, queries: Records, weights: Weights) -> Records:
+    """A MIXTURE for each query."""
+    mixtures = np.empty(len(queries), MIXTURE)
+    _run(past, memory, queries, weights, mixtures, _NO_POLLS, _NO_PICKS)
+    return mixtures
+
+
+def polled(past: Past, memory: Floats, queries: Records, wanted: Singles) -> Singles:
+    """The centres of the `wanted` members for each query, and their distances from its origin."""
+    polls, weights = np.empty((2, len(queries), LANES), np.float32), np.ones(LANES, np.float32)
+    _run(past, memory, queries, Weights(wanted, weights), np.empty(0, MIXTURE), polls, _NO_PICKS)
+    return polls
+
+
+def sampled(
+    past: Past, memory: Floats, queries: Records, weights: Weights, n: int
+) -> tuple[Records, Singles]:
+    """Like `mixed`, with `n` paths that are drawn by their weights, less their members' centres."""
+    reached = weights.shares[: max(int(queries["step"][-1] - 1).bit_length(), 1)]
+    shares = reached[-3:].sum(axis=0)
+    edges = (shares * np.where(HAS_PATHS, 1, 1e-6)).cumsum()
+    picks = edges.searchsorted((np.arange(n) + 0.5) / n * edges[-1])
+    mixtures, polls = np.empty(len(queries), MIXTURE), np.empty((1, len(queries), n), np.float32)
+    _run(past, memory, queries, weights, mixtures, polls, picks)
+    return mixtures, polls[0]
+
+
+@inlined
+def _descend(work: Record, is_used: Singles, weights: Singles, pull: float) -> None:
+    """Move weight between each pair of members, as far as lowers the quadratic."""
+    gram, gradient = work.gram, work.gradient
+    for i in range(LANES):
+        for j in range(i):
+            if is_used[i] and is_used[j] and (weights[i] or weights[j]):
+                curvature = gram[i, i] + gram[j, j] - 2 * gram[i, j]
+                move = (gradient[j] - gradient[i]) / max(curvature, pull)
+                move = np.float32(min(max(move, -weights[i]), weights[j]))
+                weights[i] += move
+                weights[j] -= move
+                difference = load(gram[i], LANES) - load(gram[j], LANES)
+                store(gradient, load(gradient, LANES) + difference * move)
+
+
+@kernel
+def fit_weights(
+    errors: Singles,
+    importance: Floats,
+    prior: Singles,
+    pull: float,
+    weights: Singles,
+) -> None:
+    """Minimise Σ importance |errors · w| over weights w ≥ 0 that add up to 1.
+
+    This is iteratively reweighted least squares, pulled towards the `prior` as if by `pull`
+    forecasts. A member whose prior is 0 is left out.
+    """
+    work, count = scratch(_NORMAL_EQUATIONS), 0.0
+    weights[:] = 0
+    store(weights, load(prior, LANES))
+    for row in range(len(errors)):
+        count += importance[row]
+    for _ in range(ROUNDS if len(errors) > 128 else 2 * ROUNDS):
+        mix, usual = load(weights, LANES), 1e-9
+        for row in range(len(errors)):
+            usual += importance[row] / count * abs(total(load(errors[row], LANES) * mix))
+        work.gram[:] = 0
+        gradient = (mix - load(prior, LANES)) * pull
+        for row in range(len(errors)):
+            lanes = load(errors[row], LANES) * (1 / usual)
+            error = total(lanes * mix)
+            store(work.row, lanes - error)  # the weights' sum is fixed, so this loses nothing
+            weighted = (lanes - error) * (importance[row] / max(abs(error), SQUARED_BELOW))
+            gradient += weighted * error
+            for i in range(LANES):
+                if prior[i]:
+                    store(work.gram[i], load(work.gram[i], LANES) + weighted * work.row[i])
+        store(work.gradient, gradient)
+        for i in range(LANES):
+            work.gram[i, i] += pull
+        for _ in range(SWEEPS):
+            _descend(work, prior, weights, pull)
+    for i in range(LANES):
+        weights[i] *= weights[i] >= LEAST_WEIGHT
+    store(weights, load(weights, LANES) * (1 / total(load(weights, LANES))))

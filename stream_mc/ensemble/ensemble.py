@@ -1,0 +1,138 @@
+"""The ensemble of one checkpoint."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_mc._common.arrays import Floats, Records
+from stream_mc.ensemble import calibrator, combiner, memory
+from stream_mc.ensemble.fitting import fit
+from stream_mc.ensemble.futures import TEMPLATES, ranked
+from stream_mc.ensemble.past import Past, catch_up
+from stream_mc.ensemble.reading import read_past
+from stream_mc.ensemble.rehearsal import SHARED, asking, origins_in, rehearse, scattered
+
+PER_DOUBLING = 8
+"""Checkpoints come this many times while the memory's age doubles."""
+SPIKE = 4.0
+"""A path that is so many scales from its centre shows an event, such as a heartbeat."""
+LEAST_SHARED = 512
+"""The fewest origins that are worth a thread."""
+
+
+def checkpoints(now: int, fresh: int, capacity: int) -> tuple[int, int]:
+    """The latest checkpoint up to the position `now`, and the next one.
+
+    >>> checkpoints(1000, 0, 4096)
+    (960, 1024)
+    """
+    age = now - fresh
+    spacing = min(max((1 << age.bit_length()) // (2 * PER_DOUBLING), 4), capacity // 4)
+    return now - age % spacing, now - age % spacing + spacing
+
+
+def working_size(capacity: int) -> int:
+    """The most bytes that an ensemble holds, for a memory of this capacity."""
+    return 17 * capacity + 8120 * (capacity >= 1024)
+
+
+class Ensemble:
+    """It is fitted as far ahead as it is asked. What it says of a step does not depend on that."""
+
+    def __init__(self, line: Floats, trials: Records, checkpoint: int, past: Past) -> None:
+        self.past, self._memory, self._trials, self._checkpoint = past, line, trials, checkpoint
+        self._unit, self._reach = float(past.frame["scale"][0]), 0
+        self._errors = np.zeros((0, TEMPLATES), np.int8)
+        catch_up(past, line, checkpoint)
+
+    @classmethod
+    def of(
+        cls,
+        line: Floats,
+        trials: Records,
+        checkpoint: int,
+        hint: int | None,
+        seasons: Sequence[float],
+        horizon: int,
+    ) -> Self | None:
+        """From a line of the memory, unless that has too few samples or has never changed."""
+        past = read_past(line, checkpoint, hint, seasons)
+        made = cls(line, trials, checkpoint, past) if past else None
+        return made if made and made._fit(horizon) else None
+
+    @property
+    def near_error(self) -> float:
+        """The mean absolute error two steps ahead."""
+        return self.fit.near_error * self._unit
+
+    def answer(self, queries: Records, levels: Floats, point: Floats, bounds: Floats) -> None:
+        """Fill in the forecasts for queries whose origins come before the next checkpoint."""
+        catch_up(self.past, self._memory, queries[-1]["origin"])
+        mixtures, scales = self._mixed(queries), np.empty((len(queries), 2))
+        fitted = self.fit.octaves, self.fit.shape, self._unit
+        calibrator.spread(queries, mixtures, *fitted, levels, point, bounds, scales)
+
+    def templates(self, queries: Records) -> tuple[NDArray[np.uint8], Floats]:
+        """Their ranks at the steps of an origin that has been answered, and their spikes or NaN.
+
+        A template is a member's path, plus the errors of a forecast that was made in the past.
+        """
+        own = self.past, self._memory, queries, self.fit.weights
+        mixtures, deviations = combiner.sampled(*own, TEMPLATES)
+        ones = np.ones(len(queries))
+        over, under = (
+            calibrator.standardised(queries, mixtures, self.fit.octaves, side)[:, None]
+            for side in (ones, -ones)
+        )
+        paths = deviations * np.where(deviations > 0, over, -under)
+        paths *= 1 if self.fit.has_shapes else 0.125  # then they only part errors that are equal
+        errors = self._error_paths(1 << (len(paths) - 1).bit_length())
+        blend = paths + errors[np.arange(len(paths)) % len(errors)] / 8
+        is_spike = (abs(paths) > SPIKE) & self.fit.has_shapes
+        spikes = np.where(is_spike, deviations.astype(float) * self._unit, np.nan)
+        return ranked(blend / np.sqrt(1 + np.square(paths).mean(axis=0) / 2)), spikes
+
+    def _fit(self, horizon: int) -> bool:
+        samples = self._memory[memory.window(self._memory, self._checkpoint, self._checkpoint)]
+        tame = np.flatnonzero(~np.isnan(samples) & (self.past.wild[: len(samples)] == 0))
+        octaves = max((horizon - 1).bit_length(), SHARED)
+        spare = octaves > SHARED  # the last steps of a far octave lean on the next
+        if rehearsal := rehearse(self.past, samples, tame, self._trials, octaves + spare):
+            self.fit, self._reach = fit(self.past, self._memory, rehearsal), 1 << octaves
+            self._usable = int(origins_in(self.past, tame)[0]), int(tame[-1]) + 1
+        return rehearsal is not None
+
+    def _mixed(self, queries: Records) -> Records:
+        """A long run of origins takes two threads."""
+        mix = partial(combiner.mixed, self.past, self._memory, weights=self.fit.weights)
+        if queries[-1]["origin"] - queries[0]["origin"] < 2 * LEAST_SHARED:
+            mixtures = mix(queries)
+        else:
+            with ThreadPoolExecutor(2) as pool:
+                mixtures = np.concatenate(list(pool.map(mix, np.array_split(queries, 2))))
+        furthest = int(mixtures["ahead"].max())
+        return self._mixed(queries) if furthest > self._reach and self._fit(furthest) else mixtures
+
+    def _error_paths(self, horizon: int) -> NDArray[np.int8]:
+        """A column for each template, in eighths of a scale. Half of them mirror the others."""
+        (first, stop), count = self._usable, TEMPLATES // 2
+        steps = np.arange(1, min(horizon, max((stop - first) // 2, 1)) + 1)
+        if len(self._errors) != len(steps):
+            latest = stop - len(steps)
+            span = min(latest - first, max(count * len(steps), 1024))
+            origins = latest - (scattered(count) * span).astype(int)
+            queries = asking(self.past, origins.repeat(len(steps)), np.tile(steps, count))
+            mixtures = self._mixed(queries)
+            targets = (origins[:, None] + steps - 1).ravel()
+            values = np.diff(self.past.sums[: stop + 1])
+            misses = values[targets] - values[targets - mixtures["ahead"]] - mixtures["change"]
+            errors = calibrator.standardised(queries, mixtures, self.fit.octaves, misses)
+            eighths = (8 * errors).clip(-127, 127).round().astype(np.int8).reshape(count, -1)
+            self._errors = np.vstack([eighths, -eighths]).T[
+                :, np.arange(TEMPLATES) * 27 % TEMPLATES
+            ]
+        return self._errors

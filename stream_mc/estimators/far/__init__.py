@@ -1,1 +1,0 @@
-"""The far forecasts of `MarkovForecaster`, which come from its memory."""

@@ -1,1 +1,0 @@
-"""Forecasts past the next step, from what followed like moments in the memory."""
