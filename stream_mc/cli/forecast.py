@@ -77,6 +77,7 @@ def command(
     config = configure(config_path, flags)
 
     from stream_mc.cli import forecast_output, notes
+    from stream_mc.ensemble.warm_up import warming_up
     from stream_mc.jobs.forecast import ForecastJob
     from stream_mc.jobs.readout import Readout
     from stream_mc.jobs.streams import StreamMaker, open_files
@@ -99,7 +100,8 @@ def command(
     check_targets([save], [*inputs, output, plot, trials])
     notes.announce(recordings, streams)
     try:
-        job.run(sys.maxsize if trials else BACKTESTED, keeps_streams=bool(save))
+        with warming_up():
+            job.run(sys.maxsize if trials else BACKTESTED, keeps_streams=bool(save))
     finally:
         notes.say(*(note for recording in recordings for note in recording.remarks), *job.notes)
 

@@ -165,6 +165,8 @@ class DetectorArrays:
             ("evidence", watches["finding"]["measure"], 0, len(evidence.NAMES)),
             ("relation", watches["relation"]["size"], 0, min(relations.MAX_PARTNERS + 1, n)),
             ("partner", watches["relation"]["partners"], 0, n),
+            ("position", np.r_[self.state["samples"], self.state["missing"]], 0, 2**62),
+            ("start", watches["episode"]["start"], 0, self.position + 1),
             ("clock", watches["clock"], 0, kernels.MAX_COUNT + 2**61),
             ("period", watches["period"], 0, 2**40),
             ("count", self.table.keys >> rarity.CHANNEL_SHIFT, 0, n),

@@ -80,12 +80,19 @@ class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
             file.write(self._checksum(code) + code)
 
     def load(self, key: object) -> object:
-        with suppress(OSError):
-            stored = Path(self._data_path(self._name(key))).read_bytes()
-            checksum, code = stored[:32], stored[32:]
-            if checksum == self._checksum(code):
-                return pickle.loads(code)
+        if code := self._read(Path(self._data_path(self._name(key)))):
+            return pickle.loads(code)
         log.info("Compiling kernels for their first use. This may take up to a minute.")
+        return None
+
+    def has_any(self) -> bool:
+        pattern = self._data_name(0).replace(".0.nbc", ".*.nbc")
+        return any(map(self._read, Path(self._cache_path).glob(pattern)))
+
+    def _read(self, path: Path) -> bytes | None:
+        with suppress(OSError):
+            stored = path.read_bytes()
+            return stored[32:] if stored[:32] == self._checksum(stored[32:]) else None
         return None
 
     def _name(self, key: object) -> str:
@@ -115,6 +122,12 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         self._cache_file = _Files(
             self._cache_path, self._impl.filename_base, function.__code__.co_filename
         )
+
+
+def awaits_caching(compiled: Callable[..., Any]) -> bool:
+    """Whether a kernel has no valid file yet, in a folder that can take one."""
+    files = getattr(cast(Any, compiled)._cache, "_cache_file", None)
+    return files is not None and not files.has_any()
 
 
 def pinned(compiled: Function, *example: Any) -> Function:
