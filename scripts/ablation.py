@@ -10,7 +10,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import pairwise
@@ -45,19 +45,19 @@ PARTS = {
 FAR_PARTS = {
     "Nothing": {},
     "The searches": {"LEAST_LAG": 2**40},
-    "The cycles": {"LEAST_DEPTH": 9.0},
+    "The cycles": {"LEAST_DEPTH": 9.0, "USUAL_PERIODS": ()},
     "The Epanechnikov weights of the nearest": {"BANDWIDTH_SLACK": 1e9},
-    "The fitted weights": {"PRIOR_WEIGHT": 1e6},
-    "The median of all continuations": {"MEDIAN_SOFTNESS": 1e9},
+    "The fitted weights": {"WEIGHT_PULL": 1e6},
+    "The median of all paths": {"MEDIAN_SOFTNESS": 1e9},
 }
 
 
 def _sources(package: Path) -> list[Path]:
-    places = ["forecaster/*.py", "outlook/*.py", "cycles.py", "scale.py"]
-    return [path for place in places for path in package.glob(f"kernels/{place}")]
+    places = ["kernels/forecaster/*.py", "kernels/cycles.py", "kernels/scale.py", "ensemble/*.py"]
+    return [path for place in places for path in package.glob(place)]
 
 
-def edited_copy(folder: str, constants: dict[str, float]) -> None:
+def edited_copy(folder: str, constants: Mapping[str, object]) -> None:
     package = Path(folder, "stream_mc")
     shutil.copytree(Path(stream_mc.__file__).parent, package)
     for name, value in constants.items():
@@ -84,7 +84,9 @@ def far_error(horizon: int, y: Floats) -> float:
 
 
 def scores_without(
-    constants: dict[str, float], signals: Iterable[Floats], score: Callable[[Floats], Any] = scores
+    constants: Mapping[str, object],
+    signals: Iterable[Floats],
+    score: Callable[[Floats], Any] = scores,
 ) -> Floats:
     """A row a signal. A new process imports the copy, since it inherits `sys.path`."""
     with tempfile.TemporaryDirectory() as folder:

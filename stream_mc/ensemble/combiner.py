@@ -5,6 +5,7 @@ Weights are kept for the steps 2, 4, 8, …, each an octave, and are interpolate
 """
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +22,15 @@ from stream_mc.kernels.memory import recall
 from stream_mc.kernels.scale import clip, octaves
 from stream_mc.kernels.stack import scratch
 
-MEDIAN_ROUNDS, MEDIAN_SOFTNESS = 3, 0.3
+MEDIAN_ROUNDS = 3
+MEDIAN_SOFTNESS = 0.3
 """In Weiszfeld's rounds, deviations under this share of the mean one count alike."""
-ROUNDS, SWEEPS = 4, 3
+ROUNDS, SWEEPS = 8, 2
 SQUARED_BELOW = 0.2
 """Errors below this share of the mean one count as squares, so that the reweighting is stable."""
 LEAST_WEIGHT = 0.015
+LEAST_SHARED = 2048
+"""The fewest queries that are worth a thread."""
 
 PREDICTORS = 8
 """Of an error's size. `_mix` lists them."""
@@ -156,8 +160,8 @@ def _mix(
         ahead = query.step + origin - now
         if not len(mixtures):
             consult(past, moment, ahead, work.wanted)
-            store(polls[0, i], load(moment.centres, LANES))
-            store(polls[1, i], load(work.misfits, LANES))
+            store(polls[i, 0], load(moment.centres, LANES))
+            store(polls[i, 1], load(work.misfits, LANES))
             continue
         if is_calm and query.anchor and query.anchor != anchor and query.anchor != ahead:
             anchor, at_anchor = query.anchor, _mix_step(past, query.anchor, shares, work)
@@ -181,25 +185,47 @@ def _mix(
             while left > 0 and path < WIDTH - 1:
                 path += 1
                 left -= moment.shares[picks[k], path]
-            polls[0, i, k] = moment.paths[picks[k], path] - moment.centres[picks[k]]
+            polls[i, 0, k] = moment.paths[picks[k], path] - moment.centres[picks[k]]
 
 
-_run = pinned_on_use(_mix)
+_pinned_mix = pinned_on_use(_mix)
 _NO_POLLS, _NO_PICKS = np.empty((0, 0, 0), np.float32), np.empty(0, np.int64)
+
+
+def _run(
+    past: Past,
+    memory: Floats,
+    queries: Records,
+    weights: Weights,
+    mixtures: Records,
+    polls: Singles,
+    picks: Ints = _NO_PICKS,
+) -> None:
+    """A long run of several origins takes two threads."""
+
+    def run(at: slice) -> None:
+        _pinned_mix(past, memory, queries[at], weights, mixtures[at], polls[at], picks)
+
+    if len(queries) < LEAST_SHARED or queries[0]["origin"] == queries[-1]["origin"]:
+        return _pinned_mix(past, memory, queries, weights, mixtures, polls, picks)
+    with ThreadPoolExecutor(1) as pool:
+        later = pool.submit(run, slice(len(queries) // 2, None))
+        run(slice(len(queries) // 2))
+    return later.result()
 
 
 def mixed(past: Past, memory: Floats, queries: Records, weights: Weights) -> Records:
     """A MIXTURE for each query."""
     mixtures = np.empty(len(queries), MIXTURE)
-    _run(past, memory, queries, weights, mixtures, _NO_POLLS, _NO_PICKS)
+    _run(past, memory, queries, weights, mixtures, _NO_POLLS)
     return mixtures
 
 
 def polled(past: Past, memory: Floats, queries: Records, wanted: Singles) -> Singles:
     """The centres of the `wanted` members for each query, and their distances from its origin."""
-    polls, weights = np.empty((2, len(queries), LANES), np.float32), np.ones(LANES, np.float32)
-    _run(past, memory, queries, Weights(wanted, weights), np.empty(0, MIXTURE), polls, _NO_PICKS)
-    return polls
+    polls, weights = np.empty((len(queries), 2, LANES), np.float32), np.ones(LANES, np.float32)
+    _run(past, memory, queries, Weights(wanted, weights), np.empty(0, MIXTURE), polls)
+    return polls.swapaxes(0, 1)
 
 
 def sampled(
@@ -210,9 +236,9 @@ def sampled(
     shares = reached[-3:].sum(axis=0)
     edges = (shares * np.where(HAS_PATHS, 1, 1e-6)).cumsum()
     picks = edges.searchsorted((np.arange(n) + 0.5) / n * edges[-1])
-    mixtures, polls = np.empty(len(queries), MIXTURE), np.empty((1, len(queries), n), np.float32)
+    mixtures, polls = np.empty(len(queries), MIXTURE), np.empty((len(queries), 1, n), np.float32)
     _run(past, memory, queries, weights, mixtures, polls, picks)
-    return mixtures, polls[0]
+    return mixtures, polls[:, 0]
 
 
 @inlined
@@ -249,7 +275,7 @@ def fit_weights(
     store(weights, load(prior, LANES))
     for row in range(len(errors)):
         count += importance[row]
-    for _ in range(ROUNDS if len(errors) > 128 else 2 * ROUNDS):
+    for _ in range(ROUNDS):
         mix, usual = load(weights, LANES), 1e-9
         for row in range(len(errors)):
             usual += importance[row] / count * abs(total(load(errors[row], LANES) * mix))

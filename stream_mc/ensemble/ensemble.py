@@ -1,8 +1,6 @@
 """The ensemble of one checkpoint."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -20,8 +18,6 @@ PER_DOUBLING = 8
 """Checkpoints come this many times while the memory's age doubles."""
 SPIKE = 4.0
 """A path that is so many scales from its centre shows an event, such as a heartbeat."""
-LEAST_SHARED = 512
-"""The fewest origins that are worth a thread."""
 
 
 def checkpoints(now: int, fresh: int, capacity: int) -> tuple[int, int]:
@@ -107,13 +103,7 @@ class Ensemble:
         return rehearsal is not None
 
     def _mixed(self, queries: Records) -> Records:
-        """A long run of origins takes two threads."""
-        mix = partial(combiner.mixed, self.past, self._memory, weights=self.fit.weights)
-        if queries[-1]["origin"] - queries[0]["origin"] < 2 * LEAST_SHARED:
-            mixtures = mix(queries)
-        else:
-            with ThreadPoolExecutor(2) as pool:
-                mixtures = np.concatenate(list(pool.map(mix, np.array_split(queries, 2))))
+        mixtures = combiner.mixed(self.past, self._memory, queries, self.fit.weights)
         furthest = int(mixtures["ahead"].max())
         return self._mixed(queries) if furthest > self._reach and self._fit(furthest) else mixtures
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_mc._common.arrays import Flags, Floats, Records
+from stream_mc._common.arrays import Flags, Floats, Ints, Records
 from stream_mc.ensemble import calibrator, combiner
 from stream_mc.ensemble.calibrator import LAPLACE, LEVELS, OCTAVE
 from stream_mc.ensemble.combiner import (
@@ -82,7 +82,8 @@ def fit(past: Past, memory: Floats, rehearsal: Rehearsal) -> Fit:
     octaves["busiest"] = 1.25 * mixtures["predictors"][:, 0, ACTIVITY].max() + 1 / NEAR
     scaled = calibrator.standardised(rehearsal.queries, mixtures, octaves[:SHARED], misses)
     independent = _independent(rehearsal.importance[rehearsal.groups[0]])
-    shape = _shape(scaled[is_scored], np.sqrt(rehearsal.importance[is_scored]), independent)
+    targets = (rehearsal.queries["origin"] + rehearsal.queries["step"])[is_scored]
+    shape = _shape(scaled[is_scored], targets, rehearsal.importance[is_scored], independent)
     grown = 1 - sizes[0] / np.maximum(sizes, sizes[0]).take(np.arange(len(OCTAVES)), mode="clip")
     widening = _lately(scaled, rehearsal) * (1 + OPTIMISM * grown)
     octaves["gains"] *= widening[:, None, None]
@@ -167,13 +168,17 @@ def _independent(weights: Floats) -> float:
     return float(np.square(weights.sum()) / np.square(weights).sum())
 
 
-def _shape(errors: Floats, importance: Floats, independent: float) -> Floats:
-    """Their quantiles at LEVELS. Past the third largest error, a tail falls off exponentially."""
+def _shape(errors: Floats, targets: Ints, importance: Floats, independent: float) -> Floats:
+    """Their quantiles at LEVELS. Past the third largest error, a tail falls off exponentially.
+
+    A sample counts once, from however many origins it was forecast.
+    """
     order, middle = np.argsort(errors, kind="stable"), len(LEVELS) // 2
-    weights = importance[order]
+    _, sample, counts = np.unique(targets, return_inverse=True, return_counts=True)
+    weights = (np.sqrt(importance) / counts[sample])[order]
     levels = (weights.cumsum() - weights / 2) / weights.sum()
     shape = np.asarray(np.interp(LEVELS, levels, errors[order]))
-    seen = max(int(np.count_nonzero(LEVELS[:middle] * len(errors) >= 3)), 4)
+    seen = max(int(np.count_nonzero(LEVELS[:middle] * len(counts) >= 3)), 4)
     for side in (shape[middle:], shape[middle::-1]):
         back = min(seen, 6)
         slope = min((side[seen] - side[seen - back]) / back, (side[seen] - side[0]) / seen, key=abs)

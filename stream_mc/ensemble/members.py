@@ -23,6 +23,7 @@ SMOOTHING = 24
 """A smooth cycle is read as means over its period divided by this."""
 RATIO_DAMPING = 0.1
 """The share of the signal's mean that is added to both sides of a ratio."""
+PROFILE_CYCLES = 6
 _EVEN = np.full(WIDTH, 1 / WIDTH, np.float32)
 
 
@@ -51,6 +52,18 @@ def longer_cycles(past: Past, now: int, most: int, found: Record) -> None:
     _latest(past, now, past.frame[0].longer, most, found)
     if not found.count:
         _latest(past, now, past.frame[0].period, most, found)
+
+
+@inlined
+def years(past: Past, now: int, most: int, found: Record) -> None:
+    """The same date of earlier years, which fell on other weekdays. Else the last three cycles."""
+    frame = past.frame[0]
+    week = frame.longer if 12 * frame.longer < frame.year else frame.period
+    if 12 * week < frame.year:
+        _latest(past, now - int(PROFILE_CYCLES * week), frame.year, most, found)
+    found.beneath = int(week + 0.5) if found.count else 0
+    if not found.count:
+        _latest(past, now, frame.period, 3, found)
 
 
 @inlined
@@ -96,7 +109,6 @@ MEMBERS = (
     Line(level, 1),
     Line(level, 4),
     Line(level, 16),
-    Line(level, 1024),
     Line(median, 1024),
     Line(trend, 1024),
     Line(trend, 32),
@@ -111,6 +123,7 @@ MEMBERS = (
     Line(
         longer_cycles, 6, (AS_IT_WAS, BY_LAST, BY_LATE, TIMES_LATE, TIMES_LEVEL), needs_cycle=True
     ),
+    Line(years, 8, needs_cycle=True),
 )
 LAST_VALUE = 0
 
@@ -121,7 +134,7 @@ LANES = 1 << (COUNT - 1).bit_length()
 HAS_PATHS = np.zeros(LANES, bool)
 """Those whose paths are the signal's own, with all their detail."""
 HAS_PATHS[:COUNT] = [
-    MEMBERS[i].source in (nearest, nearest_cycles, cycles, longer_cycles) for i in LINE_OF
+    MEMBERS[i].source in (nearest, nearest_cycles, cycles, longer_cycles, years) for i in LINE_OF
 ]
 _MOVE_OF = np.array([move for line in MEMBERS for move in line.moves])
 _SOURCES = list(dict.fromkeys(line.source for line in MEMBERS))
@@ -174,7 +187,7 @@ def prepare(past: Past, now: int, wanted: Singles, moment: Record) -> None:
         if LINE_OF[member] != line:
             line = LINE_OF[member]
             found.count, found.span, found.smoothing = 0, max(int(past.frame[0].period + 0.5), 1), 1
-            found.level, found.slope, found.reach = 0.0, 0.0, 1.0
+            found.level, found.slope, found.reach, found.beneath = 0.0, 0.0, 1.0, 0
             store(found.weights, load(_EVEN, WIDTH) * 0)
             _find(_SOURCE_OF[line], (past, now, _SIZE_OF[line], found))
         weights = load(found.weights, WIDTH) if found.count else load(_EVEN, WIDTH)
@@ -187,6 +200,15 @@ def prepare(past: Past, now: int, wanted: Singles, moment: Record) -> None:
             then = mean(past, now - int(found.lags[i] + 0.5), width)
             shift = (present - then) / (then - moment.damped_zero if is_ratio else 1.0)
             moment.moves[member, i] = min(max(shift, -0.75), 3.0) if is_ratio else shift
+
+
+@kernel
+def _profile(past: Past, now: int, ahead: int, period: int) -> float:
+    """The mean of the latest cycles before `now`, at the phase of the step `ahead`."""
+    stop, found = now - -ahead % period, 0.0
+    for turn in range(PROFILE_CYCLES):
+        found += mean(past, stop - turn * period, 1) / PROFILE_CYCLES
+    return found
 
 
 @kernel
@@ -209,12 +231,16 @@ def consult(past: Past, moment: Record, ahead: int, wanted: Singles) -> None:
             line, width = LINE_OF[member], found.smoothing if ahead else 1
             store(read.values, zeros)
             store(read.turns, zeros)
+            usual = _profile(past, moment.now, ahead, found.beneath) if found.beneath else 0.0
             for i in range(found.count):
                 lag = found.lags[i]
                 turns = int((ahead - 1) / lag) if ahead > lag else 0
                 stop = moment.now + ahead - int(lag + 0.5) - int(turns * lag + 0.5) + width // 2
                 read.values[i] = mean(past, min(stop, moment.now), width) - moment.last
                 read.turns[i] = turns + 1
+                if found.beneath:
+                    then = moment.now - int(lag + 0.5)
+                    read.values[i] += usual - _profile(past, then, stop - then, found.beneath)
         values, moves = load(read.values, WIDTH), load(moment.moves[member], WIDTH)
         if _MOVE_OF[member] >= TIMES_LATE and not math.isnan(moment.damped_zero):
             store(

@@ -44,6 +44,7 @@ SOURCE = np.dtype(
         ("count", "i8"),
         ("span", "i8"),  # how far back those moments are like the present
         ("smoothing", "i8"),  # the samples that each value of a path is the mean of
+        ("beneath", "i8"),  # a shorter cycle, whose phase then is swapped for its phase now
         ("level", "f8"),  # without such moments, one path: a line from this change
         ("slope", "f8"),
         ("reach", "f8"),  # the steps after which half of its slope is left

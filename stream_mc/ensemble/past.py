@@ -39,6 +39,7 @@ FRAME = np.dtype(
         ("offset", "f8"),  # what replaced meters had counted
         ("period", "f8"),  # 0 without a cycle
         ("longer", "f8"),
+        ("year", "f8"),  # 0 if it is not known
         ("start", "i8"),  # the position of the first fine sum
         ("stop", "i8"),  # and that after the last real sample in them
         ("read", "i8"),  # and that after the last sample that has been judged

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream_mc._common.arrays import Floats
+from stream_mc._common.durations import DAY, SEASONS
 from stream_mc.ensemble import memory
 from stream_mc.ensemble import past as kernels
 from stream_mc.ensemble.past import BLOCK_SIZES, FRAME, PADDING, Past
@@ -24,7 +25,7 @@ SAME_PERIOD, HINT_SLACK = 0.06, 1.03
 def read_past(
     line: Floats, checkpoint: int, hint: int | None, seasons: Sequence[float]
 ) -> Past | None:
-    """None if the signal has never changed."""
+    """None if the signal has never changed. Any `seasons` are the day, the week and the year."""
     samples, size = line[memory.window(line, checkpoint, checkpoint)], memory.capacity(line)
     real = samples[~np.isnan(samples)]
     changes = np.diff(real)
@@ -38,7 +39,7 @@ def read_past(
     own["low"], own["high"] = (float(fence - centre) / scale for fence in (low, high))
     own["is_meter"] = is_meter(real)
     line = _tamed(line, checkpoint)
-    own["period"], own["longer"] = _candidates(line, checkpoint, hint, seasons)
+    own["period"], own["longer"], own["year"] = _candidates(line, checkpoint, hint, seasons)
     own["start"] = own["stop"] = own["read"] = checkpoint - len(samples)
     lengths = size // BLOCK_SIZES + PADDING
     own["blocks"], own["wild_since"] = lengths.cumsum() - lengths, -1
@@ -88,8 +89,9 @@ def _tamed(line: Floats, checkpoint: int) -> Floats:
 
 def _candidates(
     line: Floats, now: int, hint: int | None, seasons: Sequence[float]
-) -> tuple[float, float]:
-    """A cycle and a longer one. Where none is plain, a guess competes, and the weights judge it."""
+) -> tuple[float, float, float]:
+    """A cycle, a longer one and the year. Where none is plain, the weights judge a guess."""
+    year = seasons[-1] if seasons else 0.0
     seasons = [season for season in seasons if 2 <= season < now]
     period, longer = _periods(line, now, hint, seasons)
     if not period and seasons:
@@ -97,8 +99,11 @@ def _candidates(
     elif not period:
         usual = (own for own in USUAL_PERIODS if 2.5 * own < now)
         period = min(usual, key=lambda own: _dip(line, now, own), default=0.0)
+    if period == 7 and not year:  # then the samples are most likely days
+        year = SEASONS["year"] / DAY
+        seasons = [year] * (year < now)
     turns = next((round(own / period) for own in seasons if own > 1.5 * period), 7)
-    return period, longer or turns * period
+    return period, longer or turns * period, year
 
 
 def _dip(line: Floats, now: int, period: float) -> float:

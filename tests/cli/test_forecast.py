@@ -224,3 +224,26 @@ def test_bad_input_is_one_line(line, message):
     result = invoke(line)
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr.splitlines()[-1]
+
+
+def test_totals_are_those_of_the_function():
+    printed = table("forecast pumps.csv --key pump --horizon 1d --aggregate sum --quantiles .1,.9")
+    returned = stream_mc.forecast(PUMPS, "1d", key="pump", aggregate="sum", quantiles=[0.1, 0.9])
+    assert_same(printed, returned)
+    assert printed.forecast.tolist() == pytest.approx([2400, -2400], abs=20)
+
+
+def test_the_trials_are_what_the_verdict_is_made_from():
+    said = invoke("forecast load.csv --horizon 6 --trials trials.csv").stderr
+    trials = pd.read_csv("trials.csv", parse_dates=["origin"])
+    assert list(trials) == ["origin", "step", "forecast", "lower", "upper", "outcome"]
+    came = LOAD.set_index("time").load[trials.origin + pd.to_timedelta(trials.step, "h")]
+    assert_array_equal(trials.outcome, came)
+    assert f"{trials.origin.nunique()} such forecasts" in said
+    assert f"held {trials.outcome.between(trials.lower, trials.upper).mean():.0%}" in said
+
+
+def test_trials_name_their_keys_and_overwrite_nothing_that_is_read():
+    invoke("forecast pumps.csv --key pump --trials trials.parquet")
+    assert set(pd.read_parquet("trials.parquet").pump) == {"a", "b"}
+    assert "would be overwritten" in invoke("forecast load.csv --trials load.csv").stderr

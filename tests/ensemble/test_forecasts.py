@@ -219,5 +219,16 @@ def test_a_season_is_tried_before_it_could_be_found():
     y, model = np.resize(normal(96), 288) + 0.1 * normal(288, 1), MarkovForecaster()
     model.replay(y[:192])
     unaware = abs(model.forecast(96) - y[192:]).mean()
-    model.expect_seasons((96.0, 672.0))
+    model.expect_seasons((96, 672, 35_063))
     assert abs(model.forecast(96) - y[192:]).mean() < 0.5 * unaware
+
+
+def test_a_date_keeps_its_effect_on_whatever_weekday_it_falls():
+    t = np.arange(7 * 365 + 1)
+    y = (
+        100
+        - 40 * (t % 7 > 4)
+        + 5 * normal(366, 1)[(t % 365.2425).astype(int)]
+        + 0.1 * normal(len(t))
+    )
+    assert abs(learned(y[:-30]).forecast(30) - y[-30:]).mean() < 2.5

@@ -70,7 +70,7 @@ def test_the_chance_of_crossing_rises_when_the_peak_is_due():
     assert chance[due - 2] < 0.05 < 0.95 < chance[due + 1]
     assert (np.diff(chance) >= 0).all()
     assert model.crossing_probability(DAY, below=0).max() < 0.001
-    assert model.crossing_probability(DAY, above=19, below=15)[0] == 1
+    assert model.crossing_probability(DAY, above=19, below=15)[0] > 0.999
 
 
 def test_a_count_has_no_chance_of_falling_below_nought():

@@ -148,7 +148,7 @@ def test_weights_come_close_to_the_least_absolute_error(seed):
     rng, weights = np.random.default_rng(seed), np.zeros(LANES, "f4")
     errors = rng.laplace(size=(300, LANES)) * rng.uniform(0.3, 5, LANES) + rng.normal(size=(300, 1))
     prior = np.full(LANES, 1 / LANES, "f4")
-    combiner.fit_weights(errors.astype("f4"), np.ones(300), prior, 4.0, weights)
+    combiner.fit_weights(errors.astype("f4"), np.ones(300), prior, 1.0, weights)
     assert (weights.min(), weights.sum()) == pytest.approx((0, 1), abs=1e-5)
     assert abs(errors @ weights).sum() < 1.04 * twin.least_absolute_error(errors)
 

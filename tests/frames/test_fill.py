@@ -150,3 +150,22 @@ def test_the_hour_that_daylight_saving_repeats_stays_in_its_place():
 def test_rows_that_are_only_out_of_order_are_sorted(order):
     series = pd.Series(Y, HOURS)
     assert_series_equal(fill(series.iloc[order]), series, check_freq=False)
+
+
+def test_a_fill_keeps_to_a_ceiling():
+    y = np.minimum(Y + 0.3 * np.sin(np.arange(N) / 7), 0.7)
+    assert fill(pd.Series(y).mask(np.arange(N) % 31 > 22)).max() == 0.7
+
+
+def test_a_filled_meter_never_falls():
+    meter = pd.Series(1000 + np.maximum(Y, 0).cumsum() ** 1.1).mask(np.arange(N) % 53 > 39)
+    assert fill(meter).diff().min() >= 0
+
+
+@pytest.mark.parametrize("end", [199, 230])
+def test_a_wild_sample_at_its_end_does_not_bend_a_gap(end):
+    y = pd.Series(Y).mask(pd.RangeIndex(N).isin(range(200, 230)))
+    y[end] = -9999
+    whole = fill(y)
+    assert whole[end] == -9999
+    assert abs(whole - Y)[200:230].max() < 0.25

@@ -23,7 +23,7 @@ LONG = pd.concat([pd.DataFrame({"t": HOURS, "y": k * Y, "k": k}) for k in (1, 2)
 def test_it_is_the_models_forecast_with_absent_rows_missing():
     holed, model = SERIES.drop(HOURS[280:285]), MarkovForecaster()
     model.replay(holed.asfreq("h").to_numpy())
-    model.expect_seasons((24, 168))
+    model.expect_seasons((24, 168, 8765.82))
     made = forecast(holed.sample(frac=1, random_state=0), "6h", coverage=0.5, above=0.5)
     assert list(made) == ["time", "forecast", "lower", "upper", "chance"]
     assert made.forecast.tolist() == model.forecast(6)
@@ -138,3 +138,44 @@ def test_only_a_long_run_leaves_this_process(monkeypatch):
 def test_a_refusal_names_the_cause(data, options, message):
     with pytest.raises(ValueError, match=message):
         forecast(data, **options)
+
+
+def test_more_quantiles_are_columns():
+    made = forecast(SERIES, 6, quantiles=[0.95, 0.25])
+    assert list(made)[2:] == ["lower", "upper", "q0.25", "q0.95"]
+    assert_array_equal(made["q0.95"], made.upper)
+
+
+@pytest.mark.parametrize(("name", "truth"), [("sum", 120), ("mean", 5), ("max", 6.1), ("min", 3.9)])
+def test_an_aggregate_is_one_row_with_an_interval_and_a_chance_of_its_own(name, truth):
+    steps = forecast(SERIES + 5, "1d")
+    (row,) = forecast(SERIES + 5, "1d", aggregate=name, quantiles=[0.5], above=truth).to_dict(
+        "records"
+    )
+    assert row["time"] == steps.time.iloc[-1]
+    assert (
+        row["lower"] < truth < row["upper"] < row["lower"] + 0.5 * (steps.upper - steps.lower).sum()
+    )
+    assert row["q0.5"] == row["forecast"]
+    assert 0.05 < row["chance"] < 0.95
+
+
+def test_a_meter_gives_its_increase():
+    meter = 9000 + (SERIES + 5).cumsum()
+    assert forecast(meter, "1d", aggregate="increase").forecast[0] == pytest.approx(120, abs=3)
+    with pytest.warns(UserWarning, match="aggregate='increase'"):
+        forecast(meter, "1d", aggregate="sum")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"aggregate": "total"}, "one of sum, mean"),
+        ({"quantiles": [50]}, "between 0 and 1"),
+        ({"quantiles": 0.5}, "between 0 and 1"),
+        ({"aggregate": "sum", "backtest": True}, "single steps"),
+    ],
+)
+def test_a_bad_readout_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        forecast(SERIES, 3, **options)
