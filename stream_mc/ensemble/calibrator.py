@@ -3,7 +3,7 @@
     error = scale · shape
 
 The scale, to each side, is a sum of predictors with gains that are fitted at each octave of the
-steps. All steps share one shape, which is kept as its quantiles at LEVELS.
+steps. Many octaves share a shape, which is kept as its quantiles at LEVELS.
 """
 
 import math
@@ -31,13 +31,20 @@ LAPLACE: Floats = (
 )
 """The shape of errors of the mean size 1, where nothing else is known."""
 
-OCTAVE = np.dtype([("lead", "f8"), ("busiest", "f8"), ("gains", "f4", (2, PREDICTORS))])
+OCTAVE = np.dtype(
+    [
+        ("lead", "f8"),
+        ("busiest", "f8"),
+        ("shape", "f4", LEVELS.shape),
+        ("gains", "f4", (2, PREDICTORS)),
+    ]
+)
 """`lead` is the share of the one-step model's lead that is added. An activity above `busiest` is
 more than the gains have seen, and widens the scales in proportion."""
 
 
 @inlined
-def _quantile(shape: Floats, level: float) -> float:
+def _quantile(shape: Singles, level: float) -> float:
     out = -LEVELS_A_HALVING * octaves(2 * min(level, 1 - level))
     position = len(shape) // 2 + clip(out if level > 0.5 else -out, len(shape) // 2 - 1e-9)
     i = int(position)
@@ -54,7 +61,6 @@ def _spread(
     queries: Records,
     mixtures: Records,
     fitted: Records,
-    shape: Floats,
     unit: float,
     levels: Floats,
     point: Floats,
@@ -78,7 +84,7 @@ def _spread(
         centre = mixture.last + change * unit
         point[i] = _within(query, mixture.floor, rounded(centre, mixture.last, query.resolution))
         for j in range(len(levels)):
-            offset = _quantile(shape, levels[j]) * scales[i, int(levels[j] > 0.5)] * unit
+            offset = _quantile(after.shape, levels[j]) * scales[i, int(levels[j] > 0.5)] * unit
             bounds[i, j] = beside(
                 _within(query, mixture.floor, centre + offset), point[i], levels[j]
             )
@@ -90,7 +96,7 @@ spread = pinned_on_use(_spread)
 def standardised(queries: Records, mixtures: Records, fitted: Records, errors: Floats) -> Floats:
     """Each error over the scale to its side."""
     point, scales = np.empty(len(errors)), np.empty((len(errors), 2))
-    spread(queries, mixtures, fitted, LAPLACE, 1.0, LEVELS[:0], point, scales[:0], scales)
+    spread(queries, mixtures, fitted, 1.0, LEVELS[:0], point, scales[:0], scales)
     return errors / np.where(errors > 0, scales[:, 1], scales[:, 0])
 
 

@@ -12,7 +12,7 @@ from stream_mc.ensemble.fitting import fit
 from stream_mc.ensemble.futures import TEMPLATES, ranked
 from stream_mc.ensemble.past import Past, catch_up
 from stream_mc.ensemble.reading import read_past
-from stream_mc.ensemble.rehearsal import SHARED, asking, origins_in, rehearse, scattered
+from stream_mc.ensemble.rehearsal import TIERS, asking, origins_in, rehearse, scattered
 
 PER_DOUBLING = 8
 """Checkpoints come this many times while the memory's age doubles."""
@@ -69,8 +69,9 @@ class Ensemble:
         """Fill in the forecasts for queries whose origins come before the next checkpoint."""
         catch_up(self.past, self._memory, queries[-1]["origin"])
         mixtures, scales = self._mixed(queries), np.empty((len(queries), 2))
-        fitted = self.fit.octaves, self.fit.shape, self._unit
-        calibrator.spread(queries, mixtures, *fitted, levels, point, bounds, scales)
+        calibrator.spread(
+            queries, mixtures, self.fit.octaves, self._unit, levels, point, bounds, scales
+        )
 
     def templates(self, queries: Records) -> tuple[NDArray[np.uint8], Floats]:
         """Their ranks at the steps of an origin that has been answered, and their spikes or NaN.
@@ -85,18 +86,20 @@ class Ensemble:
             for side in (ones, -ones)
         )
         paths = deviations * np.where(deviations > 0, over, -under)
-        paths *= 1 if self.fit.has_shapes else 0.125  # then they only part errors that are equal
+        is_spiky = self.fit.spiky_from < min(int(mixtures["ahead"][-1] - 1).bit_length(), TIERS[1])
+        paths *= 1 if is_spiky else 0.125  # then they only part errors that are equal
         errors = self._error_paths(1 << (len(paths) - 1).bit_length())
         blend = paths + errors[np.arange(len(paths)) % len(errors)] / 8
-        is_spike = (abs(paths) > SPIKE) & self.fit.has_shapes
+        is_spike = (abs(paths) > SPIKE) & is_spiky
         spikes = np.where(is_spike, deviations.astype(float) * self._unit, np.nan)
         return ranked(blend / np.sqrt(1 + np.square(paths).mean(axis=0) / 2)), spikes
 
     def _fit(self, horizon: int) -> bool:
         samples = self._memory[memory.window(self._memory, self._checkpoint, self._checkpoint)]
         tame = np.flatnonzero(~np.isnan(samples) & (self.past.wild[: len(samples)] == 0))
-        octaves = max((horizon - 1).bit_length(), SHARED)
-        spare = octaves > SHARED  # the last steps of a far octave lean on the next
+        octaves = (horizon - 1).bit_length()
+        octaves = next((tier for tier in TIERS[:-1] if tier >= octaves), octaves)
+        spare = octaves not in TIERS  # its last steps lean on the next octave
         if rehearsal := rehearse(self.past, samples, tame, self._trials, octaves + spare):
             self.fit, self._reach = fit(self.past, self._memory, rehearsal), 1 << octaves
             self._usable = int(origins_in(self.past, tame)[0]), int(tame[-1]) + 1

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from stream_mc._common.arrays import Flags, Floats, Ints, Records
+from stream_mc._common.arrays import Flags, Floats, Records
 from stream_mc.ensemble import calibrator, combiner
 from stream_mc.ensemble.calibrator import LAPLACE, LEVELS, OCTAVE
 from stream_mc.ensemble.combiner import (
@@ -19,7 +20,7 @@ from stream_mc.ensemble.combiner import (
 )
 from stream_mc.ensemble.members import COUNT, HAS_PATHS, LANES, LAST_VALUE, LINE_OF, MEMBERS
 from stream_mc.ensemble.past import Past
-from stream_mc.ensemble.rehearsal import FEW, OCTAVES, SHARED, Rehearsal
+from stream_mc.ensemble.rehearsal import FEW, OCTAVES, TIERS, Rehearsal
 from stream_mc.kernels.forecaster.layout import NEAR
 
 WEIGHT_PULL = 64.0
@@ -47,54 +48,70 @@ _PRIOR_GAINS = np.where(np.arange(PREDICTORS) == SPREAD, 0.3, 0.1).astype(np.flo
 class Fit:
     weights: Weights
     octaves: Records
-    shape: Floats
     near_error: float
     """The mean absolute error two steps ahead, in scales."""
-    has_shapes: bool
-    """At some octave, what followed like moments was clearly better than any level or trend."""
+    spiky_from: int
+    """The first octave at which like moments told clearly more than any level or trend."""
 
 
 def fit(past: Past, memory: Floats, rehearsal: Rehearsal) -> Fit:
-    weights, has_shapes = _weights(past, memory, rehearsal)
-    mixtures = np.empty(len(rehearsal.queries), MIXTURE)
-    for part, reach in [(rehearsal.is_shared, SHARED), (~rehearsal.is_shared, len(OCTAVES))]:
-        cut = weights._replace(shares=weights.shares[:reach])
-        mixtures[part] = mixed(past, memory, rehearsal.queries[part], cut)
-    misses, is_tried = rehearsal.outcomes - mixtures["change"], rehearsal.queries["anchor"] > 0
-    # Wild samples belong to the shape once they have come often enough to be expected again.
-    wild = past.wild[: rehearsal.queries["origin"][-1] - past.frame["start"][0]]
-    do_recur = wild.sum() > 2 and not past.frame["is_meter"][0]
-    is_scored = (rehearsal.is_tame | do_recur) & rehearsal.is_shared
+    (weights, spiky_from), queries = _weights(past, memory, rehearsal), rehearsal.queries
+    mixtures = np.empty(len(queries), MIXTURE)
+    for first, stop in pairwise((0, *TIERS)):
+        rows = (first <= rehearsal.octave) & (rehearsal.octave < stop)
+        mixtures[rows] = mixed(
+            past, memory, queries[rows], weights._replace(shares=weights.shares[:stop])
+        )
+    misses, is_scored = rehearsal.outcomes - mixtures["change"], rehearsal.is_tame.copy()
+    wild = past.wild[: queries["origin"][-1] - past.frame["start"][0]]
+    if wild.sum() > 2 and not past.frame["is_meter"][0]:  # then they may be expected again
+        is_scored[:] = True
+    octaves, near_error, optimism = _octaves(rehearsal, mixtures, misses, is_scored)
+    lately = np.ones(len(OCTAVES))
+    for first, stop in pairwise((0, *TIERS[:-1])):
+        if not first or len(rehearsal.groups) > first:
+            scaled = calibrator.standardised(queries, mixtures, octaves[:stop], misses)
+            octaves["shape"][first:] = _shape(
+                scaled, rehearsal, is_scored & (rehearsal.octave < stop)
+            )
+            lately[first:] = _lately(scaled, rehearsal, stop)
+    octaves["gains"] *= (lately * optimism)[:, None, None]
+    return Fit(weights, octaves, near_error, spiky_from)
+
+
+def _octaves(
+    rehearsal: Rehearsal, mixtures: Records, misses: Floats, is_scored: Flags
+) -> tuple[Records, float, Floats]:
+    """The leads and gains, the usual miss of the first, and how much wider each should be.
+
+    It takes the leads out of `misses`, and leaves in `is_scored` only rows that it fitted to.
+    """
     octaves, sizes = np.zeros(len(OCTAVES), OCTAVE), []
+    octaves["busiest"] = 1.25 * mixtures["predictors"][:, 0, ACTIVITY].max() + 1 / NEAR
+    is_tried = rehearsal.queries["anchor"] > 0
     for k, rows in enumerate(rehearsal.groups):
-        tried = rows[is_tried[rows]]
+        scored = tried = rows[is_tried[rows]]
         octaves["lead"][k] = lead = _share(mixtures["lead"][tried], misses[tried], OCTAVES[k])
         misses[rows] -= lead * mixtures["lead"][rows]
         if len(tried) >= FEW and OCTAVES[k] <= 2 * NEAR:  # only those are like a real forecast
-            is_scored[rows], rows = is_tried[rows], tried
-        own = mixtures["predictors"][rows], misses[rows], rehearsal.importance[rows]
+            is_scored[rows] = is_tried[rows]
+        else:
+            scored = rows
+        own = mixtures["predictors"][scored], misses[scored], rehearsal.importance[scored]
         sizes.append(_fit_gains(*own, octaves["gains"][k]))
     seen = math.sqrt(min(max(sizes[-1] / sizes[-3], 1), 2)) if len(sizes) > 2 else GROWTH
     for k in range(len(sizes), len(OCTAVES)):
         octaves[k] = octaves[k - 1]
         octaves["gains"][k][:, combiner.IS_FIXED] *= (seen + GROWTH) / 2
-
-    octaves["busiest"] = 1.25 * mixtures["predictors"][:, 0, ACTIVITY].max() + 1 / NEAR
-    scaled = calibrator.standardised(rehearsal.queries, mixtures, octaves[:SHARED], misses)
-    independent = _independent(rehearsal.importance[rehearsal.groups[0]])
-    targets = (rehearsal.queries["origin"] + rehearsal.queries["step"])[is_scored]
-    shape = _shape(scaled[is_scored], targets, rehearsal.importance[is_scored], independent)
     grown = 1 - sizes[0] / np.maximum(sizes, sizes[0]).take(np.arange(len(OCTAVES)), mode="clip")
-    widening = _lately(scaled, rehearsal) * (1 + OPTIMISM * grown)
-    octaves["gains"] *= widening[:, None, None]
-    return Fit(weights, octaves, shape, sizes[0], has_shapes)
+    return octaves, sizes[0], 1 + OPTIMISM * grown
 
 
-def _weights(past: Past, memory: Floats, rehearsal: Rehearsal) -> tuple[Weights, bool]:
+def _weights(past: Past, memory: Floats, rehearsal: Rehearsal) -> tuple[Weights, int]:
     is_far = OCTAVES[: len(rehearsal.groups), None] > NEAR
     are_used = np.zeros((len(is_far), LANES), bool)
     are_used[:, :COUNT] = (~_NEEDS_CYCLE | (past.frame["period"] > 0)) & (~_IS_DEAR | is_far)
-    shares, has_shapes = np.zeros(are_used.shape, np.float32), False
+    shares, spiky_from = np.zeros(are_used.shape, np.float32), len(OCTAVES)
     centres, misfits = polled(past, memory, rehearsal.queries, are_used[-1:].astype(np.float32))
     errors = centres - rehearsal.outcomes.astype(np.float32)[:, None]
     for k, rows in enumerate(rehearsal.groups):
@@ -102,7 +119,7 @@ def _weights(past: Past, memory: Floats, rehearsal: Rehearsal) -> tuple[Weights,
         own_errors, importance = errors[rows], rehearsal.importance[rows]
         sizes = (abs(own_errors) * importance[:, None]).sum(axis=0) + 1e-9
         with_paths, without = (sizes[is_used & kind].min() for kind in (HAS_PATHS, ~HAS_PATHS))
-        has_shapes |= bool(k < SHARED and with_paths < 0.8 * without)
+        spiky_from = min(spiky_from, k) if with_paths < 0.8 * without else spiky_from
         merits = is_used * np.square(np.square(np.minimum(sizes[is_used].min() / sizes, 1)))
         prior = (merits / merits.sum() + 1e-6 * is_used).astype(np.float32)
         combiner.fit_weights(own_errors, importance, prior, WEIGHT_PULL, own)
@@ -110,12 +127,12 @@ def _weights(past: Past, memory: Floats, rehearsal: Rehearsal) -> tuple[Weights,
         own[:COUNT] *= ~_IS_SEARCH | (earned >= LEAST_SEARCHED)
         own[LAST_VALUE] += 0.005  # it never misfits, so it is the last resort
     tolerances = TOLERANCE * misfits[rehearsal.groups[0]].mean(axis=0) + 1e-6
-    return Weights(shares, tolerances.astype(np.float32)), has_shapes
+    return Weights(shares, tolerances.astype(np.float32)), spiky_from
 
 
-def _lately(scaled: Floats, rehearsal: Rehearsal) -> float:
+def _lately(scaled: Floats, rehearsal: Rehearsal, octaves: int) -> float:
     """How much larger the latest errors were than the rest, if clearly. A few say little."""
-    rows = np.concatenate(rehearsal.groups[:SHARED])
+    rows = np.concatenate(rehearsal.groups[:octaves])
     sizes, ages = np.minimum(abs(scaled[rows]), 8), rehearsal.ages[rows]
     usual, weights = np.sqrt(rehearsal.importance[rows]), 1 / np.square(1 + ages / LATELY)
     ratio = ((sizes * weights).sum() / weights.sum() + 0.01) / (
@@ -168,11 +185,13 @@ def _independent(weights: Floats) -> float:
     return float(np.square(weights.sum()) / np.square(weights).sum())
 
 
-def _shape(errors: Floats, targets: Ints, importance: Floats, independent: float) -> Floats:
+def _shape(scaled: Floats, rehearsal: Rehearsal, is_scored: Flags) -> Floats:
     """Their quantiles at LEVELS. Past the third largest error, a tail falls off exponentially.
 
     A sample counts once, from however many origins it was forecast.
     """
+    errors, importance = scaled[is_scored], rehearsal.importance[is_scored]
+    targets = (rehearsal.queries["origin"] + rehearsal.queries["step"])[is_scored]
     order, middle = np.argsort(errors, kind="stable"), len(LEVELS) // 2
     _, sample, counts = np.unique(targets, return_inverse=True, return_counts=True)
     weights = (np.sqrt(importance) / counts[sample])[order]
@@ -183,6 +202,6 @@ def _shape(errors: Floats, targets: Ints, importance: Floats, independent: float
         back = min(seen, 6)
         slope = min((side[seen] - side[seen - back]) / back, (side[seen] - side[0]) / seen, key=abs)
         side[seen:] = side[seen] + slope * np.arange(len(side) - seen)
-    pull = SHAPE_PULL / (SHAPE_PULL + independent)
+    pull = SHAPE_PULL / (SHAPE_PULL + _independent(rehearsal.importance[rehearsal.groups[0]]))
     pulled: Floats = (1 - pull) * (shape - shape[middle]) + pull * LAPLACE
     return pulled

@@ -13,8 +13,9 @@ OCTAVES = 2 << np.arange(14)
 """The steps at which anything is fitted."""
 FEW = 64
 """Origins, or errors."""
-SHARED = 6
-"""What all octaves share is learned from so many, so it does not depend on how many are fitted."""
+TIERS = 4, 6, len(OCTAVES)
+"""The octaves up to each of these are fitted without regard to later ones. So a near forecast need
+not wait for the far ones, and is the same with them. The last tier has the shape of the second."""
 MOST_ORIGINS = 256
 """Of the latest trials, at which the recursion is known, and as many again between."""
 RECENCY = 3.0
@@ -32,8 +33,7 @@ class Rehearsal:
     is_tame: Flags
     ages: Floats
     importance: Floats
-    is_shared: Flags
-    """It is of the first SHARED octaves."""
+    octave: Ints
     groups: list[Ints]
     """For each octave that the past can show, the rows whose outcome was tame."""
 
@@ -101,7 +101,7 @@ def rehearse(
     importance = 1 / np.square(1 + RECENCY * ages) / steps[octave]
     queries = asking(past, last + 1, targets - last)
     _recall_recursion(queries, trials)
-    return Rehearsal(queries, outcomes, is_tame, ages, importance, octave < SHARED, groups)
+    return Rehearsal(queries, outcomes, is_tame, ages, importance, octave, groups)
 
 
 def _recall_recursion(queries: Records, trials: Records) -> None:

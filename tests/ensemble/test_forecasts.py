@@ -1,5 +1,7 @@
 """`MarkovForecaster` many steps ahead."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -162,8 +164,8 @@ def test_a_long_replay_at_a_horizon_gives_what_short_ones_give(ecg):
 
 def test_what_is_said_of_a_step_does_not_depend_on_the_horizon():
     model = learned(demand())
-    near = model.forecast_quantiles(DAY, INTERVAL)
-    assert_array_equal(model.forecast_quantiles(700, INTERVAL)[:DAY], near)
+    for near, far in pairwise(model.forecast_quantiles(n, INTERVAL) for n in (16, 64, 128, 700)):
+        assert_array_equal(far[: len(near)], near)
 
 
 @pytest.mark.parametrize(("back", "value"), [(1, 0), (3, 30_000), (100, 2**32 - 1), (2, -1e300)])
