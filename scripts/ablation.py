@@ -48,7 +48,7 @@ FAR_PARTS = {
     "The cycles": {"LEAST_DEPTH": 9.0, "USUAL_PERIODS": ()},
     "The Epanechnikov weights of the nearest": {"BANDWIDTH_SLACK": 1e9},
     "The fitted weights": {"WEIGHT_PULL": 1e6},
-    "The median of all paths": {"MEDIAN_SOFTNESS": 1e9},
+    "Medians and absolute errors": {"SOFTNESS": 1e9},
 }
 
 

@@ -23,11 +23,9 @@ from stream_mc.kernels.scale import clip, octaves
 from stream_mc.kernels.stack import scratch
 
 MEDIAN_ROUNDS = 3
-MEDIAN_SOFTNESS = 0.3
-"""In Weiszfeld's rounds, deviations under this share of the mean one count alike."""
-ROUNDS, SWEEPS = 8, 2
-SQUARED_BELOW = 0.2
-"""Errors below this share of the mean one count as squares, so that the reweighting is stable."""
+SOFTNESS = 0.3
+"""Errors below this share of the mean one count as squares, so that reweighting is stable."""
+ROUNDS = 10
 LEAST_WEIGHT = 0.015
 LEAST_SHARED = 2048
 """The fewest queries that are worth a thread."""
@@ -109,7 +107,7 @@ def _mix_step(past: Past, ahead: int, weights: Singles, work: Record) -> float:
             centre += total(over) / total(under)
         else:
             work.deviations[0], work.deviations[1] = total(under), total(over)
-            least = MEDIAN_SOFTNESS * (work.deviations[0] + work.deviations[1]) + 1e-9
+            least = SOFTNESS * (work.deviations[0] + work.deviations[1]) + 1e-9
     work.deviations[2] = total(maximum(centre - centres, 0) * weighted)
     work.deviations[3] = total(maximum(centres - centre, 0) * weighted)
     return centre
@@ -285,7 +283,7 @@ def fit_weights(
             lanes = load(errors[row], LANES) * (1 / usual)
             error = total(lanes * mix)
             store(work.row, lanes - error)  # the weights' sum is fixed, so this loses nothing
-            weighted = (lanes - error) * (importance[row] / max(abs(error), SQUARED_BELOW))
+            weighted = (lanes - error) * (importance[row] / max(abs(error), SOFTNESS))
             gradient += weighted * error
             for i in range(LANES):
                 if prior[i]:
@@ -293,8 +291,7 @@ def fit_weights(
         store(work.gradient, gradient)
         for i in range(LANES):
             work.gram[i, i] += pull
-        for _ in range(SWEEPS):
-            _descend(work, prior, weights, pull)
+        _descend(work, prior, weights, pull)
     for i in range(LANES):
         weights[i] *= weights[i] >= LEAST_WEIGHT
     store(weights, load(weights, LANES) * (1 / total(load(weights, LANES))))

@@ -20,8 +20,7 @@ from stream_mc.ensemble.calibrator import LEVELS
 
 TEMPLATES = 64
 COUNTED = 1024
-"""A chance is a share of so many futures."""
-_STEPS_AT_ONCE = 256
+"""A chance or an aggregate is read from so many futures."""
 
 
 def ranked(paths: NDArray[np.floating]) -> NDArray[np.uint8]:
@@ -72,7 +71,8 @@ class Futures:
         return np.minimum(np.maximum.accumulate(np.maximum(counted, over + under)).round(12), 1)
 
     def _parts(self) -> list[slice]:
-        return [slice(i, i + _STEPS_AT_ONCE) for i in range(0, len(self.ranks), _STEPS_AT_ONCE)]
+        """Of the steps, so that the working memory stays small."""
+        return [slice(i, i + TEMPLATES) for i in range(0, len(self.ranks), TEMPLATES)]
 
     def _levels(self, at: slice, digits: Ints) -> Singles:
         ranks = self.ranks[at].astype(np.float32)

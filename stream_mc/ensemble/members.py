@@ -179,7 +179,7 @@ def prepare(past: Past, now: int, wanted: Singles, moment: Record) -> None:
     """Ready the members that have a `wanted` weight, for the origin `now`."""
     zero, usual, line = past.frame[0].zero, mean(past, now, 1024), -1
     moment.now, moment.last = now, mean(past, now, 1)
-    moment.damped_zero = zero - RATIO_DAMPING * (usual - zero) if usual > zero else math.nan
+    moment.damped_zero = zero - RATIO_DAMPING * max(usual - zero, 0.1)
     for member in range(COUNT):
         if not wanted[member]:
             continue
@@ -195,7 +195,7 @@ def prepare(past: Past, now: int, wanted: Singles, moment: Record) -> None:
         store(moment.moves[member], weights * 0)
         is_late = (move == BY_LATE) | (move == TIMES_LATE)
         width = 1 if move == BY_LAST else max(found.span // 8, 2) if is_late else found.span
-        is_ratio, present = move >= TIMES_LATE and usual > zero, mean(past, now, width)
+        is_ratio, present = move >= TIMES_LATE and not math.isnan(zero), mean(past, now, width)
         for i in range(found.count if move != AS_IT_WAS else 0):
             then = mean(past, now - int(found.lags[i] + 0.5), width)
             shift = (present - then) / (then - moment.damped_zero if is_ratio else 1.0)

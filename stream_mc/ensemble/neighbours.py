@@ -17,7 +17,6 @@ from stream_mc.ensemble.past import BLOCK_SIZES, PADDING, Past, read_means
 from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.lanes import below, load, maximum, minimum, store, total
 from stream_mc.kernels.neighbours import epanechnikov
-from stream_mc.kernels.scale import octaves
 from stream_mc.kernels.stack import scratch
 
 WIDTH = 16
@@ -34,8 +33,6 @@ BANDWIDTH_SLACK = 1 + 1 / 1024
 """So that moments which are all equally near have a weight."""
 LEAST_LAG = 3
 CYCLES_COMPARED = 42
-AGE_PENALTY = 0.2
-"""Among cycles, d² grows by this share with each doubling of the age, past a few cycles."""
 
 SOURCE = np.dtype(
     [
@@ -177,5 +174,5 @@ def nearest_cycles(past: Past, now: int, _: int, found: Record) -> None:
     turns = min(int((now - past.frame[0].earliest) / period), CYCLES_COMPARED + 1) if period else 0
     for turn in range(1, turns):
         distance = _distance(past, now - int(turn * period + 0.5), size, CYCLE_LEVEL_SHARE, work)
-        _offer(work, distance * (1 + AGE_PENALTY * octaves(1 + turn / 8)), turn * period)
+        _offer(work, distance, turn * period)
     _weigh(work, found)

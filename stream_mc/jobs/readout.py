@@ -8,11 +8,11 @@ import numpy as np
 from stream_mc._common.arrays import Floats
 from stream_mc._common.validation import quantile_levels
 from stream_mc.config.stream import ForecastSettings
+from stream_mc.ensemble.futures import COUNTED
 from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.stream import Forecast, Stream
 from stream_mc.stream.kinds import Limits
 
-FUTURES = 1024
 AGGREGATES: dict[str, Callable[[Floats, float], Floats]] = {
     "sum": lambda futures, _: futures.sum(axis=1),
     "mean": lambda futures, _: futures.mean(axis=1),
@@ -35,7 +35,7 @@ class Readout:
 
     @property
     def futures(self) -> int:
-        return FUTURES if self.aggregate else 0
+        return COUNTED if self.aggregate else 0
 
     def check(self, stream: Stream) -> None:
         if self.quantiles and stream.is_categorical:

@@ -56,15 +56,16 @@ def unplanned(outcome: ChannelForecast) -> str:
 
 def chance(outcome: ChannelForecast, settings: ForecastSettings) -> Iterator[str]:
     """Sentences, if the channel has a limit."""
-    made, limits = outcome.forecast, settings.limits(outcome.column.name)
+    made, limits = outcome.rows, settings.limits(outcome.column.name)
     if made.chance is None or not limits:
         return
     sides = zip(["rising above", "falling below"], limits, strict=True)
     passing = " or ".join(f"{side} {limit:,.10g}" for side, limit in sides if limit is not None)
     last = made.chance[-1]
     share = "under 1%" if last < 0.01 else "over 99%" if last > 0.99 else f"{last:.0%}"
-    yield f"The chance of {passing} is {share} by {when(outcome, -1)}."
-    if last > 0.5:
+    subject = "the aggregate " if outcome.aggregate else ""
+    yield f"The chance of {subject}{passing} is {share} by {when(outcome, -1)}."
+    if last > 0.5 and not outcome.aggregate:
         yield f"It reaches 50% at {when(outcome, int((made.chance >= 0.5).argmax()))}."
 
 

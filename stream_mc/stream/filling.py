@@ -63,7 +63,8 @@ def filled(
     known = y[np.isfinite(y)]
     levels = np.unique(known)
     is_discrete = len(levels) <= min(MOST_LEVELS, len(known) / 5)
-    spacings = np.diff(levels) / np.diff(levels).min(initial=np.inf)
+    with np.errstate(over="ignore"):
+        spacings = np.diff(levels) / np.diff(levels).min(initial=np.inf)
     is_scale = np.allclose(spacings, spacings.round(), 0, 0.01) and spacings.max(initial=0) < 3.5
     if circle is not None:
         sine, cosine = (_numbers(part(np.radians(y)), gaps, model) for part in (np.sin, np.cos))

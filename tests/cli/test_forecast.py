@@ -247,3 +247,8 @@ def test_trials_name_their_keys_and_overwrite_nothing_that_is_read():
     invoke("forecast pumps.csv --key pump --trials trials.parquet")
     assert set(pd.read_parquet("trials.parquet").pump) == {"a", "b"}
     assert "would be overwritten" in invoke("forecast load.csv --trials load.csv").stderr
+
+
+def test_the_chance_that_is_said_is_that_of_the_aggregate():
+    said = invoke("forecast load.csv --horizon 1d --aggregate sum --above 2000").stderr
+    assert "the aggregate rising above 2,000 is over 99%" in said

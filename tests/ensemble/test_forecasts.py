@@ -234,3 +234,9 @@ def test_a_date_keeps_its_effect_on_whatever_weekday_it_falls():
         + 0.1 * normal(len(t))
     )
     assert abs(learned(y[:-30]).forecast(30) - y[-30:]).mean() < 2.5
+
+
+@pytest.mark.parametrize("level", [1.0, 7.3, 1e290])
+def test_a_signal_that_was_long_at_nought_keeps_its_new_level(level):
+    point, bounds = learned(level * (np.arange(400) > 200)).forecast_with_quantiles(DAY, INTERVAL)
+    assert abs(np.c_[point, bounds] / level - 1).max() < 0.5
