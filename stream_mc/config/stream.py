@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from stream_mc._common import validation
 from stream_mc._common.durations import MONTH, seconds, spoken
 from stream_mc.config.horizon import parsed
 from stream_mc.config.section import Section, dotted
@@ -139,9 +140,8 @@ class ForecastSettings(Section, frozen=True):
                 if type(limit) not in (int, float) or not abs(limit) <= sys.float_info.max:
                     raise ValueError(f"{side} must be a finite number, not {limit!r}")
         for name in ["", *self.limited_channels]:
-            above, below = self.limits(name) or (None, None)
-            if above is not None and below is not None and below > above:
-                raise ValueError(f"below must not exceed above, but {below:g} > {above:g}")
+            if limits := self.limits(name):
+                validation.limits(*limits)
 
     @property
     def has_limits(self) -> bool:

@@ -14,7 +14,7 @@ from stream_mc._common.arrays import Floats, Ints, Record, Records, Singles
 from stream_mc.ensemble.members import COUNT, HAS_PATHS, LANES, MOMENT, consult, prepare
 from stream_mc.ensemble.neighbours import WIDTH
 from stream_mc.ensemble.past import FARTHEST, RUN, Past, last_tame, mean
-from stream_mc.ensemble.rehearsal import GOLDEN
+from stream_mc.ensemble.rehearsal import GOLDEN, octaves_to
 from stream_mc.kernels.compiler import inlined, kernel, pinned_on_use
 from stream_mc.kernels.forecaster.layout import NEAR
 from stream_mc.kernels.lanes import load, maximum, minimum, store, total
@@ -230,7 +230,7 @@ def sampled(
     past: Past, memory: Floats, queries: Records, weights: Weights, n: int
 ) -> tuple[Records, Singles]:
     """Like `mixed`, with `n` paths that are drawn by their weights, less their members' centres."""
-    reached = weights.shares[: max(int(queries["step"][-1] - 1).bit_length(), 1)]
+    reached = weights.shares[: octaves_to(queries["step"][-1])]
     shares = reached[-3:].sum(axis=0)
     edges = (shares * np.where(HAS_PATHS, 1, 1e-6)).cumsum()
     picks = edges.searchsorted((np.arange(n) + 0.5) / n * edges[-1])
@@ -269,7 +269,6 @@ def fit_weights(
     forecasts. A member whose prior is 0 is left out.
     """
     work, count = scratch(_NORMAL_EQUATIONS), 0.0
-    weights[:] = 0
     store(weights, load(prior, LANES))
     for row in range(len(errors)):
         count += importance[row]

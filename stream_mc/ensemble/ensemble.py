@@ -12,7 +12,7 @@ from stream_mc.ensemble.fitting import fit
 from stream_mc.ensemble.futures import TEMPLATES, ranked
 from stream_mc.ensemble.past import Past, catch_up
 from stream_mc.ensemble.reading import read_past
-from stream_mc.ensemble.rehearsal import TIERS, asking, origins_in, rehearse, scattered
+from stream_mc.ensemble.rehearsal import TIERS, asking, octaves_to, origins_in, rehearse, scattered
 
 PER_DOUBLING = 8
 """Checkpoints come this many times while the memory's age doubles."""
@@ -86,9 +86,9 @@ class Ensemble:
             for side in (ones, -ones)
         )
         paths = deviations * np.where(deviations > 0, over, -under)
-        is_spiky = self.fit.spiky_from < min(int(mixtures["ahead"][-1] - 1).bit_length(), TIERS[1])
+        is_spiky = self.fit.spiky_from < min(octaves_to(mixtures["ahead"][-1]), TIERS[1])
         paths *= 1 if is_spiky else 0.125  # then they only part errors that are equal
-        errors = self._error_paths(1 << (len(paths) - 1).bit_length())
+        errors = self._error_paths(1 << octaves_to(len(paths)))
         blend = paths + errors[np.arange(len(paths)) % len(errors)] / 8
         is_spike = (abs(paths) > SPIKE) & is_spiky
         spikes = np.where(is_spike, deviations.astype(float) * self._unit, np.nan)
@@ -97,7 +97,7 @@ class Ensemble:
     def _fit(self, horizon: int) -> bool:
         samples = self._memory[memory.window(self._memory, self._checkpoint, self._checkpoint)]
         tame = np.flatnonzero(~np.isnan(samples) & (self.past.wild[: len(samples)] == 0))
-        octaves = (horizon - 1).bit_length()
+        octaves = octaves_to(horizon)
         octaves = next((tier for tier in TIERS[:-1] if tier >= octaves), octaves)
         spare = octaves not in TIERS  # its last steps lean on the next octave
         if rehearsal := rehearse(self.past, samples, tame, self._trials, octaves + spare):

@@ -38,6 +38,15 @@ class Rehearsal:
     """For each octave that the past can show, the rows whose outcome was tame."""
 
 
+def octaves_to(step: int) -> int:
+    """How many of OCTAVES it takes to reach a step.
+
+    >>> octaves_to(16), octaves_to(17)
+    (4, 5)
+    """
+    return max(int(step - 1).bit_length(), 1)
+
+
 def scattered(n: int) -> Floats:
     """Shares from 0 to 1 that are evenly spread, yet in step with no cycle."""
     return np.arange(n, dtype=np.float64) * GOLDEN % 1

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from stream_mc._common import validation
 from stream_mc._common.arrays import Floats
-from stream_mc._common.validation import quantile_levels
 from stream_mc.config.stream import ForecastSettings
 from stream_mc.ensemble.futures import COUNTED
 from stream_mc.estimators.forecaster import MarkovForecaster
@@ -27,7 +27,7 @@ class Readout:
     def __init__(self, quantiles: Iterable[float] = (), aggregate: str | None = None) -> None:
         if aggregate not in (None, *AGGREGATES):
             raise ValueError(f"aggregate must be one of {', '.join(AGGREGATES)}, not {aggregate!r}")
-        self.quantiles: list[float] = sorted(set(quantile_levels(quantiles).tolist()))
+        self.quantiles: list[float] = sorted(set(validation.quantile_levels(quantiles).tolist()))
         self.aggregate = aggregate
 
     def levels(self, settings: ForecastSettings) -> list[float]:
@@ -57,8 +57,8 @@ class Readout:
         row = Forecast(point, lower, upper, made.times[-1:], quantiles=others)
         if not limits:
             return replace(row, chance=None if made.chance is None else np.full(1, np.nan))
-        above, below = (np.nan if limit is None else limit for limit in limits)
-        return replace(row, chance=np.mean((values > above) | (values < below), keepdims=True))
+        low, high = validation.limits(*limits)
+        return replace(row, chance=np.mean((values < low) | (values > high), keepdims=True))
 
     def columns(self, rows: Forecast) -> dict[str, Floats]:
         columns = {
