@@ -12,11 +12,16 @@ import numpy as np
 
 from stream_mc._common.arrays import Floats, Record, Records, Singles
 from stream_mc.ensemble.combiner import ACTIVITY, PREDICTORS, between
+from stream_mc.ensemble.rehearsal import FEW
 from stream_mc.kernels.compiler import inlined, kernel, pinned_on_use
 from stream_mc.kernels.forecaster.track import LARGEST
-from stream_mc.kernels.lanes import load, store, total
+from stream_mc.kernels.lanes import below, load, maximum, store, total
 from stream_mc.kernels.scale import beside, clip, octaves, rounded
 
+LARGEST_MISS = 8.0
+"""No miss counts for more usual ones."""
+EVIDENCE = 2.5
+"""In standard deviations, that a predictor goes with the errors' sizes."""
 ROUNDS = 48
 LEVELS_A_HALVING, HALVINGS = 2, 20
 _SIDE = np.interp(
@@ -30,6 +35,9 @@ LAPLACE: Floats = (
     math.log(2) / LEVELS_A_HALVING * (np.arange(len(LEVELS), dtype=float) - len(LEVELS) // 2)
 )
 """The shape of errors of the mean size 1, where nothing else is known."""
+
+_PRIOR_GAINS = np.array([10, 6, 3, 1, 1, 1, 1, 1], np.float32) / np.float32(24)
+"""They count as one error. Most of a scale is a constant, or the reach of the paths."""
 
 OCTAVE = np.dtype(
     [
@@ -100,23 +108,62 @@ def standardised(queries: Records, mixtures: Records, fitted: Records, errors: F
     return errors / np.where(errors > 0, scales[:, 1], scales[:, 0])
 
 
+@inlined
+def _telling(predictors: Singles, sizes: Floats, weights: Floats, units: Singles) -> None:
+    """Zero the `units` of predictors that go with the sizes no more than by chance.
+
+    The constant stays, and so do all where the errors are too few to say.
+    """
+    means = products = squares = load(units, PREDICTORS) * 0
+    count = count_squares = usual = 0.0
+    for row in range(len(sizes)):
+        means += load(predictors[row], PREDICTORS) * load(units, PREDICTORS) * weights[row]
+        count, count_squares = count + weights[row], count_squares + weights[row] * weights[row]
+        usual += sizes[row] * weights[row]
+    for row in range(len(sizes)):
+        own = load(predictors[row], PREDICTORS) * load(units, PREDICTORS) - means * (1 / count)
+        own *= (sizes[row] - usual / count) * weights[row]
+        products, squares = products + own, squares + own * own
+    if count * count >= FEW * count_squares:
+        is_plain = below(squares * (EVIDENCE * EVIDENCE), products * maximum(products, 0))
+        store(units, load(units, PREDICTORS) * is_plain)
+    units[0] = 1
+
+
 @kernel
-def fit_gains(
-    predictors: Singles, sizes: Singles, importance: Singles, prior: Singles, gains: Singles
-) -> None:
+def _fit_side(predictors: Singles, sizes: Floats, weights: Floats, gains: Singles) -> None:
     """Find gains ≥ 0 such that predictors · gains is the scale of Laplace errors of these `sizes`.
 
-    Each round multiplies a gain by Σ predictor size / scale² over Σ predictor / scale, which is 1
-    at the greatest likelihood. The `prior` gains count as one error.
+    `gains` come in as one over each predictor's usual size. Each round multiplies a gain by
+    Σ predictor size / scale² over Σ predictor / scale, which is 1 at the greatest likelihood.
     """
-    found = load(prior, PREDICTORS)
+    _telling(predictors, sizes, weights, gains)
+    units, prior = load(gains, PREDICTORS), load(_PRIOR_GAINS, PREDICTORS)
+    found = prior
     for _ in range(ROUNDS):
         expected = 1 / (found * PREDICTORS)
-        seen = expected * load(prior, PREDICTORS) / found
+        seen = expected * prior / found
         for row in range(len(sizes)):
-            own = load(predictors[row], PREDICTORS)
+            own = load(predictors[row], PREDICTORS) * units
             inverse = np.float32(1) / total(own * found)
-            own *= importance[row] * inverse
-            seen, expected = seen + own * (sizes[row] * inverse), expected + own
+            own *= np.float32(weights[row]) * inverse
+            seen, expected = seen + own * (np.float32(sizes[row]) * inverse), expected + own
         found = found * seen / expected
-    store(gains, found)
+    store(gains, found * units)
+
+
+def fit_gains(predictors: Singles, misses: Floats, importance: Floats, gains: Singles) -> float:
+    """Fill in the gains to both sides, and return the usual size of a miss.
+
+    A side with few misses of its own borrows the other's.
+    """
+    sizes = abs(misses) + 1e-6
+    sizes = np.minimum(sizes, LARGEST_MISS * sizes.sum() / len(sizes))
+    usual = float((sizes * importance).sum() / importance.sum())
+    gains[:] = 1 / np.maximum(predictors.sum(axis=0) / len(sizes), usual / 4)
+    gains[:, 0] = 1
+    for side, is_own in enumerate([misses <= 0, misses > 0]):
+        weights = importance * np.where(is_own, 1, 1 / (1 + 4 * np.count_nonzero(is_own) / FEW))
+        _fit_side(predictors[:, side].copy(), sizes / usual, weights, gains[side])
+    gains *= usual
+    return usual

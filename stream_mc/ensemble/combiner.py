@@ -1,4 +1,4 @@
-"""Weighing the members by their past errors, and mixing their paths into one forecast.
+"""Mixing the members' paths into one forecast.
 
 The mixture is about the weighted median of all paths, so that one odd day or beat moves nothing.
 Weights are kept for the steps 2, 4, 8, …, each an octave, and are interpolated between those.
@@ -25,8 +25,6 @@ from stream_mc.kernels.stack import scratch
 MEDIAN_ROUNDS = 3
 SOFTNESS = 0.3
 """Errors below this share of the mean one count as squares, so that reweighting is stable."""
-ROUNDS = 10
-LEAST_WEIGHT = 0.015
 LEAST_SHARED = 2048
 """The fewest queries that are worth a thread."""
 
@@ -53,9 +51,6 @@ _WORK = np.dtype(
         *((name, "f4", (LANES,)) for name in ("wanted", "weights", "misfits")),
         ("deviations", "f8", (4,)),
     ]
-)
-_NORMAL_EQUATIONS = np.dtype(
-    [("gram", "f4", (LANES, LANES)), ("gradient", "f4", (LANES,)), ("row", "f4", (LANES,))]
 )
 
 
@@ -237,60 +232,3 @@ def sampled(
     mixtures, polls = np.empty(len(queries), MIXTURE), np.empty((len(queries), 1, n), np.float32)
     _run(past, memory, queries, weights, mixtures, polls, picks)
     return mixtures, polls[:, 0]
-
-
-@inlined
-def _descend(work: Record, is_used: Singles, weights: Singles, pull: float) -> None:
-    """Move weight between each pair of members, as far as lowers the quadratic."""
-    gram, gradient = work.gram, work.gradient
-    for i in range(LANES):
-        for j in range(i):
-            if is_used[i] and is_used[j] and (weights[i] or weights[j]):
-                curvature = gram[i, i] + gram[j, j] - 2 * gram[i, j]
-                move = (gradient[j] - gradient[i]) / max(curvature, pull)
-                move = np.float32(min(max(move, -weights[i]), weights[j]))
-                weights[i] += move
-                weights[j] -= move
-                difference = load(gram[i], LANES) - load(gram[j], LANES)
-                store(gradient, load(gradient, LANES) + difference * move)
-
-
-@kernel
-def fit_weights(
-    errors: Singles,
-    importance: Floats,
-    prior: Singles,
-    pull: float,
-    weights: Singles,
-) -> None:
-    """Minimise Σ importance |errors · w| over weights w ≥ 0 that add up to 1.
-
-    This is iteratively reweighted least squares, pulled towards the `prior` as if by `pull`
-    forecasts. A member whose prior is 0 is left out.
-    """
-    work, count = scratch(_NORMAL_EQUATIONS), 0.0
-    store(weights, load(prior, LANES))
-    for row in range(len(errors)):
-        count += importance[row]
-    for _ in range(ROUNDS):
-        mix, usual = load(weights, LANES), 1e-9
-        for row in range(len(errors)):
-            usual += importance[row] / count * abs(total(load(errors[row], LANES) * mix))
-        work.gram[:] = 0
-        gradient = (mix - load(prior, LANES)) * pull
-        for row in range(len(errors)):
-            lanes = load(errors[row], LANES) * (1 / usual)
-            error = total(lanes * mix)
-            store(work.row, lanes - error)  # the weights' sum is fixed, so this loses nothing
-            weighted = (lanes - error) * (importance[row] / max(abs(error), SOFTNESS))
-            gradient += weighted * error
-            for i in range(LANES):
-                if prior[i]:
-                    store(work.gram[i], load(work.gram[i], LANES) + weighted * work.row[i])
-        store(work.gradient, gradient)
-        for i in range(LANES):
-            work.gram[i, i] += pull
-        _descend(work, prior, weights, pull)
-    for i in range(LANES):
-        weights[i] *= weights[i] >= LEAST_WEIGHT
-    store(weights, load(weights, LANES) * (1 / total(load(weights, LANES))))

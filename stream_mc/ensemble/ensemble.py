@@ -14,21 +14,8 @@ from stream_mc.ensemble.past import Past, catch_up
 from stream_mc.ensemble.reading import read_past
 from stream_mc.ensemble.rehearsal import TIERS, asking, octaves_to, origins_in, rehearse, scattered
 
-PER_DOUBLING = 8
-"""Checkpoints come this many times while the memory's age doubles."""
 SPIKE = 4.0
 """A path that is so many scales from its centre shows an event, such as a heartbeat."""
-
-
-def checkpoints(now: int, fresh: int, capacity: int) -> tuple[int, int]:
-    """The latest checkpoint up to the position `now`, and the next one.
-
-    >>> checkpoints(1000, 0, 4096)
-    (960, 1024)
-    """
-    age = now - fresh
-    spacing = min(max((1 << age.bit_length()) // (2 * PER_DOUBLING), 4), capacity // 4)
-    return now - age % spacing, now - age % spacing + spacing
 
 
 def working_size(capacity: int) -> int:

@@ -29,7 +29,7 @@ _EVEN = np.full(WIDTH, 1 / WIDTH, np.float32)
 
 @kernel
 def _latest(past: Past, now: int, period: float, most: int, found: Record) -> None:
-    found.count = min(int((now - 1 - past.frame[0].earliest) / period), most) if period else 0
+    found.count = min(int((now - past.frame[0].earliest) / period), most) if period else 0
     for i in range(found.count):
         found.lags[i], found.weights[i] = (i + 1) * period, epanechnikov(i * i, most * most)
 

@@ -17,7 +17,7 @@ RARE = 0.01
 stand as far outside it as it is wide."""
 METER_RISES = 16
 """A meter has risen so often for each fall, and every fall took over half of its count."""
-USUAL_PERIODS = 7.0, 12.0, 24.0, 52.0
+USUAL_PERIODS = 7.0, 12.0, 24.0, 48.0, 52.0, 96.0
 """What the seasons of samples without times most often are."""
 SAME_PERIOD, HINT_SLACK = 0.06, 1.03
 
@@ -38,14 +38,13 @@ def read_past(
     own["zero"] = -min(float(centre) / scale, 1e30) if real.min() >= 0 else np.nan
     own["low"], own["high"] = (float(fence - centre) / scale for fence in (low, high))
     own["is_meter"] = is_meter(real)
-    line = _tamed(line, checkpoint)
-    own["period"], own["longer"], own["year"] = _candidates(line, checkpoint, hint, seasons)
+    own["period"], own["longer"], own["year"] = candidates(line, checkpoint, hint, seasons)
     own["start"] = own["stop"] = own["read"] = checkpoint - len(samples)
     lengths = size // BLOCK_SIZES + PADDING
     own["blocks"], own["wild_since"] = lengths.cumsum() - lengths, -1
     sums = np.zeros(size + 1), np.zeros(size // 8 + 2)
     past = Past(frame, *sums, np.zeros(lengths.sum(), np.float32), np.zeros(size, np.uint8))
-    kernels.read_coarse(past, line, checkpoint)
+    kernels.read_coarse(past, _tamed(line, checkpoint), checkpoint)
     return past
 
 
@@ -87,11 +86,11 @@ def _tamed(line: Floats, checkpoint: int) -> Floats:
     return line.clip(low, high) if len(real) and (real.min() < low or real.max() > high) else line
 
 
-def _candidates(
+def candidates(
     line: Floats, now: int, hint: int | None, seasons: Sequence[float]
 ) -> tuple[float, float, float]:
     """A cycle, a longer one and the year. Where none is plain, the weights judge a guess."""
-    year = seasons[-1] if seasons else 0.0
+    line, year = _tamed(line, now), seasons[-1] if seasons else 0.0
     seasons = [season for season in seasons if 2 <= season < now]
     period, longer = _periods(line, now, hint, seasons)
     if not period and seasons:
@@ -116,13 +115,18 @@ def _dip(line: Floats, now: int, period: float) -> float:
 def _periods(
     line: Floats, now: int, hint: int | None, seasons: Sequence[float]
 ) -> tuple[float, float]:
-    """A hint or a season sharpens a period that repeats worse. A hint also fills an empty place."""
+    """A hint, a season or a usual period sharpens one that repeats no clearly better.
+
+    A hint also fills an empty place.
+    """
     period, longer = cycles.find(line, now)
-    for known in filter(None, (hint, *seasons)) if period else ():
+    usual = [own for own in USUAL_PERIODS if abs(own - period) <= SAME_PERIOD * period]
+    usual.sort(key=lambda own: _unlikeness(line, now, own))
+    for known in filter(None, (hint, *(seasons or usual))) if period else ():
         turns, multiple = max(round(known / period), 1), round(longer / period)
         if turns <= cycles.MOST_MULTIPLE and abs(known / turns - period) <= SAME_PERIOD * period:
             hinted, found = (_unlikeness(line, now, p) for p in (known / turns, period))
-            if hinted <= HINT_SLACK * found:
+            if hinted <= (HINT_SLACK + 2 * period / now) * found:  # few cycles tell little
                 period, multiple = known / turns, multiple or turns * (turns > 1 and known == hint)
                 longer = multiple * period
                 break

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from stream_mc.ensemble import calibrator, memory
+from stream_mc.ensemble import memory, weighing
 from stream_mc.ensemble.ensemble import Ensemble
 from stream_mc.kernels.compiler import awaits_caching
 from stream_mc.kernels.forecaster.layout import TRIAL
@@ -16,7 +16,7 @@ from stream_mc.kernels.forecaster.layout import TRIAL
 @contextmanager
 def warming_up() -> Iterator[None]:
     """The helper only fills numba's cache, so nothing waits for it or depends on it."""
-    if not awaits_caching(calibrator.fit_gains):
+    if not awaits_caching(weighing.fit_weights):
         yield
         return
     quiet = subprocess.DEVNULL

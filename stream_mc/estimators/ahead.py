@@ -5,7 +5,8 @@ import numpy as np
 from stream_mc._common.arrays import Floats, Records
 from stream_mc.ensemble import memory
 from stream_mc.ensemble.calibrator import LEVELS
-from stream_mc.ensemble.ensemble import Ensemble, checkpoints
+from stream_mc.ensemble.checkpoints import Schedule, checkpoints
+from stream_mc.ensemble.ensemble import Ensemble
 from stream_mc.ensemble.futures import TEMPLATES, Futures
 from stream_mc.ensemble.reading import find_cycles
 from stream_mc.estimators.calls import compiled
@@ -23,7 +24,8 @@ class Ahead:
 
     def __init__(self, hint: int | None, seasons: tuple[float, ...] = ()) -> None:
         self._hint, self.seasons = hint, seasons
-        self._checkpoint, self._lines = -1, np.empty(0)  # what the ensembles were made from
+        self._lines, self._fresh = np.empty(0), 0  # what the rest was made from
+        self._asked = self._checkpoint = -1  # the latest checkpoint, and that of the fit
         self._plain: Ensemble | None = None
         self._informed: tuple[Response, Ensemble | None] | None = None
 
@@ -32,12 +34,14 @@ class Ahead:
         fresh, checkpoint = int(model.state["fresh"][0]), span(model)[0]
         if fresh and checkpoint - fresh < 2 * (self._hint or 0):
             return None
-        if checkpoint != self._checkpoint or self._lines is not model.memory:
-            self._plain, self._informed = (
-                self._fitted(model, model.memory[0], model.trials, horizon),
-                None,
-            )
-            self._checkpoint, self._lines = checkpoint, model.memory
+        if self._lines is not model.memory or fresh != self._fresh:
+            self._schedule = Schedule(model.memory[0], fresh, self._hint, self.seasons)
+            self._lines, self._fresh, self._asked, self._checkpoint = model.memory, fresh, -1, -1
+        if checkpoint != self._asked:
+            self._asked, checkpoint = checkpoint, self._schedule.last_fit(checkpoint)
+            if checkpoint != self._checkpoint:
+                self._checkpoint, self._informed = checkpoint, None
+                self._plain = self._fitted(model.memory[0], model.trials, horizon)
         return self._plain
 
     def forecast(
@@ -82,8 +86,8 @@ class Ahead:
         is_meter = ensemble.past.frame["is_meter"][0] and quantiles[-1, 0] >= quantiles[1, 0]
         return Futures(quantiles, ranks, spikes, bool(is_meter))
 
-    def _fitted(self, model: Model, line: Floats, trials: Records, horizon: int) -> Ensemble | None:
-        return Ensemble.of(line, trials, span(model)[0], self._hint, self.seasons, horizon)
+    def _fitted(self, line: Floats, trials: Records, horizon: int) -> Ensemble | None:
+        return Ensemble.of(line, trials, self._checkpoint, self._hint, self.seasons, horizon)
 
     def _answer_given(
         self,
@@ -106,7 +110,7 @@ class Ahead:
                 cycles = find_cycles(model.memory[0], self._checkpoint, self._hint)
                 response = Response(model.memory, used, self._checkpoint, max(cycles, default=NEAR))
                 part = response.advance(now, coming)
-                ensemble = self._fitted(model, response.rest, model.trials[:0], len(point))
+                ensemble = self._fitted(response.rest, model.trials[:0], len(point))
                 self._informed = response, ensemble
         recursion = np.zeros(len(point))
         compiled.forecast(model, given, 0, levels, recursion, bounds)

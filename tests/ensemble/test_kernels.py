@@ -6,7 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from stream_mc.ensemble import calibrator, combiner, members, memory
+from stream_mc.ensemble import calibrator, combiner, members, memory, weighing
 from stream_mc.ensemble.calibrator import LAPLACE, LEVELS, OCTAVE
 from stream_mc.ensemble.futures import TEMPLATES, Futures
 from stream_mc.ensemble.members import AS_IT_WAS, BY_LAST, BY_LATE, BY_LEVEL, COUNT, LANES
@@ -148,7 +148,7 @@ def test_weights_come_close_to_the_least_absolute_error(seed):
     rng, weights = np.random.default_rng(seed), np.zeros(LANES, "f4")
     errors = rng.laplace(size=(300, LANES)) * rng.uniform(0.3, 5, LANES) + rng.normal(size=(300, 1))
     prior = np.full(LANES, 1 / LANES, "f4")
-    combiner.fit_weights(errors.astype("f4"), np.ones(300), prior, 1.0, weights)
+    weighing.fit_weights(errors.astype("f4"), np.ones(300), prior, 1.0, weights)
     assert (weights.min(), weights.sum()) == pytest.approx((0, 1), abs=1e-5)
     assert abs(errors @ weights).sum() < 1.04 * twin.least_absolute_error(errors)
 
@@ -156,12 +156,20 @@ def test_weights_come_close_to_the_least_absolute_error(seed):
 @few
 @given(seeds)
 def test_the_gains_come_close_to_the_greatest_likelihood(seed):
-    rng, gains = np.random.default_rng(seed), np.ones(8, "f4")
-    predictors = rng.exponential(size=(500, 8)).astype("f4")
-    sizes = rng.exponential(predictors[:, :2] @ [2, 0.5]).astype("f4")
-    calibrator.fit_gains(predictors, sizes, np.ones(500, "f4"), gains / 8, gains)
+    rng, gains = np.random.default_rng(seed), np.ones((2, 8), "f4")
+    predictors = rng.exponential(size=(2000, 8)).astype("f4")
+    sizes = rng.exponential(predictors[:, :2] @ [2, 0.5])
+    calibrator.fit_gains(np.stack([predictors] * 2, 1), sizes, np.ones(2000), gains)
     best = twin.least_laplace_loss(predictors.astype(float), sizes)
-    assert twin.laplace_loss(gains, predictors, sizes) < best + 0.01
+    assert twin.laplace_loss(gains[1], predictors, sizes) < best + 0.02
+
+
+def test_predictors_that_tell_nothing_get_no_gain():
+    rng, gains = np.random.default_rng(0), np.ones((2, 8), "f4")
+    predictors = rng.exponential(size=(4000, 2, 8)).astype("f4")
+    predictors[..., 0] = 1
+    calibrator.fit_gains(predictors, rng.laplace(0, 3, 4000), np.ones(4000), gains)
+    assert gains == pytest.approx(np.tile([3, 0, 0, 0, 0, 0, 0, 0], (2, 1)), abs=0.4)
 
 
 def uniform_futures(ranks):
