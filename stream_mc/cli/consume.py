@@ -14,6 +14,7 @@ from stream_mc.cli.options import (
     brokers_option,
     config_option,
     configure,
+    holidays_option,
     labels_option,
     period_option,
     setting,
@@ -56,6 +57,7 @@ from stream_mc.cli.options import (
 @period_option
 @step_option
 @zone_option
+@holidays_option
 @setting("--horizon", "forecast.horizon", "LENGTH", "How far ahead: samples, or such as 1h.")
 @above_option
 @below_option

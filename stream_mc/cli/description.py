@@ -13,7 +13,6 @@ from stream_mc.estimators.regressor import MarkovRegressor
 from stream_mc.reduction.frozen import FrozenForecaster
 from stream_mc.storage import migrations
 from stream_mc.stream import Stream
-from stream_mc.stream.learner import Learner
 
 COMMONEST = 5
 
@@ -22,7 +21,11 @@ def describe(saved: Any) -> dict[str, Any]:
     """Describe a model, or each channel of a list of streams."""
     if isinstance(saved, list):
         return {
-            "streams": {c.name: _channel(c, stream) for stream in saved for c in stream.channels}
+            "streams": {
+                own.name: _channel(stream, c)
+                for stream in saved
+                for c, own in enumerate(stream.channels)
+            }
         }
     return {
         "kind": type(saved).__name__,
@@ -33,7 +36,9 @@ def describe(saved: Any) -> dict[str, Any]:
     } | _contents(saved)
 
 
-def _channel(channel: Learner, stream: Stream) -> dict[str, Any]:
+def _channel(stream: Stream, c: int) -> dict[str, Any]:
+    stream.expect_seasons(c)
+    channel = stream.channels[c]
     state, counters = stream.clock.state, stream.clock.counters
     time = {
         "step_seconds": stream.clock.step,
@@ -47,7 +52,11 @@ def _channel(channel: Learner, stream: Stream) -> dict[str, Any]:
 
 def _contents(model: Any) -> dict[str, Any]:
     if isinstance(model, MarkovForecaster):
-        return {"cycles_in_samples": model.cycles}
+        added = dict.fromkeys(model.inputs) | model.effect_ranges()
+        ranges = {
+            str(name): own and {"least": own[0], "most": own[1]} for name, own in added.items()
+        }
+        return {"cycles_in_samples": model.cycles} | ({"inputs_add": ranges} if ranges else {})
     if isinstance(model, MarkovRegressor):
         if model.key is None:
             return {"forecaster": describe(model.forecaster)}

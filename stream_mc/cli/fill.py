@@ -12,6 +12,7 @@ from stream_mc.cli.options import (
     config_option,
     configure,
     format_option,
+    holidays_option,
     labels_option,
     period_option,
     recording_options,
@@ -35,6 +36,7 @@ from stream_mc.cli.options import (
 @period_option
 @step_option
 @zone_option
+@holidays_option
 @labels_option
 @config_option
 @partial(recording_options, has_inputs=False)
@@ -49,7 +51,8 @@ def command(
 ) -> None:
     """Give FILE back with its absent rows and empty cells filled, and marked as such.
 
-    Every signal is filled, unless --column chooses some. Samples that were there are untouched.
+    Every signal is filled with the help of the others, unless --column chooses some. Samples that
+    were there are untouched.
     """
     config = configure(config_path, flags)
 

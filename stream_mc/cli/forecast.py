@@ -17,6 +17,7 @@ from stream_mc.cli.options import (
     config_option,
     configure,
     format_option,
+    holidays_option,
     labels_option,
     period_option,
     recording_options,
@@ -51,6 +52,7 @@ from stream_mc.cli.options import (
 @period_option
 @step_option
 @zone_option
+@holidays_option
 @labels_option
 @config_option
 @recording_options
@@ -95,7 +97,11 @@ def command(
     job = ForecastJob(recordings, config, streams, readout)
     if (plot or trials) and streams.labels:
         raise ValueError(f"--{'plot draws' if plot else 'trials scores'} numbers, not labels")
-    inputs = [config_path, *(file for recording in recordings for file in recording.files)]
+    inputs = [
+        config_path,
+        *streams.files,
+        *(file for recording in recordings for file in recording.files),
+    ]
     check_targets([output, plot, trials], [*inputs, load])
     check_targets([save], [*inputs, output, plot, trials])
     notes.announce(recordings, streams)

@@ -59,6 +59,9 @@ step_option = setting(
 zone_option = setting(
     "--zone", "time.zone", "NAME", "Where the signal is, such as Europe/Oslo, for daylight saving."
 )
+holidays_option = setting(
+    "--holidays", "time.holidays", "REGION", "Expect the holidays of a place, such as US or DE-BY."
+)
 labels_option = setting(
     "--labels", "model.kind", None, "The samples are labels, not numbers.", flag_value="classifier"
 )
@@ -91,6 +94,12 @@ _INPUTS = [
         "COLUMN",
         "An input that is known in advance, so not lagged. Repeatable.",
         multiple=True,
+    ),
+    setting(
+        "--plan",
+        "recording.plan",
+        "FILE",
+        "Times and inputs that are known ahead, such as a weather forecast.",
     ),
 ]
 _RECORDING = [

@@ -23,6 +23,7 @@ from stream_mc.cli.options import (
     config_option,
     configure,
     format_option,
+    holidays_option,
     labels_option,
     period_option,
     recording_options,
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
 @period_option
 @step_option
 @zone_option
+@holidays_option
 @resample_option
 @setting("--horizon", "forecast.horizon", "LENGTH", "Also forecast ahead: samples, or such as 1d.")
 @above_option

@@ -15,6 +15,8 @@ from stream_mc.jobs.episode_files import fields
 from stream_mc.jobs.feed import Feed
 from stream_mc.jobs.replay import ReplayJob
 from stream_mc.jobs.totals import MAX_EPISODES, Totals
+from stream_mc.report.forecast_words import effect_range
+from stream_mc.stream.backtest import BACKTESTED
 
 EPISODES_SHOWN = 20
 
@@ -32,6 +34,9 @@ def conclude(replay: ReplayJob, *, as_json: bool, to_stderr: bool, interrupted: 
     if interrupted:
         say("Stopped early. All that was predicted has been kept.")
     channels = [_figures(feed, run, replay.config.forecast.looks_far) for feed, run in replay.runs]
+    for figures, (_, run) in zip(channels[:BACKTESTED], replay.runs, strict=False):
+        if ranges := run.stream.effect_ranges(run.c):
+            figures["effects"] = ranges
     speed = replay.samples / replay.seconds if replay.seconds else math.nan
     if as_json:
         summary = {
@@ -128,6 +133,8 @@ def _cells(figures: dict[str, Any], counts: list[str], coverage: float) -> dict[
             roughly(step * period) if step else f"{period:,.6g} samples"
             for period in figures["cycles"]
         )
+    for name, (low, high) in figures.get("effects", {}).items():
+        cells[f"{printable(name, 40)} adds"] = effect_range(low, high, unit)
     if "horizon" in figures:
         cells[f"error {figures['horizon']} ahead"] = shown("horizon_mae", ".4g", unit)
         cells[f"repeating, {figures['horizon']} ahead"] = shown("horizon_baseline_mae", ".4g", unit)

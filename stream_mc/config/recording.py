@@ -20,6 +20,8 @@ class RecordingSettings(Section, frozen=True):
     """Columns that help to predict, each lagged one sample."""
     known_ahead: Names = ()
     """Inputs whose value is known before the sample beside it, so they are not lagged."""
+    plan: str | None = None
+    """A second file, with times and inputs that are known ahead."""
     missing: float | str | tuple[float | str, ...] = ()
     """Values that stand for a missing sample."""
     key: str | int | None = None

@@ -104,8 +104,14 @@ class TimeSettings(Section, frozen=True):
 
     zone: str | None = None
     """Where the signal is, such as "Europe/Oslo". It says when the clocks will change."""
+    holidays: str | None = None
+    """The country or region whose holidays are an input, such as "US" or "DE-BY"."""
 
     def __post_init__(self) -> None:
+        if self.holidays is not None:
+            from stream_mc._common.holidays import region_named
+
+            msgspec.structs.force_setattr(self, "holidays", region_named(self.holidays))
         if self.step is not None:
             seconds(self.step)
         if self.zone is not None:

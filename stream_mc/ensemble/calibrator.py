@@ -88,6 +88,8 @@ def _spread(
                 )
                 scales[i, side] += gain * mixture.predictors[side, k]
             scales[i, side] *= max(mixture.predictors[side, ACTIVITY] / before.busiest, 1.0)
+            if mixture.doubt:
+                scales[i, side] = math.sqrt(scales[i, side] ** 2 + mixture.doubt**2)
         change = mixture.change + mixture.lead * (before.lead + (after.lead - before.lead) * share)
         centre = mixture.last + change * unit
         point[i] = _within(query, mixture.floor, rounded(centre, mixture.last, query.resolution))

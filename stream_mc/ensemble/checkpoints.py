@@ -4,37 +4,36 @@ At each checkpoint, the memory is searched for cycles. A young one would be fitt
 each led to a fit, so three in four are passed over unless it has gained a cycle.
 """
 
-from collections.abc import Sequence
-
 from stream_mc._common.arrays import Floats
 from stream_mc.ensemble import memory
 from stream_mc.ensemble.reading import candidates
+from stream_mc.ensemble.seasons import Seasons
 
 PER_DOUBLING = 8
-"""Checkpoints come this many times while the memory's age doubles."""
+"""Checkpoints come this many times while the memory's age doubles. With inputs, which keep reaching
+new values, they come twice as often and none is passed over."""
 LONGEST_WAIT = 128
 """A fit costs about as much as so many forecasts, so none is put off for more samples."""
 CYCLES_COUNTED = 10
 """One more than so many changes little."""
 
 
-def checkpoints(now: int, fresh: int, capacity: int) -> tuple[int, int]:
+def checkpoints(now: int, fresh: int, capacity: int, has_inputs: bool = False) -> tuple[int, int]:
     """The latest checkpoint up to the position `now`, and the next one.
 
     >>> checkpoints(1000, 0, 4096)
     (960, 1024)
     """
     age = now - fresh
-    spacing = min(max((1 << age.bit_length()) // (2 * PER_DOUBLING), 4), capacity // 4)
+    spacing = min((1 << age.bit_length()) // (2 * PER_DOUBLING), capacity // 4)
+    spacing = max(spacing // (1 + has_inputs), 4)
     return now - age % spacing, now - age % spacing + spacing
 
 
 class Schedule:
     """Of one line of a memory, whose age counts from the position `fresh`."""
 
-    def __init__(
-        self, line: Floats, fresh: int, hint: int | None, seasons: Sequence[float]
-    ) -> None:
+    def __init__(self, line: Floats, fresh: int, hint: int | None, seasons: Seasons) -> None:
         self._line, self._fresh, self._hint, self._seasons = line, fresh, hint, seasons
         self._held: dict[int, list[int]] = {}
 

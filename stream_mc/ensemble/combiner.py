@@ -30,8 +30,8 @@ LEAST_SHARED = 2048
 
 PREDICTORS = 8
 """Of an error's size. `_mix` lists them."""
-SPREAD, ACTIVITY = 1, 3
-"""Those that say how far the paths reach, and how large the latest changes were."""
+SPREAD, ACTIVITY, HEIGHT = 1, 3, 6
+"""How far the paths reach, how large the latest changes were, and the forecast's height."""
 IS_FIXED = np.array([True, False, False, True, False, True, True, True])
 """Those that do not grow with the step by themselves."""
 MIXTURE = np.dtype(
@@ -41,6 +41,7 @@ MIXTURE = np.dtype(
         ("floor", "f8"),  # the same for a meter, which does not fall
         ("change", "f8"),  # in scales, like the rest
         ("lead", "f8"),  # of the one-step model fed its own forecasts, over the mixture
+        ("doubt", "f8"),  # the size of an error that inputs add by being unknown, or extreme
         ("predictors", "f4", (2, PREDICTORS)),  # for errors below the forecast, and above it
     ]
 )
@@ -108,6 +109,24 @@ def _mix_step(past: Past, ahead: int, weights: Singles, work: Record) -> float:
     return centre
 
 
+@inlined
+def _poll(work: Record, picks: Ints, out: Singles) -> None:
+    """The members' centres and misfits or, of each that is picked, a path less the centre.
+
+    The paths lie at even shares of their members' weights.
+    """
+    moment = work.moment
+    if not len(picks):
+        store(out[0], load(moment.centres, LANES))
+        store(out[1], load(work.misfits, LANES))
+    for k in range(len(picks)):
+        path, left = 0, k * GOLDEN % 1 * 0.999 - moment.shares[picks[k], 0]
+        while left > 0 and path < WIDTH - 1:
+            path += 1
+            left -= moment.shares[picks[k], path]
+        out[0, k] = moment.paths[picks[k], path] - moment.centres[picks[k]]
+
+
 @kernel
 def _mix(
     past: Past,
@@ -120,8 +139,7 @@ def _mix(
 ) -> None:
     """Answer each query. Those of one origin stand together, in the order of their steps.
 
-    With `picks`, `polls` gets a path of each of those members: the one that lies at an even share
-    of its weights. Without `mixtures`, it gets the members' centres and misfits.
+    Without `mixtures`, the members are only polled.
     """
     work, frame, shares = scratch(_WORK), past.frame[0], weights.shares
     moment, origin, now, anchor, at_anchor, furthest = work.moment, -1, 0, 0, 0.0, 0
@@ -153,8 +171,7 @@ def _mix(
         ahead = query.step + origin - now
         if not len(mixtures):
             consult(past, moment, ahead, work.wanted)
-            store(polls[i, 0], load(moment.centres, LANES))
-            store(polls[i, 1], load(work.misfits, LANES))
+            _poll(work, picks, polls[i])
             continue
         if is_calm and query.anchor and query.anchor != anchor and query.anchor != ahead:
             anchor, at_anchor = query.anchor, _mix_step(past, query.anchor, shares, work)
@@ -164,21 +181,13 @@ def _mix(
         lead = clip(query.recursion / frame.scale, FARTHEST) - at_anchor
         out.ahead, out.last, out.change = ahead, recall(memory, 0, now - 1), change
         out.floor = out.last if frame.is_meter and not has_fallen else -math.inf
-        out.lead = lead if is_calm and query.anchor else 0.0
+        out.lead, out.doubt = lead if is_calm and query.anchor else 0.0, 0.0
         height = moment.last + change - frame.zero if moment.last + change > frame.zero else 0.0
         for side in range(2):
             own = out.predictors[side]
             own[0], own[SPREAD], own[2] = 1.0, work.deviations[side], work.deviations[2 + side]
             own[ACTIVITY], own[4], own[5] = activity, abs(change), abs(out.lead)
-            own[6], own[7] = 0.0 if frame.is_meter else height, novelty
-        if len(picks):
-            consult(past, moment, ahead, work.wanted)
-        for k in range(len(picks)):
-            path, left = 0, k * GOLDEN % 1 * 0.999 - moment.shares[picks[k], 0]
-            while left > 0 and path < WIDTH - 1:
-                path += 1
-                left -= moment.shares[picks[k], path]
-            polls[i, 0, k] = moment.paths[picks[k], path] - moment.centres[picks[k]]
+            own[HEIGHT], own[7] = 0.0 if frame.is_meter else height, novelty
 
 
 _pinned_mix = pinned_on_use(_mix)
@@ -221,14 +230,12 @@ def polled(past: Past, memory: Floats, queries: Records, wanted: Singles) -> Sin
     return polls.swapaxes(0, 1)
 
 
-def sampled(
-    past: Past, memory: Floats, queries: Records, weights: Weights, n: int
-) -> tuple[Records, Singles]:
-    """Like `mixed`, with `n` paths that are drawn by their weights, less their members' centres."""
+def sampled(past: Past, memory: Floats, queries: Records, weights: Weights, n: int) -> Singles:
+    """For each query, `n` paths that are drawn by their weights, less their members' centres."""
     reached = weights.shares[: octaves_to(queries["step"][-1])]
     shares = reached[-3:].sum(axis=0)
     edges = (shares * np.where(HAS_PATHS, 1, 1e-6)).cumsum()
     picks = edges.searchsorted((np.arange(n) + 0.5) / n * edges[-1])
-    mixtures, polls = np.empty(len(queries), MIXTURE), np.empty((len(queries), 1, n), np.float32)
-    _run(past, memory, queries, weights, mixtures, polls, picks)
-    return mixtures, polls[:, 0]
+    polls = np.empty((len(queries), 1, n), np.float32)
+    _run(past, memory, queries, weights, np.empty(0, MIXTURE), polls, picks)
+    return polls[:, 0]

@@ -1,18 +1,16 @@
 """The ensemble of one checkpoint."""
 
-from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats, Records
-from stream_mc.ensemble import calibrator, combiner, memory
+from stream_mc.ensemble import calibrator
 from stream_mc.ensemble.fitting import fit
 from stream_mc.ensemble.futures import TEMPLATES, ranked
-from stream_mc.ensemble.past import Past, catch_up
-from stream_mc.ensemble.reading import read_past
 from stream_mc.ensemble.rehearsal import TIERS, asking, octaves_to, origins_in, rehearse, scattered
+from stream_mc.ensemble.views import Members
 
 SPIKE = 4.0
 """A path that is so many scales from its centre shows an event, such as a heartbeat."""
@@ -26,26 +24,17 @@ def working_size(capacity: int) -> int:
 class Ensemble:
     """It is fitted as far ahead as it is asked. What it says of a step does not depend on that."""
 
-    def __init__(self, line: Floats, trials: Records, checkpoint: int, past: Past) -> None:
-        self.past, self._memory, self._trials, self._checkpoint = past, line, trials, checkpoint
-        self._unit, self._reach = float(past.frame["scale"][0]), 0
+    def __init__(self, members: Members, trials: Records, checkpoint: int) -> None:
+        self.members, self.past = members, members.past
+        self._trials, self._checkpoint = trials, checkpoint
+        self._unit, self._reach = members.unit, 0
         self._errors = np.zeros((0, TEMPLATES), np.int8)
-        catch_up(past, line, checkpoint)
 
     @classmethod
-    def of(
-        cls,
-        line: Floats,
-        trials: Records,
-        checkpoint: int,
-        hint: int | None,
-        seasons: Sequence[float],
-        horizon: int,
-    ) -> Self | None:
-        """From a line of the memory, unless that has too few samples or has never changed."""
-        past = read_past(line, checkpoint, hint, seasons)
-        made = cls(line, trials, checkpoint, past) if past else None
-        return made if made and made._fit(horizon) else None
+    def of(cls, members: Members, trials: Records, checkpoint: int, horizon: int) -> Self | None:
+        """None if the memory has too few samples."""
+        made = cls(members, trials, checkpoint)
+        return made if made._fit(horizon) else None
 
     @property
     def near_error(self) -> float:
@@ -54,7 +43,7 @@ class Ensemble:
 
     def answer(self, queries: Records, levels: Floats, point: Floats, bounds: Floats) -> None:
         """Fill in the forecasts for queries whose origins come before the next checkpoint."""
-        catch_up(self.past, self._memory, queries[-1]["origin"])
+        self.members.catch_up(queries[-1]["origin"])
         mixtures, scales = self._mixed(queries), np.empty((len(queries), 2))
         calibrator.spread(
             queries, mixtures, self.fit.octaves, self._unit, levels, point, bounds, scales
@@ -65,15 +54,14 @@ class Ensemble:
 
         A template is a member's path, plus the errors of a forecast that was made in the past.
         """
-        own = self.past, self._memory, queries, self.fit.weights
-        mixtures, deviations = combiner.sampled(*own, TEMPLATES)
+        mixtures, deviations = self._mixed(queries), self.members.sampled(queries, TEMPLATES)
         ones = np.ones(len(queries))
         over, under = (
             calibrator.standardised(queries, mixtures, self.fit.octaves, side)[:, None]
             for side in (ones, -ones)
         )
         paths = deviations * np.where(deviations > 0, over, -under)
-        is_spiky = self.fit.spiky_from < min(octaves_to(mixtures["ahead"][-1]), TIERS[1])
+        is_spiky = self.members.spiky_from < min(octaves_to(mixtures["ahead"][-1]), TIERS[1])
         paths *= 1 if is_spiky else 0.125  # then they only part errors that are equal
         errors = self._error_paths(1 << octaves_to(len(paths)))
         blend = paths + errors[np.arange(len(paths)) % len(errors)] / 8
@@ -82,18 +70,18 @@ class Ensemble:
         return ranked(blend / np.sqrt(1 + np.square(paths).mean(axis=0) / 2)), spikes
 
     def _fit(self, horizon: int) -> bool:
-        samples = self._memory[memory.window(self._memory, self._checkpoint, self._checkpoint)]
+        samples = self.members.samples(self._checkpoint)
         tame = np.flatnonzero(~np.isnan(samples) & (self.past.wild[: len(samples)] == 0))
         octaves = octaves_to(horizon)
         octaves = next((tier for tier in TIERS[:-1] if tier >= octaves), octaves)
         spare = octaves not in TIERS  # its last steps lean on the next octave
         if rehearsal := rehearse(self.past, samples, tame, self._trials, octaves + spare):
-            self.fit, self._reach = fit(self.past, self._memory, rehearsal), 1 << octaves
+            self.fit, self._reach = fit(self.members, rehearsal), 1 << octaves
             self._usable = int(origins_in(self.past, tame)[0]), int(tame[-1]) + 1
         return rehearsal is not None
 
     def _mixed(self, queries: Records) -> Records:
-        mixtures = combiner.mixed(self.past, self._memory, queries, self.fit.weights)
+        mixtures = self.members.mixed(queries)
         furthest = int(mixtures["ahead"].max())
         return self._mixed(queries) if furthest > self._reach and self._fit(furthest) else mixtures
 

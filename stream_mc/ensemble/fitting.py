@@ -11,13 +11,10 @@ from stream_mc.ensemble import calibrator, combiner
 from stream_mc.ensemble.calibrator import LAPLACE, LARGEST_MISS, LEVELS, OCTAVE
 from stream_mc.ensemble.combiner import (
     ACTIVITY,
-    MIXTURE,
-    Weights,
-    mixed,
 )
-from stream_mc.ensemble.past import Past
 from stream_mc.ensemble.rehearsal import FEW, OCTAVES, TIERS, Rehearsal
-from stream_mc.ensemble.weighing import weigh
+from stream_mc.ensemble.views import Members
+from stream_mc.ensemble.weighing import best_share
 from stream_mc.kernels.forecaster.layout import NEAR
 
 GROWTH = 1.27
@@ -32,23 +29,14 @@ SHAPE_PULL, LATELY_PULL = 24.0, 4.0
 
 @dataclass
 class Fit:
-    weights: Weights
     octaves: Records
     near_error: float
     """The mean absolute error two steps ahead, in scales."""
-    spiky_from: int
-    """The first octave at which like moments told clearly more than any level or trend."""
 
 
-def fit(past: Past, memory: Floats, rehearsal: Rehearsal) -> Fit:
-    (weights, spiky_from), queries = weigh(past, memory, rehearsal), rehearsal.queries
-    mixtures = np.empty(len(queries), MIXTURE)
-    for first, stop in pairwise((0, *TIERS)):
-        rows = (first <= rehearsal.octave) & (rehearsal.octave < stop)
-        mixtures[rows] = mixed(
-            past, memory, queries[rows], weights._replace(shares=weights.shares[:stop])
-        )
-    misses, is_scored = rehearsal.outcomes - mixtures["change"], rehearsal.is_tame.copy()
+def fit(members: Members, rehearsal: Rehearsal) -> Fit:
+    past, queries = members.past, rehearsal.queries
+    (mixtures, misses), is_scored = members.weigh(rehearsal), rehearsal.is_tame.copy()
     wild = past.wild[: queries["origin"][-1] - past.frame["start"][0]]
     if wild.sum() > 2 and not past.frame["is_meter"][0]:  # then they may be expected again
         is_scored[:] = True
@@ -62,7 +50,7 @@ def fit(past: Past, memory: Floats, rehearsal: Rehearsal) -> Fit:
             )
             lately[first:] = _lately(scaled, rehearsal, stop)
     octaves["gains"] *= (lately * optimism)[:, None, None]
-    return Fit(weights, octaves, near_error, spiky_from)
+    return Fit(octaves, near_error)
 
 
 def _octaves(
@@ -77,7 +65,11 @@ def _octaves(
     is_tried = rehearsal.queries["anchor"] > 0
     for k, rows in enumerate(rehearsal.groups):
         scored = tried = rows[is_tried[rows]]
-        octaves["lead"][k] = lead = _share(mixtures["lead"][tried], misses[tried], OCTAVES[k])
+        leads, prior = mixtures["lead"][tried], min(4 / OCTAVES[k], 0.5)
+        pull = 2 * abs(leads).sum() / max(len(tried), 1)
+        octaves["lead"][k] = lead = best_share(
+            leads, misses[tried], np.ones(len(tried)), prior, pull
+        )
         misses[rows] -= lead * mixtures["lead"][rows]
         if len(tried) >= FEW and OCTAVES[k] <= 2 * NEAR:  # only those are like a real forecast
             is_scored[rows] = is_tried[rows]
@@ -103,14 +95,6 @@ def _lately(scaled: Floats, rehearsal: Rehearsal, octaves: int) -> float:
     )
     count = _independent(weights[: len(rehearsal.groups[0])])
     return float(1 + max(ratio - 1.05, 0) * count / (count + LATELY_PULL))
-
-
-def _share(leads: Floats, misses: Floats, step: int) -> float:
-    """The share of the leads, from 0 to 1, that leaves the least absolute error."""
-    shares = np.arange(21) / 20
-    errors = abs(misses - shares[:, None] * leads).sum(axis=1)
-    pull = 2 * abs(leads).sum() / max(len(leads), 1) + 1e-30
-    return float(shares[np.argmin(errors + pull * np.square(shares - min(4 / step, 0.5)))])
 
 
 def _independent(weights: Floats) -> float:

@@ -10,6 +10,7 @@ from stream_mc._common.durations import DAY, SEASONS
 from stream_mc.ensemble import memory
 from stream_mc.ensemble import past as kernels
 from stream_mc.ensemble.past import BLOCK_SIZES, FRAME, PADDING, Past
+from stream_mc.ensemble.seasons import Seasons
 from stream_mc.kernels import cycles
 
 RARE = 0.01
@@ -22,10 +23,8 @@ USUAL_PERIODS = 7.0, 12.0, 24.0, 48.0, 52.0, 96.0
 SAME_PERIOD, HINT_SLACK = 0.06, 1.03
 
 
-def read_past(
-    line: Floats, checkpoint: int, hint: int | None, seasons: Sequence[float]
-) -> Past | None:
-    """None if the signal has never changed. Any `seasons` are the day, the week and the year."""
+def read_past(line: Floats, checkpoint: int, hint: int | None, seasons: Seasons) -> Past | None:
+    """None if the signal has never changed."""
     samples, size = line[memory.window(line, checkpoint, checkpoint)], memory.capacity(line)
     real = samples[~np.isnan(samples)]
     changes = np.diff(real)
@@ -45,6 +44,7 @@ def read_past(
     sums = np.zeros(size + 1), np.zeros(size // 8 + 2)
     past = Past(frame, *sums, np.zeros(lengths.sum(), np.float32), np.zeros(size, np.uint8))
     kernels.read_coarse(past, _tamed(line, checkpoint), checkpoint)
+    kernels.catch_up(past, line, checkpoint)
     return past
 
 
@@ -87,11 +87,11 @@ def _tamed(line: Floats, checkpoint: int) -> Floats:
 
 
 def candidates(
-    line: Floats, now: int, hint: int | None, seasons: Sequence[float]
+    line: Floats, now: int, hint: int | None, known: Seasons
 ) -> tuple[float, float, float]:
     """A cycle, a longer one and the year. Where none is plain, the weights judge a guess."""
-    line, year = _tamed(line, now), seasons[-1] if seasons else 0.0
-    seasons = [season for season in seasons if 2 <= season < now]
+    line, year = _tamed(line, now), known.year
+    seasons = [season for season in (known.day, known.week, year) if 2 <= season < now]
     period, longer = _periods(line, now, hint, seasons)
     if not period and seasons:
         period = seasons[0]

@@ -9,6 +9,9 @@ import numpy as np
 
 from stream_mc.ensemble import memory, weighing
 from stream_mc.ensemble.ensemble import Ensemble
+from stream_mc.ensemble.reading import read_past
+from stream_mc.ensemble.seasons import Seasons
+from stream_mc.ensemble.views import Members
 from stream_mc.kernels.compiler import awaits_caching
 from stream_mc.kernels.forecaster.layout import TRIAL
 
@@ -31,4 +34,5 @@ def warming_up() -> Iterator[None]:
 if __name__ == "__main__":
     line = memory.blank()
     line[:64] = np.arange(64) % 7
-    Ensemble.of(line, np.zeros(1, TRIAL), 64, None, (), 2)
+    if past := read_past(line, 64, None, Seasons()):
+        Ensemble.of(Members(past, line), np.zeros(1, TRIAL), 64, 2)

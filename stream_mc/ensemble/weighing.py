@@ -27,6 +27,9 @@ LEAST_SEARCHED, LEAST_WEIGHT = 0.08, 0.015
 """A search, and any other member, that earns less of the weight is not worth its time."""
 CLEARLY = 0.8
 """Like moments tell clearly more than levels and trends if they leave this share of the error."""
+BENEFIT = 2.0
+"""What knows the inputs keeps its share unless it errs more by about so many standard errors. A
+plan may leave its timetable, which what does not know them has learned just as well."""
 ROUNDS = 10
 
 _IS_SEARCH, _NEEDS_CYCLE, _IS_DEAR = (
@@ -60,6 +63,26 @@ def weigh(past: Past, memory: Floats, rehearsal: Rehearsal) -> tuple[Weights, in
     is_spiky = sizes[:, HAS_PATHS].min(axis=1) < CLEARLY * sizes[:, ~HAS_PATHS].min(axis=1)
     spiky_from = int(is_spiky.argmax()) if is_spiky.any() else len(OCTAVES)
     return Weights(shares, tolerances.astype(np.float32)), spiky_from
+
+
+def best_share(
+    leads: Floats, misses: Floats, importance: Floats, prior: float, pull: float
+) -> float:
+    """The share of the leads, from 0 to 1, that leaves the least absolute error.
+
+    Its distance from the `prior` costs its square times the `pull`.
+    """
+    shares = np.arange(21) / 20
+    errors = (abs(misses - shares[:, None] * leads) * importance).sum(axis=1)
+    return float(
+        shares[np.argmin(errors - errors.min() + (pull + 1e-30) * np.square(shares - prior))]
+    )
+
+
+def informed_share(leads: Floats, misses: Floats, importance: Floats) -> float:
+    """The same, for what knowing the inputs adds."""
+    sizes = (abs(leads) + abs(misses) / 4) * importance
+    return best_share(leads, misses, importance, 1, BENEFIT * sizes.sum() / np.sqrt(len(sizes) + 1))
 
 
 @inlined

@@ -1,48 +1,53 @@
-"""A model's forecasts past the next step: its memory's ensemble, moved by inputs that are known."""
+"""A model's forecasts past the next step, from the ensembles of its memory."""
+
+from collections.abc import Hashable
+from typing import TypeAlias
 
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Records
+from stream_mc._common.holidays import HOLIDAY
 from stream_mc.ensemble import memory
 from stream_mc.ensemble.calibrator import LEVELS
 from stream_mc.ensemble.checkpoints import Schedule, checkpoints
 from stream_mc.ensemble.ensemble import Ensemble
 from stream_mc.ensemble.futures import TEMPLATES, Futures
-from stream_mc.ensemble.reading import find_cycles
+from stream_mc.ensemble.inputs.rest import Rest
+from stream_mc.ensemble.past import Past
+from stream_mc.ensemble.reading import read_past
+from stream_mc.ensemble.seasons import Seasons
+from stream_mc.ensemble.views import InformedMembers, Members
 from stream_mc.estimators.calls import compiled
-from stream_mc.estimators.response import Response
-from stream_mc.kernels.forecaster.inputs import EVIDENCE_KEPT, is_used
-from stream_mc.kernels.forecaster.layout import NEAR, QUERY, Model
+from stream_mc.estimators.input_lines import InputLines
+from stream_mc.kernels.forecaster.layout import QUERY, Model
 
-SAVED_SHARES, ERROR_RATIOS = (0.05, 0.2), (0.4, 0.6)
-"""The recursion takes over as inputs save it more of its error, and as it errs less than the
-ensemble. These are the ranges over which it does."""
+Named: TypeAlias = tuple[int, ...]
+"""The inputs of which a forecast is told."""
+
+THE_DATE = "the date"
+"""What the effect of the day of the month, or of the year, is called."""
+OUTDONE, OUTDONE_INFORMED = 2.0, 0.6
+"""The first step is the ensemble's if the recursion errs so many times more than that does at the
+second. A young recursion may not know the cycle yet, and none knows a bend or a holiday."""
 
 
 class Ahead:
     """It holds only what it can work out again from the model."""
 
-    def __init__(self, hint: int | None, seasons: tuple[float, ...] = ()) -> None:
-        self._hint, self.seasons = hint, seasons
+    def __init__(self, hint: int | None, seasons: Seasons, inputs: InputLines) -> None:
+        self._hint, self.seasons, self._inputs = hint, seasons, inputs
         self._lines, self._fresh = np.empty(0), 0  # what the rest was made from
         self._asked = self._checkpoint = -1  # the latest checkpoint, and that of the fit
-        self._plain: Ensemble | None = None
-        self._informed: tuple[Response, Ensemble | None] | None = None
+        self._ensembles: dict[Named, Ensemble | None] = {}
 
-    def ensemble(self, model: Model, horizon: int) -> Ensemble | None:
-        """That of the signal, or None while the recursion knows more than the memory."""
-        fresh, checkpoint = int(model.state["fresh"][0]), span(model)[0]
-        if fresh and checkpoint - fresh < 2 * (self._hint or 0):
+    def ensemble(self, model: Model, horizon: int, named: Named = ()) -> Ensemble | None:
+        """None while the recursion knows more than the memory. That without inputs is kept too."""
+        if not self._follow(model):
             return None
-        if self._lines is not model.memory or fresh != self._fresh:
-            self._schedule = Schedule(model.memory[0], fresh, self._hint, self.seasons)
-            self._lines, self._fresh, self._asked, self._checkpoint = model.memory, fresh, -1, -1
-        if checkpoint != self._asked:
-            self._asked, checkpoint = checkpoint, self._schedule.last_fit(checkpoint)
-            if checkpoint != self._checkpoint:
-                self._checkpoint, self._informed = checkpoint, None
-                self._plain = self._fitted(model.memory[0], model.trials, horizon)
-        return self._plain
+        if named not in self._ensembles:
+            self._ensembles = {k: own for k, own in self._ensembles.items() if not (k and named)}
+            self._ensembles[named] = self._fitted(model, named, horizon)
+        return self._ensembles[named]
 
     def forecast(
         self,
@@ -57,18 +62,16 @@ class Ahead:
 
         Return the ensemble that answered, if any did, and what it was asked.
         """
+        named = tuple(np.flatnonzero(~np.isnan(given).all(axis=0)).tolist()) if len(given) else ()
         asked = None
-        if len(point) > 1 and (ensemble := self.ensemble(model, len(point))):
+        if len(point) > 1 and (ensemble := self.ensemble(model, len(point), named)):
             queries = np.empty(len(point), QUERY)
             compiled.ask(model, 0, trusts_zero, queries)
-            asked = ensemble, queries
-            if used := _used(model, given):
-                asked = self._answer_given(model, queries, used, given, levels, point, bounds)
-            else:
-                ensemble.answer(queries, levels, point, bounds)
-            # Deep in a gap the recursion knows nothing, and a young one may not know the cycle yet.
-            is_outdone = not used and 2 * ensemble.near_error < _error(model)
-            if not queries[0]["anchor"] or is_outdone:
+            ensemble.members.expect(int(model.state["remembered"][0]), given, len(point))
+            ensemble.answer(queries, levels, point, bounds)
+            asked, is_informed = (ensemble, queries), isinstance(ensemble.members, InformedMembers)
+            least = (OUTDONE_INFORMED if is_informed else OUTDONE) * ensemble.near_error
+            if not queries[0]["anchor"] or _error(model) > least:  # deep in a gap it knows nothing
                 return asked
             point, bounds = point[:1], bounds[:1]
         compiled.forecast(model, given, 0, levels, point, bounds)
@@ -86,66 +89,72 @@ class Ahead:
         is_meter = ensemble.past.frame["is_meter"][0] and quantiles[-1, 0] >= quantiles[1, 0]
         return Futures(quantiles, ranks, spikes, bool(is_meter))
 
-    def _fitted(self, line: Floats, trials: Records, horizon: int) -> Ensemble | None:
-        return Ensemble.of(line, trials, self._checkpoint, self._hint, self.seasons, horizon)
+    def effects(self, model: Model, given: Floats, horizon: int) -> dict[Hashable, Floats]:
+        if not (len(given) or self.seasons.is_dated):
+            return {}
+        point = np.zeros(n := max(horizon, 2))
+        asked = self.forecast(model, given, LEVELS[:0], point, np.zeros((n, 0)))
+        if not (asked and isinstance(members := asked[0].members, InformedMembers)):
+            return {}
+        shares, added = members.shares(asked[1]["step"]), members.rest.coming(point, self._names)
+        return {name: (shares * own)[:horizon] for name, own in added.items()}
 
-    def _answer_given(
-        self,
-        model: Model,
-        queries: Records,
-        used: list[int],
-        given: Floats,
-        levels: Floats,
-        point: Floats,
-        bounds: Floats,
-    ) -> tuple[Ensemble, Records] | None:
-        """The inputs' part plus the rest's forecast or, if they drive it all, the recursion."""
-        now = int(model.state["remembered"][0])
-        coming = np.pad(given, [(0, len(point) - len(given)), (0, 0)], constant_values=np.nan)
+    def effect_ranges(self, model: Model) -> dict[Hashable, tuple[float, float]]:
+        every = tuple(self._inputs.places.values())
+        if not (every and self._follow(model) and (rest := self._rest(model, every))):
+            return {}
+        added = rest.remembered(self._names)
+        return {name: (float(own.min()), float(own.max())) for name, own in added.items()}
+
+    @property
+    def _names(self) -> list[Hashable]:
+        return [*self._inputs.names, THE_DATE]
+
+    def _follow(self, model: Model) -> bool:
+        """Move on to the checkpoint that serves now, and say whether it has a past."""
+        fresh, checkpoint = int(model.state["fresh"][0]), span(model)[0]
+        if fresh and checkpoint - fresh < 2 * (self._hint or 0):
+            return False
+        if self._lines is not model.memory or fresh != self._fresh:
+            self._schedule = Schedule(model.memory[0], fresh, self._hint, self.seasons)
+            self._lines, self._fresh, self._asked, self._checkpoint = model.memory, fresh, -1, -1
+        if checkpoint != self._asked:
+            self._asked = checkpoint
+            if len(model.memory) == 1:
+                checkpoint = self._schedule.last_fit(checkpoint)
+            if checkpoint != self._checkpoint:
+                self._checkpoint, self._ensembles = checkpoint, {}
+                self._past = self._read(model.memory[0])
+        return self._past is not None
+
+    def _read(self, line: Floats) -> Past | None:
+        return read_past(line, self._checkpoint, self._hint, self.seasons)
+
+    def _rest(self, model: Model, named: Named) -> Rest | None:
+        assert self._past
+        own = named, self._inputs.places.get(HOLIDAY), self._past, self._checkpoint, self.seasons
         with np.errstate(all="ignore"):
-            if self._informed and self._informed[0].used == used:
-                response, ensemble = self._informed
-                part = response.advance(now, coming)
-            else:
-                cycles = find_cycles(model.memory[0], self._checkpoint, self._hint)
-                response = Response(model.memory, used, self._checkpoint, max(cycles, default=NEAR))
-                part = response.advance(now, coming)
-                ensemble = self._fitted(response.rest, model.trials[:0], len(point))
-                self._informed = response, ensemble
-        recursion = np.zeros(len(point))
-        compiled.forecast(model, given, 0, levels, recursion, bounds)
-        point[:] = recursion
-        if not (ensemble and response.is_sound):
-            return None
-        limits, queries = (queries[0]["floor"], queries[0]["ceiling"]), queries.copy()
-        queries["anchor"], queries["resolution"] = 0, 0
-        queries["floor"], queries["ceiling"] = -np.inf, np.inf
-        ensemble.answer(queries, levels, point, bounds)
-        part += _trust(model, used, ensemble) * (recursion - point - part)
-        np.clip(point + part, *limits, out=point)
-        np.clip(bounds + part[:, None], *limits, out=bounds)
-        return ensemble, queries
+            return Rest.of(model.memory, *own) if named or self.seasons.is_dated else None
+
+    def _fitted(self, model: Model, named: Named, horizon: int) -> Ensemble | None:
+        """Without effects or enough samples to rehearse them, the inputs are passed over."""
+        assert self._past
+        own, rest = (model.trials, self._checkpoint, horizon), self._rest(model, named)
+        if rest and (past := self._read(rest.line)):
+            members = InformedMembers(self._past, model.memory[0], rest, past)
+            if informed := Ensemble.of(members, *own):
+                return informed
+        if named:
+            return self.ensemble(model, horizon)
+        return Ensemble.of(Members(self._past, model.memory[0]), *own)
 
 
 def span(model: Model) -> tuple[int, int]:
-    """The checkpoint whose ensemble serves now, and the next one."""
+    """The latest checkpoint, and the next one."""
     state, capacity = model.state[0], memory.capacity(model.memory[0])
-    return checkpoints(int(state["remembered"]), int(state["fresh"]), capacity)
-
-
-def _used(model: Model, given: Floats) -> list[int]:
-    """The inputs that help, and whose next values are given."""
-    named = np.flatnonzero(np.isfinite(given).any(axis=0)).tolist() if len(given) else []
-    return [i for i in named if is_used(model.inputs, i)]
-
-
-def _trust(model: Model, used: list[int], ensemble: Ensemble) -> float:
-    """The recursion's share: a resonant or integrating plant is more than a regression can fit."""
-    state = model.state[0]
-    counted = min(int(state["updates"]) + 1, 1 / (1 - EVIDENCE_KEPT))
-    saved = float(model.inputs["saved"][used].max()) / counted
-    ratio = _error(model) / max(ensemble.near_error, 1e-300)
-    return float(np.interp(saved, SAVED_SHARES, (0, 1)) * np.interp(ratio, ERROR_RATIOS, (1, 0)))
+    return checkpoints(
+        int(state["remembered"]), int(state["fresh"]), capacity, len(model.memory) > 1
+    )
 
 
 def _error(model: Model) -> float:

@@ -66,17 +66,18 @@ class Arrays:
         ensembles = _ensembles_size(len(self.model.memory), self.capacity)
         return sum(array.nbytes for array in self.model) + ensembles
 
+    def has_room_for(self, more_inputs: int) -> bool:
+        is_few = len(self.model.memory) - 1 + more_inputs <= MAX_NAMED_INPUTS
+        return is_few and self._least_size(more_inputs) <= 0.9 * self._max_bytes
+
     def check_room_for(self, more_inputs: int) -> None:
         count = len(self.model.memory) - 1 + more_inputs
         if count > MAX_NAMED_INPUTS:
             raise ValueError(f"a model takes at most {MAX_NAMED_INPUTS} inputs, not {count}")
-        size = STATE.itemsize + PREDICTION.itemsize + self.model.profile.nbytes
-        size += (len(self.model.inputs) + more_inputs) * (inputs.INPUT.itemsize + TRACK.itemsize)
-        size += _memory_size(count + 1, memory.SMALLEST_CAPACITY)
-        if size > 0.9 * self._max_bytes:
+        if not self.has_room_for(more_inputs):
             raise ValueError(
-                f"{count} inputs need a max_size of at least {size / 0.8 / MIB:.2f}, "
-                f"not {self._max_bytes / MIB:g}"
+                f"{count} inputs need a max_size of at least "
+                f"{self._least_size(more_inputs) / 0.8 / MIB:.2f}, not {self._max_bytes / MIB:g}"
             )
 
     def insert_input(self, place: int) -> None:
@@ -85,6 +86,24 @@ class Arrays:
         lines = np.insert(self.model.memory, place + 1, memory.blank(self.capacity), 0)
         self.model = self.model._replace(memory=lines)
         self.model.state["full_at"] = self.model.state["remembered"] + 1
+
+    def remove_input(self, place: int) -> None:
+        model, terms = self.model, place * blend.TERMS + np.arange(blend.TERMS)
+        models = np.delete(model.inputs, place)
+        closed = np.delete(models["covariance"], terms, axis=2)
+        models["covariance"] = np.pad(closed, [(0, 0), (0, 0), (0, blend.TERMS)])
+        self.model = model._replace(
+            inputs=aligned(models),
+            input_tracks=np.delete(model.input_tracks, place),
+            memory=np.delete(model.memory, place + 1, 0),
+        )
+
+    def mark(self, place: int, position: int) -> None:
+        """Give an input the past of an event that came just once."""
+        line, now = self.model.memory[place + 1], int(self.model.state["remembered"][0])
+        line[: self.capacity] = self.model.memory[0, : self.capacity] * 0
+        if now - position < self.capacity:
+            line[position % self.capacity] = 1
 
     def keep_room(self) -> None:
         """Leave room for the next sample, so that no eviction comes between it and its forecast."""
@@ -149,6 +168,11 @@ class Arrays:
         blank = aligned_zeros(1, PREDICTION)
         self.model = Model(slots=self.table.index, rows=self.table.rows, next=blank, **own)
         self.keep_room()
+
+    def _least_size(self, more_inputs: int) -> int:
+        size = STATE.itemsize + PREDICTION.itemsize + self.model.profile.nbytes
+        size += (len(self.model.inputs) + more_inputs) * (inputs.INPUT.itemsize + TRACK.itemsize)
+        return size + _memory_size(len(self.model.memory) + more_inputs, memory.SMALLEST_CAPACITY)
 
     def _insert_model(self, place: int) -> None:
         models = np.insert(self.model.inputs, place, np.zeros(1, inputs.INPUT))

@@ -1,11 +1,9 @@
 """The default forecaster."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Hashable, Iterable
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 
 from stream_mc._common import validation
@@ -13,11 +11,13 @@ from stream_mc._common.arrays import Floats
 from stream_mc.ensemble import memory
 from stream_mc.ensemble.futures import Futures
 from stream_mc.ensemble.reading import find_cycles
+from stream_mc.ensemble.seasons import Seasons
 from stream_mc.estimators.ahead import Ahead, span
 from stream_mc.estimators.arrays import Arrays
 from stream_mc.estimators.base import MAX_HORIZON, Columns, Features, StreamForecaster
 from stream_mc.estimators.calls import compiled
-from stream_mc.estimators.inputs import NO_INPUTS, coming, numeric_columns, numeric_features
+from stream_mc.estimators.input_lines import InputLines
+from stream_mc.estimators.inputs import NO_INPUTS, coming
 from stream_mc.kernels.forecaster.inputs import is_used
 from stream_mc.kernels.forecaster.layout import QUERY
 from stream_mc.kernels.forecaster.season import MAX_PERIOD
@@ -32,7 +32,8 @@ class MarkovForecaster(StreamForecaster):
 
     One step ahead, a linear model makes a guess, and sparse tables correct it for the kind of
     moment the signal is in. Further ahead, the forecast is what followed the nearest moments in
-    its memory, with Epanechnikov weights. Every numeric feature of `x` is used as far as it helps.
+    its memory, with Epanechnikov weights. Every feature of `x`, a number or text, is used as far
+    as it helps.
 
     Parameters
     ----------
@@ -56,16 +57,13 @@ class MarkovForecaster(StreamForecaster):
             period = validation.whole_number("period", period, 2, MAX_PERIOD)
         self._arrays = Arrays(period, validation.size_in_bytes(max_size))
         self.period, self.max_size = period, float(max_size)
-        self._ahead = Ahead(period)
-        self._places: dict[Hashable, int] = {}  # of the named inputs, in name order
+        self._lines = InputLines(self._arrays)
+        self._ahead = Ahead(period, Seasons(), self._lines)
         self._next: float | None = None  # the next prediction, where `learn_one` left it ready
 
     def learn_one(self, y: float | None, x: Features | None = None) -> None:
         value = y if type(y) is float else validation.sample(y)
-        given = NO_INPUTS
-        if x is not None and (features := numeric_features(x)):
-            self._admit(features)
-            given = self._matrix([features])
+        given = NO_INPUTS if x is None else self._lines.take(x)
         self._next = compiled.learn(self._arrays.model, value, given, self._next is not None)
         if math.isnan(self._next):
             self._keep_room()
@@ -92,20 +90,37 @@ class MarkovForecaster(StreamForecaster):
         n = validation.whole_number("n", n, 1, MOST_VALUES // horizon)
         return self._futures(horizon, xs, trusts_zero=True).paths(n)
 
+    def effects(self, horizon: int, xs: Iterable[Features] | None = None) -> dict[Hashable, Floats]:
+        """What each input that matters adds to each step of `forecast`, over its usual effect."""
+        horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
+        return self._ahead.effects(self._arrays.model, self._coming(xs, horizon), horizon)
+
+    def effect_ranges(self) -> dict[Hashable, tuple[float, float]]:
+        """The least and the most that each has added to the samples that the model remembers."""
+        return self._ahead.effect_ranges(self._arrays.model)
+
     def _futures(self, horizon: int, xs: Iterable[Features] | None, trusts_zero: bool) -> Futures:
         horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
         given = self._coming(xs, horizon)
         return self._ahead.futures(self._arrays.model, given, horizon, trusts_zero)
 
-    def expect_seasons(self, seasons: tuple[float, ...]) -> None:
-        """Try these cycles, such as the day and the week in samples. They are not saved."""
+    def expect_seasons(self, seasons: Seasons) -> None:
+        """Try these cycles and, if they are dated, the days of the month. They are not saved."""
         if seasons != self._ahead.seasons:
-            self._ahead = Ahead(self.period, seasons)
+            self._ahead = Ahead(self.period, seasons, self._lines)
 
     @property
     def inputs(self) -> dict[Hashable, bool]:
         """The inputs seen so far, and whether each has lately helped enough to be used."""
-        return {name: is_used(self._arrays.model.inputs, i) for name, i in self._places.items()}
+        names, models = self._lines.names, self._arrays.model.inputs
+        return dict.fromkeys(names, False) | {
+            n: True for i, n in enumerate(names) if is_used(models, i)
+        }
+
+    @property
+    def position(self) -> int:
+        """That of the next sample, as `Seasons` counts them."""
+        return int(self._arrays.model.state["remembered"][0])
 
     @property
     def cycles(self) -> tuple[float, ...]:
@@ -134,32 +149,29 @@ class MarkovForecaster(StreamForecaster):
     def nbytes(self) -> int:
         return self._arrays.nbytes
 
-    def past(self) -> tuple[Floats, dict[Hashable, Floats]]:
+    def past(self) -> tuple[Floats, dict[Hashable, Any]]:
         """The latest samples, as far back as the model remembers each one, and their inputs."""
-        model = self._arrays.model
-        now = int(model.state["remembered"][0])
-        y, *inputs = model.memory[:, memory.window(model.memory[0], now, now)]
-        return y, dict(zip(self._places, inputs, strict=True))
+        model, now = self._arrays.model, self.position
+        lines = model.memory[:, memory.window(model.memory[0], now, now)]
+        return lines[0], self._lines.columns(lines[1:])
 
     def snapshot(self) -> Snapshot:
-        for name in self._places:
-            if not isinstance(name, str | int):
-                raise ValueError(f"cannot save the input {name!r}: a name must be a str or an int")
-        return self._snapshot(
-            fields={"settings": self._get_params(), "inputs": list(self._places)},
-            arrays=self._arrays.saved(),
-        )
+        fields = {"settings": self._get_params(), **self._lines.saved()}
+        return self._snapshot(fields=fields, arrays=self._arrays.saved())
 
     @classmethod
     def _from_snapshot(cls, snapshot: Snapshot) -> Self:
         model = cls(**snapshot.fields["settings"])
-        model._admit(msgspec.convert(snapshot.fields["inputs"], list[str | int]))
+        model._lines.restore(snapshot.fields)
         model._arrays.restore(snapshot)
         return model
 
     def __getstate__(self) -> dict[str, Any]:
         """What was worked out from the arrays is worked out again."""
-        return vars(self) | {"_ahead": Ahead(self.period, self._ahead.seasons), "_next": None}
+        return vars(self) | {
+            "_ahead": Ahead(self.period, self._ahead.seasons, self._lines),
+            "_next": None,
+        }
 
     def forecast_into(
         self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
@@ -168,9 +180,9 @@ class MarkovForecaster(StreamForecaster):
         self._ahead.forecast(self._arrays.model, given, levels, point, bounds)
 
     def _coming(self, xs: Iterable[Features] | None, horizon: int) -> Floats:
-        if xs is None or not self._places:
+        if xs is None or not self._lines.places:
             return NO_INPUTS
-        return self._matrix([numeric_features(x) for x in coming(xs, horizon)])
+        return self._lines.rows(coming(xs, horizon), horizon > 1)
 
     def replay_into(
         self, y: Floats, x: Columns, levels: Floats, point: Floats, bounds: Floats, chance: Floats
@@ -178,31 +190,18 @@ class MarkovForecaster(StreamForecaster):
         if x is None:
             self._run(y, NO_INPUTS, levels, point, bounds, chance)
         else:
-            for rows, given in self._stretches(x, len(y)):
+            for rows, given in self._lines.stretches(x, len(y)):
                 self._run(y[rows], given, levels, point[rows], bounds[rows], chance[rows])
 
     def replay_ahead_into(
         self, y: Floats, x: Columns, levels: Floats, horizon: int, *results: Floats
     ) -> None:
-        for rows, given in self._stretches({} if x is None else x, len(y)):
+        for rows, given in self._lines.stretches({} if x is None else x, len(y)):
             t = rows.start
             while t < rows.stop:
                 rest = slice(t, rows.stop)
                 parts = [result[rest] for result in results]
                 t += self._run_ahead(y[rest], given[t - rows.start :], levels, horizon, *parts)
-
-    def _stretches(self, x: Columns, n: int) -> Iterator[tuple[slice, Floats]]:
-        """Rows and their inputs. As in the loop, an input is admitted at its first value."""
-        columns = numeric_columns(x, n)
-        arrivals = {
-            name: int(known.argmax())
-            for name, column in columns.items()
-            if name not in self._places and (known := np.isfinite(column)).any()
-        }
-        self._arrays.check_room_for(len(arrivals))
-        for start, stop in pairwise(sorted({0, *arrivals.values(), n})):
-            self._admit([name for name, first in arrivals.items() if first == start])
-            yield slice(start, stop), self._lines(columns, start, stop)
 
     def _run(self, y: Floats, given: Floats, levels: Floats, *results: Floats) -> None:
         while len(y):
@@ -220,11 +219,12 @@ class MarkovForecaster(StreamForecaster):
         The last of them may change the ensemble or evict rows, so it is forecast from afterwards.
         """
         model, (*_, far, far_bounds) = self._arrays.model, results
-        y = y[: span(model)[1] - int(model.state["remembered"][0])]
+        y = y[: span(model)[1] - self.position]
         ensemble = self._ahead.ensemble(model, horizon) if horizon > 1 else None
         queries = np.empty(len(y) if ensemble else 0, QUERY)
         t: int = compiled.replay_ahead(model, y, given, levels, *results, queries, horizon)
         if ensemble and t > 1:
+            ensemble.members.expect(self.position, NO_INPUTS, horizon)
             ensemble.answer(queries[: t - 1], levels, far, far_bounds)
         self._keep_room()
         if self.n_samples:
@@ -239,26 +239,6 @@ class MarkovForecaster(StreamForecaster):
         if jumped:
             self._arrays.jump(jumped)
         self.replay(np.full(max(n - jumped - 1, 0), np.nan))
-
-    def _matrix(self, lines: list[dict[Hashable, float]]) -> Floats:
-        values = [[line.get(name, math.nan) for name in self._places] for line in lines]
-        return np.array(values, np.float64).reshape(len(lines), len(self._places))
-
-    def _lines(self, columns: dict[Hashable, Floats], start: int, stop: int) -> Floats:
-        lines = np.full((stop - start, len(self._places)), np.nan)
-        for name in columns.keys() & self._places:
-            lines[:, self._places[name]] = columns[name][start:stop]
-        return lines
-
-    def _admit(self, names: Iterable[Hashable]) -> None:
-        """Start a model for each input that is new."""
-        new = set(names).difference(self._places)
-        if new:
-            self._arrays.check_room_for(len(new))
-            ordered = sorted([*self._places, *new], key=lambda name: (str(name), repr(name)))
-            self._places, self._next = {name: place for place, name in enumerate(ordered)}, None
-            for place in sorted(self._places[name] for name in new):
-                self._arrays.insert_input(place)
 
     def _keep_room(self) -> None:
         self._arrays.keep_room()

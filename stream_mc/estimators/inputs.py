@@ -8,9 +8,11 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_mc._common import validation
 from stream_mc._common.arrays import Floats
+from stream_mc._common.categories import category
 
 Features: TypeAlias = Mapping[Any, Any]
 """The inputs of one sample, by name."""
@@ -80,6 +82,23 @@ def numeric_columns(x: Columns, n: int) -> dict[Hashable, Floats]:
         if isinstance(values, list | tuple) or np.asarray(values).dtype.kind not in "biuf":
             values = [value if isinstance(value, _NUMBERS) else None for value in values]
         columns[name] = _column(name, values, n)
+    return columns
+
+
+def text_features(x: Features) -> dict[Hashable, str]:
+    """The features that are text, each as the value of a category."""
+    return {
+        name: own for name, text in x.items() if isinstance(text, str) and (own := category(text))
+    }
+
+
+def text_columns(x: Columns) -> dict[Hashable, NDArray[np.object_]]:
+    """Each column that has text, with None wherever `text_features` would leave it out."""
+    columns: dict[Hashable, NDArray[np.object_]] = {}
+    for name, values in named_columns(x).items():
+        if isinstance(values, list | tuple) or np.asarray(values).dtype.kind in "OUT":
+            texts = [category(own) or None if isinstance(own, str) else None for own in values]
+            columns |= {name: np.array(texts, object)} if any(texts) else {}
     return columns
 
 

@@ -60,6 +60,7 @@ class Feed:
             max_keys=config.recording.max_keys,
             alarms=streams.alarms,
             zone=recording.zone,
+            holidays=config.time.holidays,
             on_evict=self._drop,
         )
         self.rows = self.learned = 0

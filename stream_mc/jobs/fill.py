@@ -10,20 +10,24 @@ import numpy as np
 import pandas as pd
 
 from stream_mc._common.arrays import Flags, Floats, Ints, is_present
-from stream_mc._common.durations import seconds, steps_in
+from stream_mc._common.durations import seasons_in, seconds, steps_in
+from stream_mc._common.holidays import holiday_shares
 from stream_mc.clock import Clock
 from stream_mc.clock.grid import Grid
 from stream_mc.clock.zones import in_zone
 from stream_mc.config import Config
 from stream_mc.config.horizon import MAX_STEPS, parsed
+from stream_mc.ensemble.seasons import Seasons
 from stream_mc.jobs.cores import run_all
 from stream_mc.recordings import Block, Recording
 from stream_mc.recordings.columns import is_code
-from stream_mc.stream.filling import filled, gaps_in
+from stream_mc.stream.filling import Company, filled, gaps_in
 from stream_mc.stream.kinds import Values, kind_of
 
 MAX_ADDED_ROWS = 20_000_000
 ADDED = -1
+MOST_RELATED = 4
+"""The channels that help to fill one."""
 
 
 @dataclass
@@ -57,6 +61,7 @@ class _Layout:
     times: Floats
     offsets: Floats
     step: float | None
+    skips_weekends: bool
     longest: int
     are_held: list[bool]
     """For each channel, whether it is logged on change, so that added rows repeat its reading."""
@@ -76,6 +81,7 @@ def fill_recording(
             f"the signals of {recording.name} differ in rate ({rates}); choose those of one rate "
             "with --column"
         )
+    recording.check_dates(config.time)
     if not (blocks := recording.whole()):
         raise ValueError(f"{recording.name} has no rows")
     first, rate = blocks[0], recording.channels[0].rate
@@ -94,15 +100,21 @@ def fill_recording(
     if any(any(layout.are_held) for layout in layouts):
         recording.notes.append("Readings are logged only on change, so added rows repeat them.")
 
+    def laid_out(c: int, layout: _Layout) -> Values:
+        y = blocks[c].values[layout.before]
+        return y if layout.are_held[c] else np.where(layout.is_added, kind_of(y).blank, y)
+
     def job(c: int, layout: _Layout) -> "partial[Values]":
-        name, y = recording.channels[c].name, blocks[c].values[layout.before]
-        y = y if layout.are_held[c] else np.where(layout.is_added, kind_of(y).blank, y)
+        name, y = recording.channels[c].name, laid_out(c, layout)
         for start, stop in gaps_in(y) if max_gap is None and len(y) > MAX_STEPS else ():
             n = layout.places[stop - 1] - layout.places[start] + 1
             if n > MAX_STEPS and stop - start < len(y):
                 row = layout.before[max(start - 1, 0)]
                 raise _too_long(recording, f" in {recording.labels[c]!r}", int(n), first, row)
-        return partial(_fill, y, layout, config, recording.directions.get(name), is_code(name))
+        others = [laid_out(k, layout) for k in _related(blocks, c, layout)]
+        return partial(
+            _fill, y, others, layout, config, recording.directions.get(name), is_code(name)
+        )
 
     jobs = (job(c, layout) for c in range(len(blocks)) for layout in layouts)
     made = run_all(jobs, len(blocks) * len(layouts), workers, progress)
@@ -155,7 +167,15 @@ def _lay_out(
         times[is_added], offsets[is_added] = new
     places = (taken - cut)[before] + since
     return _Layout(
-        rows[before], is_added, places, times, offsets, grid.step, longest, clock.is_on_change
+        rows[before],
+        is_added,
+        places,
+        times,
+        offsets,
+        grid.step,
+        grid.skips_weekends,
+        longest,
+        clock.is_on_change,
     )
 
 
@@ -179,18 +199,58 @@ def _too_long(recording: Recording, where: str, n: int, block: Block, row: int) 
     )
 
 
+def _related(blocks: list[Block], c: int, layout: _Layout) -> list[int]:
+    """The channels that go most closely with one, of those that have values where it has none."""
+    rows = layout.before[~layout.is_added]
+    if len(blocks) == 1 or blocks[c].values.dtype == object:
+        return []
+    lost = rows[np.isnan(blocks[c].values[rows])]
+    others = [
+        k
+        for k, own in enumerate(blocks)
+        if own.values.dtype != object and np.isfinite(own.values[lost]).any()
+    ]
+    if len(others) <= MOST_RELATED:
+        return others
+    some = rows[:: len(rows) // 4096 + 1]
+    levels = pd.DataFrame({k: blocks[k].values[some] for k in [c, *others]})
+    with np.errstate(all="ignore"):
+        closeness = sum(
+            own[others].corrwith(own[c]).abs().fillna(0) for own in (levels, levels.diff())
+        )
+    return sorted(pd.Series(closeness).round(6).nlargest(MOST_RELATED).index)
+
+
 def _fill(
-    values: Values, layout: _Layout, config: Config, circle: float | None, is_code: bool
+    values: Values,
+    others: list[Values],
+    layout: _Layout,
+    config: Config,
+    circle: float | None,
+    is_code: bool,
 ) -> Values:
-    """The rows' values. Where several rows share a place, the first sample there stands for it."""
-    kind, present = kind_of(values), is_present(values)
-    if present.all():
+    """The rows' values."""
+    if (present := is_present(values)).all():
         return values
+    y, company, region = _on_grid(values, layout), None, config.time.holidays
+    if others or region:
+        wall = layout.times + np.nan_to_num(layout.offsets)
+        holidays = _on_grid(holiday_shares(region, wall, layout.step), layout) if region else None
+        channels = np.reshape([_on_grid(own, layout) for own in others], (len(others), len(y)))
+        company = Company(
+            channels, holidays, Seasons(*seasons_in(layout.step, layout.skips_weekends))
+        )
+    whole = filled(y, config.model.build(layout.step), layout.longest, circle, is_code, company)
+    return np.where(present, values, whole[layout.places])
+
+
+def _on_grid(values: Values, layout: _Layout) -> Values:
+    """Where several rows share a place, the first sample there stands for it."""
+    kind, present = kind_of(values), is_present(values)
     y: Values = np.full(layout.places[-1] + 1, kind.blank, kind.dtype)
     places, firsts = np.unique(layout.places[present], return_index=True)
     y[places] = values[present][firsts]
-    whole = filled(y, config.model.build(layout.step), layout.longest, circle, is_code)
-    return np.where(present, values, whole[layout.places])
+    return y
 
 
 def _table(

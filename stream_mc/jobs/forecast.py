@@ -57,9 +57,7 @@ class ForecastJob:
             left = backtests
             for recording, prefix, series in found:
                 stream = self.streams.start(recording, series.chosen, series.key, prefix)
-                forecaster = SeriesForecaster(
-                    series, stream, recording, self.config.forecast, self.readout
-                )
+                forecaster = SeriesForecaster(series, stream, recording, self.config, self.readout)
                 yield partial(forecaster.run, left, keeps_streams)
                 left = max(left - len(series.chosen), 0)
 
@@ -130,7 +128,7 @@ class ForecastJob:
         if begun := [series for series in found if len(series.past[0])]:
             recording.zone = recording.zone or _likeliest_zone(begun[0].past[0])
             ended = max(begun, key=lambda series: len(series.future))
-            if len(ended.future) and not recording.known_ahead:
+            if len(ended.future) and not (recording.known_ahead or self.streams.plans):
                 since = f", at {recording.when(ended.past[0], -1)}" if recording.has_times else ""
                 self.notes.append(
                     f"The forecast starts after the last reading of {recording.name}{since}, which "

@@ -16,8 +16,10 @@ from stream_mc.config import Config, read_config
 from stream_mc.config.horizon import parsed
 from stream_mc.jobs.fill import fill_recording
 from stream_mc.jobs.forecast import ForecastJob
+from stream_mc.jobs.plans import Plans
 from stream_mc.jobs.readout import Readout
-from stream_mc.recordings.frame import FrameRecording, Names
+from stream_mc.jobs.streams import StreamMaker
+from stream_mc.recordings.frame import FrameRecording, Names, listed
 
 Limit = float | Mapping[Any, float] | None
 
@@ -53,6 +55,8 @@ def forecast(
     columns: Names = None,
     inputs: Names = None,
     known_ahead: Names = None,
+    plan: Any = None,
+    holidays: str | None = None,
     above: Limit = None,
     below: Limit = None,
     coverage: float = 0.9,
@@ -80,7 +84,11 @@ def forecast(
         `time=False` takes the rows as they come.
     inputs, known_ahead
         Columns that help: lagged one sample, or known in advance. Rows at the end that have no
-        value give the coming values of the latter.
+        value give the coming values of the latter. A column of text is a category.
+    plan
+        A second frame, with times and inputs that are known ahead, such as a weather forecast.
+    holidays
+        The country or region whose holidays to expect, such as "US" or "DE-BY".
     above, below
         Limits, or a mapping of column to limit. They add `chance`, of having passed one by then.
     coverage
@@ -112,8 +120,14 @@ def forecast(
     1 2025-01-17 17:00:00+01:00       2.0
     2 2025-01-17 18:00:00+01:00       5.0
     """
+    plans = None if plan is None else _plans(plan, time, key, zone, known_ahead)
+    if plans:
+        own = [name for name in getattr(data, "columns", ()) if name not in listed(columns)]
+        shared = [name for name in own if not plans.others([name])]
+        known_ahead = [*plans.others(listed(known_ahead)), *shared]
     recording = FrameRecording(data, time, key, columns, inputs, known_ahead)
     flags = {
+        "time.holidays": holidays,
         "model.kind": "classifier" if recording.has_labels else None,
         "forecast.horizon": None if horizon is None else parsed(_written(horizon)),
         "forecast.coverage": coverage,
@@ -123,9 +137,11 @@ def forecast(
     if aggregate and backtest:
         raise ValueError("a backtest's errors are those of single steps, not of an aggregate")
     config = _configure(recording, period, step, resample, zone, flags)
-    job = ForecastJob([recording], config, readout=Readout(quantiles, aggregate))
+    job = ForecastJob(
+        [recording], config, StreamMaker(config, plans=plans), Readout(quantiles, aggregate)
+    )
     job.run(sys.maxsize * backtest, workers=workers, progress=progress)
-    _warn([*recording.notes, *job.notes])
+    _warn([*recording.notes, *job.streams.notes, *job.notes])
     return pd.DataFrame(job.table("", not recording.is_series, backtest)).infer_objects()
 
 
@@ -141,13 +157,15 @@ def fill(
     step: float | str | timedelta | None = None,
     resample: str | timedelta | None = None,
     zone: str | None = None,
+    holidays: str | None = None,
     mark: bool = False,
     workers: int | None = None,
     progress: bool | None = None,
 ) -> Any:
     """A pandas Series or DataFrame on its regular grid, with its gaps filled from both sides.
 
-    Samples that were present are untouched. The parameters are those of `forecast`, and these:
+    Each column is helped by the others. Samples that were present are untouched. The parameters
+    are those of `forecast`, and these:
 
     Parameters
     ----------
@@ -163,7 +181,7 @@ def fill(
     [1.0, 2.0, 5.0, 3.0]
     """
     recording = FrameRecording(data, time, key, columns)
-    config = _configure(recording, period, step, resample, zone, {})
+    config = _configure(recording, period, step, resample, zone, {"time.holidays": holidays})
     done = fill_recording(recording, config, _written(max_gap), workers=workers, progress=progress)
     _warn(recording.notes)
     frame = done.frame
@@ -177,6 +195,17 @@ def fill(
     if (is_kept := data.columns.to_flat_index().isin(frame.columns)).sum() == frame.shape[1]:
         frame.columns = data.columns[is_kept]
     return done.marked(frame) if mark else frame
+
+
+def _plans(plan: Any, time: Hashable, key: Names, zone: str | None, named: Names) -> Plans:
+    """It has the data's names for its times and its keys, if it has such columns."""
+    plan = plan.to_frame() if isinstance(plan, pd.Series) else plan
+    if not isinstance(plan, pd.DataFrame):
+        raise ValueError(f"plan must be a pandas Series or DataFrame, not {type(plan).__name__}")
+    own = [*plan.columns, *plan.index.names]
+    keys = [name for name in listed(key) if name in own] or None
+    source = FrameRecording(plan, time if time in own else None, keys, None, is_plan=True)
+    return Plans(source, read_config(flags={"time.zone": zone}).time, listed(named))
 
 
 def _configure(

@@ -90,7 +90,7 @@ class ReplayJob:
     @property
     def files(self) -> list[Path]:
         """All that are read."""
-        return [file for recording in self.recordings for file in recording.files]
+        return [*self.streams.files, *(file for own in self.recordings for file in own.files)]
 
     @property
     def has_several_channels(self) -> bool:

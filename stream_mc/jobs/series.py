@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from stream_mc._common.arrays import Flags, Floats, Ints
+from stream_mc._common.arrays import Flags, Floats, Ints, is_present
+from stream_mc._common.holidays import HOLIDAY
 from stream_mc.clock import Clock
 from stream_mc.clock.grid import Grid
 from stream_mc.clock.zones import in_zone
+from stream_mc.config import Config
 from stream_mc.config.horizon import MAX_STEPS, horizon_steps
 from stream_mc.config.stream import ForecastSettings
 from stream_mc.ensemble.reading import is_meter
@@ -51,6 +53,8 @@ class ChannelForecast:
     aggregate: Forecast | None = None
     is_meter: bool = False
     """Told only if its readings were summed."""
+    inputs: list[str] = field(default_factory=list)
+    """Those that are known ahead."""
 
     @property
     def rows(self) -> Forecast:
@@ -108,11 +112,12 @@ class SeriesForecaster:
         series: Series,
         stream: Stream,
         recording: Recording,
-        settings: ForecastSettings,
+        config: Config,
         readout: Readout,
     ) -> None:
         """It keeps only what it needs of the recording, which is too large to send."""
-        self.stream, self._series, self._settings = stream, series, settings
+        self.stream, self._series, self._settings = stream, series, config.forecast
+        self._holidays = config.time.holidays
         readout.check(stream)
         self._readout = readout
         self._columns = [recording.channels[c] for c in series.chosen]
@@ -149,6 +154,7 @@ class SeriesForecaster:
             max_keys=1,
             alarms=bool(stream.detector),
             zone=self._zone,
+            holidays=self._holidays,
         )
         for start in range(0, len(blocks[0]), BATCH_ROWS):
             parts = [block[start : start + BATCH_ROWS] for block in blocks]
@@ -164,12 +170,12 @@ class SeriesForecaster:
     def _forecast(self, c: int) -> ChannelForecast:
         stream, asked, learner = self.stream, self._settings, self.stream.channels[c]
         steps = self._future_steps() if stream.known_ahead else np.empty(0, np.int64)
-        known = min(int(steps.max(initial=0)), MAX_STEPS)
-        usual = 1 if stream.is_categorical else known or None
+        known = min(max(int(steps.max(initial=0)), self._planned_steps()), MAX_STEPS)
+        usual = 1 if stream.is_categorical else known % MAX_STEPS or None
         n = horizon_steps(asked.horizon or usual, *stream.grid)
         limits, inputs = asked.limits(self._columns[c].name), self._inputs(steps, n)
         levels, futures = self._readout.levels(asked), self._readout.futures
-        made = stream.forecast(n, levels, c, inputs, limits, self._zone, futures)
+        made = stream.forecast(n, levels, c, inputs, limits, self._zone, futures, self._holidays)
         if asked.has_limits and not limits:
             made.chance = np.full(n, np.nan)
         if self._series.future.times is None:
@@ -178,11 +184,16 @@ class SeriesForecaster:
         aggregate, made.futures = self._readout.total(made, learner.model, levels, limits), None
         timing: Any = self._offsets(made.times), stream.grid[0], self._dated
         found = ChannelForecast(learner.name, self._columns[c], made, *timing)
-        found.aggregate = aggregate
+        named = {
+            *(stream.known_ahead or ()),
+            *stream.plan.tracks,
+            *[HOLIDAY] * bool(self._holidays),
+        }
+        found.aggregate, found.inputs = aggregate, sorted(named)
         if self._readout.aggregate == "sum":
             past = learner.model.past()[0]
             found.is_meter = is_meter(past[np.isfinite(past)])
-        planned = min(known, n) if stream.known_ahead else n
+        planned = min(known, n) if stream.known_ahead or stream.plan else n
         found.unplanned = n - planned
         if learner.backtest:
             errors = learner.backtest.errors()
@@ -206,9 +217,7 @@ class SeriesForecaster:
         if not measured or self.stream.is_categorical:
             return None
         given = {name: self._series.future.inputs[name] for name in names}
-        lagged = {
-            name: float(x[-1]) for name, x in measured.items() if name not in names and len(x)
-        }
+        lagged = {name: x[-1] for name, x in measured.items() if name not in names and len(x)}
         return ComingInputs(ComingInputs.of_rows(given, names, steps, horizon).planned, lagged)
 
     def _times(self, steps: Floats) -> Floats:
@@ -219,6 +228,13 @@ class SeriesForecaster:
         if (first, step) == (0, 1):
             step = self.stream.grid[0] or 1
         return np.asarray(first + (len(self._series.past[0]) - 1 + steps) * step)
+
+    def _planned_steps(self) -> int:
+        """Up to the last for which the plan has an input."""
+        if not self.stream.plan:
+            return 0
+        inputs = self.stream.foreseen(self.stream.clock.upcoming(MAX_STEPS), self._zone, None)
+        return max(int(np.flatnonzero(is_present(x)).max(initial=-1)) + 1 for x in inputs.values())
 
     def _future_steps(self) -> Ints:
         """How many steps after the last reading each of the later rows lies."""

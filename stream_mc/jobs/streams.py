@@ -1,5 +1,6 @@
 """The stream that each key starts from: a new one, or one made of saved channels."""
 
+import dataclasses
 import math
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
@@ -11,16 +12,20 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from stream_mc._common.durations import spoken
+from stream_mc._common.holidays import HOLIDAY
 from stream_mc.config import Config
 from stream_mc.config.horizon import horizon_steps
-from stream_mc.config.stream import ClassifierSettings, TimeSettings
+from stream_mc.config.recording import listed
+from stream_mc.config.stream import ClassifierSettings, ForecasterSettings, TimeSettings
 from stream_mc.estimators.base import StreamForecaster
 from stream_mc.estimators.classifier import MarkovClassifier
 from stream_mc.estimators.detector import MarkovAnomalyDetector
 from stream_mc.estimators.forecaster import MarkovForecaster
+from stream_mc.jobs.plans import Plans
 from stream_mc.recordings import Channel, FileRecording, Recording, open_recording
 from stream_mc.stream import Stream
 from stream_mc.stream.loading import load_contents, save_streams
+from stream_mc.stream.plan import Plan
 
 STATED_TOLERANCE, MEASURED_TOLERANCE = 0.01, 0.1
 """How far a rate may be from the one learned, if the file states it and if its times imply it."""
@@ -29,8 +34,11 @@ STATED_TOLERANCE, MEASURED_TOLERANCE = 0.01, 0.1
 class StreamMaker:
     """Makes streams as the configuration says or, given a model file, takes them from it."""
 
-    def __init__(self, config: Config, load: Path | None = None) -> None:
-        self.notes: list[str] = []
+    def __init__(
+        self, config: Config, load: Path | None = None, plans: Plans | None = None
+    ) -> None:
+        self.plans = plans or Plans.from_config(config)
+        self.notes: list[str] = list(self.plans.source.notes) if self.plans else []
         self._config, self._load = config, load
         saved: Any = load_contents(load) if load else []
         if isinstance(saved, StreamForecaster | MarkovClassifier):
@@ -45,8 +53,11 @@ class StreamMaker:
         self.labels = first.is_categorical if first else config.predicts_labels
         self._model: Any = first.model if first else config.model
         declared = getattr(self._model, "features" if self.labels else "inputs", None)
-        self.needs = [str(name) for name in declared or ()]
-        """The inputs that the model declares."""
+        given = [*(self.plans.names if self.plans else ()), *[HOLIDAY] * bool(config.time.holidays)]
+        if given and not isinstance(self._model, MarkovForecaster | ForecasterSettings):
+            raise ValueError("only the default forecaster takes a plan or holidays")
+        self.needs = [str(name) for name in declared or () if name not in given]
+        """The inputs that the model declares, and that a recording must have."""
         if any(stream.detector for stream in saved):
             self._config = replace(config, alarms=replace(config.alarms, enabled=True))
         self.alarms = self._config.alarms.enabled
@@ -58,6 +69,10 @@ class StreamMaker:
         """Refuse, before any work, a horizon or a limit that could not be answered."""
         asked, names = self._config.forecast, {c.name for own in recordings for c in own.channels}
         asked.check(self._model if self._streams else self._model.build(None), names.__contains__)
+        for recording in recordings:
+            recording.check_dates(self._config.time)
+            if self.plans:
+                self.plans.check(recording)
         for recording in recordings if asked.horizon else ():
             for column in recording.channels:
                 step = self.usual_step(recording, column)
@@ -81,6 +96,11 @@ class StreamMaker:
         step = self.step(recording, column) or (1 / column.rate if column.rate else None)
         return step or recording.usual_step or next((s.grid[0] for s in self._streams), None)
 
+    @property
+    def files(self) -> list[Path]:
+        """Those of the plan."""
+        return list(self.plans.source.files) if self.plans else []
+
     def save(self, streams: Iterable[Stream], path: Path) -> None:
         """Save these streams, with the loaded channels that nothing has taken."""
         left = (
@@ -88,7 +108,7 @@ class StreamMaker:
             for stream in self._streams
         )
         unused = [_assembled([(stream, c) for c in own]) for stream, own in left if own]
-        save_streams([*unused, *streams], path)
+        save_streams([*unused, *(dataclasses.replace(own, plan=Plan()) for own in streams)], path)
 
     def start(self, recording: Recording, chosen: Sequence[int], key: Any, prefix: str) -> Stream:
         """A key's stream for these channels. `prefix` tells the recording from any others."""
@@ -107,6 +127,7 @@ class StreamMaker:
             stream = Stream.from_config(config, len(columns))
         self._check_inputs(stream, recording)
         stream.known_ahead = recording.known_ahead
+        stream.plan = self.plans.of(recording, key) if self.plans else Plan()
 
         self._check_rate(stream, recording, columns[0].rate, step, prefix + names[0])
         for channel, name, column in zip(stream.channels, names, columns, strict=True):
@@ -269,7 +290,11 @@ def open_files(
     if len({path.absolute() for path in paths}) < len(paths):
         raise ValueError("a file is named twice")
     options: dict[str, Any] = {"labels": streams.labels, "needs": streams.needs}
-    recordings = [open_recording(path, config.recording, **options) for path in paths]
+    settings = config.recording
+    if plans := streams.plans:
+        settings = replace(settings, known_ahead=tuple(plans.others(listed(settings.known_ahead))))
+        options["planned"] = plans.names
+    recordings = [open_recording(path, settings, **options) for path in paths]
     if len(paths) > 1 and any(recording.is_live for recording in recordings):
         raise ValueError("live input must be the only input")
     for recording in recordings:

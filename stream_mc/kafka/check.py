@@ -13,8 +13,8 @@ from stream_mc._common.printing import decoded, escaped
 from stream_mc.config import Config
 from stream_mc.kafka import connection, topics
 from stream_mc.kafka.placement import is_at_home
-from stream_mc.messages.reader import PASSED_OVER, Message, required_key
-from stream_mc.messages.survey import ENOUGH, Survey, reader_for
+from stream_mc.messages.reader import PASSED_OVER, Message, Reader, required_key
+from stream_mc.messages.survey import ENOUGH, Survey
 from stream_mc.recordings.times import is_unix
 
 SHOWN = 4
@@ -25,7 +25,7 @@ _WIDTH, _SAMPLES = 200, 4
 
 def check(config: Config, say: Callable[[str], None]) -> bool:
     """Whether all is well."""
-    settings, read, survey = config.kafka, reader_for(config), Survey(config)
+    settings, read, survey = config.kafka, Reader.of(config.kafka.fields, config), Survey(config)
     with connection.explained():
         source, records = _latest(config)
     if not records:
@@ -83,6 +83,7 @@ def _describe(message: Message, one_stream: bool) -> list[str]:
     for i, name in enumerate(message.channels or ["value"]):
         rows.append((name, _samples(message.values[i * n : (i + 1) * n])))
     rows += [(f"input {name}", _samples(x)) for name, x in (message.inputs or {}).items()]
+    rows += [("plan", ", ".join(message.plan.tracks))] if message.plan else []
     width = max(len(name) for name, _ in rows)
     return [f"{name:{width}}  {shown}" for name, shown in rows]
 

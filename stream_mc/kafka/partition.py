@@ -82,10 +82,10 @@ class Partition(Responder):
                 if message.offset >= self._unsaved.get(message.key, (math.inf,))[0]:
                     lacking[message.key].append(i)
             assigned = [(key, self.models[key], own) for key, own in lacking.items()]
-            for _ in self._run(assigned, messages, {}):
+            for _ in self._run(assigned, messages, Outcome()):
                 pass
         self._came = -math.inf
-        for _ in self._learn(records[len(settled) :], {}):
+        for _ in self._learn(records[len(settled) :], Outcome()):
             pass
         self.position = position
         self.notable.clear()

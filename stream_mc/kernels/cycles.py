@@ -234,7 +234,11 @@ def find(memory: Floats, now: int) -> tuple[float, float]:
     turns = _multiple(work, memory, now, period)
     if 0 < turns < LEAST_MULTIPLE:
         period *= turns
-        period = np.rint(period) if abs(period - np.rint(period)) * TURNS < 1 else period
+        whole, reach = np.rint(period), min(16 * period, 1.0 * now)
+        apart = max(int(reach / period / 2), 1)
+        own = difference_at(memory, now, apart * period, reach)
+        if difference_at(memory, now, apart * whole, reach) <= WHOLE_SLACK * own:
+            period = whole
         turns = _multiple(work, memory, now, period)
     return period, turns * period
 

@@ -65,6 +65,12 @@ def remember(memory: Floats, now: int, y: float) -> None:
 
 
 @kernel
+def remember_all(memory: Floats, now: int, y: Floats) -> None:
+    for t in range(len(y)):
+        remember(memory, now + t, y[t])
+
+
+@kernel
 def pass_over(memory: Floats, now: int, n: int) -> None:
     """Take `n` missing samples from the position `now`, in bounded time."""
     totals, total, count = memory[len(memory) - TOTALS :], 0.0, 0.0

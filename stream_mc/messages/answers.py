@@ -36,6 +36,12 @@ class Outcome:
         for message, answer in zip(messages, answers, strict=True):
             self.answers[message.offset] = message.key, answer
 
+    def acknowledge(self, message: Message, partition: int, is_taken: bool) -> None:
+        """Answer a message that has a plan, and no sample."""
+        fields = {"key": decoded(message.key), "partition": partition, "offset": message.offset}
+        planned = sorted(message.input_names) if is_taken else []
+        self.answers[message.offset] = message.key, text(fields | {"planned": planned})
+
 
 def _answers(results: Results, messages: Sequence[Message], partition: int) -> Texts:
     ends, keys = np.array(results.ends), [message.key for message in messages]

@@ -129,6 +129,8 @@ def batch_of(messages: Sequence[Message], kind: Kind, channels: Sequence[str] = 
         for name, given in message.inputs.items() if message.inputs else ():
             if name not in inputs:
                 inputs[name] = np.full(n, kind.blank, kind.dtype)
+            if inputs[name].dtype != object and str in map(type, given):
+                inputs[name] = np.where(np.isnan(inputs[name]), np.array(None), inputs[name])
             inputs[name][end - len(message) : end] = given
     batch.inputs = inputs
     return batch

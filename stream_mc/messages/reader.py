@@ -6,15 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
 import msgspec
+import numpy as np
 
+from stream_mc.config import Config
 from stream_mc.config.kafka import FieldSettings, RegistrySettings, is_wildcard
 from stream_mc.config.recording import unit_seconds
+from stream_mc.config.stream import ForecasterSettings
 from stream_mc.messages.codecs import codec_for
 from stream_mc.messages.fields import ABSENT, Filter, as_text, find, members, stream_key
 from stream_mc.recordings.times import is_unix, parse_time
+from stream_mc.stream.plan import Plan, column_of
 
 MAX_BYTES = 2**20
 MAX_SAMPLES = 10_000
@@ -28,6 +32,7 @@ PASSED_OVER = "the filter passes over it"
 
 _NO_REGISTRY = RegistrySettings()
 _NUMBERS = (float, int, Decimal)
+_TEXTS = (str, type(None))
 _decode_floats = msgspec.json.Decoder(list[float]).decode
 
 
@@ -52,6 +57,12 @@ class Message:
     """Their names, if the settings ask for several values a message."""
     follows_key: bool = field(default=True, compare=False, repr=False)
     """Every message of this stream has the same message key, and so the same partition."""
+    plan: Plan | None = field(default=None, compare=False, repr=False)
+    """A message that has one needs no samples."""
+
+    @property
+    def input_names(self) -> set[str]:
+        return {*(self.inputs or ()), *(self.plan.tracks if self.plan else ())}
 
     def __len__(self) -> int:
         return len(self.values) // (len(self.channels) or 1)
@@ -64,13 +75,21 @@ class Reader:
     Message(values=[1.0, nan], times=[7.0, 7.5], inputs=None, key=b'bed', offset=0)
     """
 
+    @classmethod
+    def of(cls, fields: FieldSettings, config: Config) -> Self:
+        own = config.time.step_seconds, config.predicts_labels, config.kafka.registry
+        return cls(fields, *own, isinstance(config.model, ForecasterSettings))
+
     def __init__(
         self,
         fields: FieldSettings,
         step: float | None,
         labels: bool,
         registry: RegistrySettings = _NO_REGISTRY,
+        takes_any_input: bool = False,
     ) -> None:
+        """Only the default forecaster `takes_any_input`, be it text or a plan."""
+        self._takes_any_input = takes_any_input
         self.codec = codec_for(fields.format, registry)
         self.fields = fields = fields.with_defaults()
         self._step, self._labels = step, labels
@@ -103,17 +122,51 @@ class Reader:
         if self._filter and not self._filter.takes(body, text):
             raise ValueError(PASSED_OVER)
 
-        message = self._channels(body) if self._channel_paths else Message(self._values(body))
-        if type(body) is dict:
-            n = len(message)
-            message.times, message.utc_offsets = self._times(body, n)
-            message.inputs = self._inputs(body, n)
+        plan = self._plan(body["plan"]) if type(body) is dict and "plan" in body else None
+        if plan and not self._has_samples(body):
+            message = Message([])
+        else:
+            message = self._channels(body) if self._channel_paths else Message(self._values(body))
+            if type(body) is dict:
+                n = len(message)
+                message.times, message.utc_offsets = self._times(body, n)
+                message.inputs = self._inputs(body, n)
+        message.plan = plan
         if self._key_paths:
             text, message.follows_key = stream_key(body, self._key_paths, text)
             message.key = _short(text, "a key")
         else:
             message.key = (key or b"") if own is key else text.encode()
         return message
+
+    def _has_samples(self, body: Any) -> bool:
+        paths = self._channel_paths or (str(self.fields.value), self.fields.values)
+        found = (
+            any(
+                _is_numeric(item) and name != self.fields.time for name, item in members(body, path)
+            )
+            if is_wildcard(path)
+            else find(body, path) is not ABSENT
+            for path in paths
+        )
+        return any(found)
+
+    def _plan(self, given: Any) -> Plan | None:
+        """A field of this name is a plan if it has a list of times."""
+        if type(given) is not dict or type(times := given.get("time")) is not list:
+            return None
+        if not self._takes_any_input:
+            raise ValueError("only the default forecaster takes a plan")
+        if not 0 < len(times) <= MAX_SAMPLES:
+            raise ValueError(f"a plan has 1 to {MAX_SAMPLES:,} times, not {len(times):,}")
+        columns = self._columns(
+            {k: own for k, own in given.items() if k != "time"}, len(times), "plan"
+        )
+        inputs = {k: column_of(own * (len(times) // len(own))) for k, own in columns.items()}
+        times, offsets = np.array(list(map(self._time, times))).T
+        if not (plan := Plan.of(times, offsets, inputs)):
+            raise ValueError("the plan has no input")
+        return plan
 
     def _values(self, body: Any) -> list[Any]:
         if type(body) is not dict:
@@ -201,18 +254,30 @@ class Reader:
                 return None
         else:
             given = {name: found for name in where if (found := find(body, name)) is not ABSENT}
+        return self._columns(given, n, where) or None
+
+    def _columns(self, given: Any, n: int, where: object) -> dict[str, list[Any]]:
         if type(given) is not dict or len(given) > MAX_INPUTS:
             raise ValueError(f"{where!r} must be an object of at most {MAX_INPUTS} inputs")
         inputs = {}
         for name, value in given.items():
             _short(name, "the name of an input")
             try:
-                inputs[name] = self._samples(value)
+                inputs[name] = self._input(value)
             except ValueError as error:
                 raise ValueError(f"in the input {name!r}, {error}") from None
             if type(value) is list and len(value) != n:
                 raise ValueError(f"the input {name!r} has {len(value)} values for {n} samples")
-        return inputs or None
+        return inputs
+
+    def _input(self, given: Any) -> list[Any]:
+        try:
+            return self._samples(given)
+        except ValueError:
+            texts = given if type(given) is list else [given]
+            if not (self._takes_any_input and texts and all(type(own) in _TEXTS for own in texts)):
+                raise
+            return list(map(_label, texts))
 
 
 def required_key(message: Message) -> bytes:

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from stream_mc._common.arrays import is_present
+from stream_mc._common.holidays import HOLIDAY
 from stream_mc._common.keyed import Assignment, Keyed
 from stream_mc._common.printing import decoded
 from stream_mc.clock import LATE
@@ -64,12 +65,20 @@ class Rules(msgspec.Struct, frozen=True):
     alarms: AlarmSettings
     silence: float | None
     """See `KafkaSettings.silence_seconds`."""
+    holidays: str | None = None
 
     @classmethod
     def of(cls, config: Config, partitions: int) -> "Rules":
         kafka, max_keys = config.kafka, config.kafka.keys_a_partition(partitions)
         watching = config.alarms, kafka.silence_seconds if config.alarms.enabled else 0
-        return cls(kafka.fields, kafka.one_stream, kafka.partitioner, max_keys, *watching)
+        return cls(
+            kafka.fields,
+            kafka.one_stream,
+            kafka.partitioner,
+            max_keys,
+            *watching,
+            config.time.holidays,
+        )
 
 
 class Responder:
@@ -95,7 +104,7 @@ class Responder:
 
     def respond(self, records: Sequence[InputRecord]) -> Outcome:
         outcome = Outcome()
-        for done, messages in self._learn(records, outcome.refusals):
+        for done, messages in self._learn(records, outcome):
             outcome.add(done, messages, self.number)
             self._review(done)
         widths = (int(results.reach.max()) for *_, results in outcome.rounds)
@@ -113,10 +122,10 @@ class Responder:
             max_keys=rules.max_keys,
             alarms=rules.alarms.enabled,
             zone=config.time.tzinfo,
+            holidays=rules.holidays,
             on_evict=self._evict,
         )
-        step, labels = config.time.step_seconds, self._kind.dtype is object
-        self._read = Reader(rules.fields, step, labels, config.kafka.registry)
+        self._read = Reader.of(rules.fields, config)
         self._channels = Channels(rules.fields, rules.alarms)
 
     def _new(self, key: bytes) -> KeyState:
@@ -134,26 +143,38 @@ class Responder:
         self.examples[what] = key
 
     def _learn(
-        self, records: Sequence[InputRecord], refusals: dict[int, str]
+        self, records: Sequence[InputRecord], outcome: Outcome
     ) -> Iterator[tuple[Round[bytes, KeyState], list[Message]]]:
-        for messages in self._batches(records, refusals):
+        for messages in self._batches(records, outcome.refusals):
             for assigned in self.models.assign([message.key for message in messages], self._new):
                 for key, state, own in assigned:
                     if state and state is self.models.get(key):
                         self._changed(key, messages[own[0]].offset)
-                for done, chosen in self._run(assigned, messages, refusals):
+                for done, chosen in self._run(assigned, messages, outcome):
                     self.alarms.follow(done, chosen)
                     yield done, chosen
-            self.alarms.hear(messages)
-            self.alarms.review(self.models, messages[-1])
+            if heard := [message for message in messages if message.values]:
+                self.alarms.hear(heard)
+                self.alarms.review(self.models, heard[-1])
 
     def _run(
         self,
         assigned: Sequence[Assignment[bytes, Any]],
         messages: list[Message],
-        refusals: dict[int, str],
+        outcome: Outcome,
     ) -> Iterator[tuple[Round[bytes, KeyState], list[Message]]]:
-        for names, batch in self._channels.arrange(assigned, messages, refusals):
+        """Only the first of a key's messages may have a plan."""
+        sampled = []
+        for key, state, own in assigned:
+            if (first := messages[own[0]]).plan:
+                if state:
+                    state.stream.take_plan(first.plan)
+                if not first.values:
+                    outcome.acknowledge(first, self.number, bool(state))
+                    own = own[1:]
+            if own:
+                sampled.append((key, state, own))
+        for names, batch in self._channels.arrange(sampled, messages, outcome.refusals):
             yield from in_shares(partial(self._run_share, messages, names), batch, messages)
 
     def _run_share(
@@ -171,8 +192,8 @@ class Responder:
     ) -> Iterator[list[Message]]:
         """The records that can be read. Each batch must be learned before the next is taken.
 
-        It ends early where a model must be asked whether it has room for other inputs, or where
-        the inputs of all its keys would make too wide a table.
+        It ends early where a model must be asked whether it has room for other inputs or a plan, or
+        where the inputs of all its keys would make too wide a table.
         """
         messages: list[Message] = []
         keys: set[bytes] = set()
@@ -187,9 +208,9 @@ class Responder:
                 continue
             if is_watched:
                 message.time = _time_of(message, record)
-            if message.inputs:
-                state, given = self.models.get(message.key), message.inputs.keys()
-                is_known = state and state.inputs == given
+            if message.inputs or message.plan:
+                state, given = self.models.get(message.key), message.input_names
+                is_known = state and state.inputs == given and not message.plan
                 # At `max_keys`, whether the key still has its model depends on what is waiting.
                 may_go = state and len(self.models) + len(keys) > self.rules.max_keys
                 is_stale = not is_known and (message.key in keys or may_go)
@@ -207,15 +228,21 @@ class Responder:
 
     def _check_room(self, message: Message) -> str | None:
         """Why the key's model cannot take the message's inputs, if it cannot."""
-        state, given = self.models.get(message.key), set(message.inputs or ())
+        state, given = self.models.get(message.key), message.input_names
         stream = state.stream if state else self._blank
         if isinstance(model := stream.model, MarkovForecaster):
+            names = {
+                *given,
+                *model.inputs,
+                *stream.plan.tracks,
+                *[HOLIDAY] * bool(self.rules.holidays),
+            }
             period = (
                 MAX_PERIOD
                 if stream.clock.state["cycle"] and not stream.clock.state["is_given"]
                 else model.period
             )
-            if reason := _lack_of_room(period, model.max_size, len({*given, *model.inputs})):
+            if reason := _lack_of_room(period, model.max_size, len(names)):
                 return reason
         if state:
             state.inputs = given

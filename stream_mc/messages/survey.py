@@ -13,16 +13,14 @@ ENOUGH = 1000
 """The messages that are looked at."""
 
 
-def reader_for(config: Config) -> Reader:
-    labels = config.predicts_labels
-    return Reader(config.kafka.fields, config.time.step_seconds, labels, config.kafka.registry)
-
-
 class Survey:
     def __init__(self, config: Config) -> None:
         self.messages = 0
         fields, usual = config.kafka.fields, FieldSettings()
-        self._codec, self._filter = reader_for(config).codec, Filter(fields.conditions)
+        self._codec, self._filter = (
+            Reader.of(config.kafka.fields, config).codec,
+            Filter(fields.conditions),
+        )
         self._unseen = dict.fromkeys(fields.conditions, "only")
         for name in ("key", "value", "values", "time", "inputs"):
             if (given := getattr(fields, name)) != getattr(usual, name):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Flags, Floats
 from stream_mc._common.files import STANDARD
+from stream_mc._common.holidays import HOLIDAY
 from stream_mc._common.printing import printable
 from stream_mc.config.recording import RecordingSettings, listed
 from stream_mc.recordings.binary import Npy, Parquet
@@ -46,31 +47,58 @@ class FileRecording(Recording):
     """See `open_recording`."""
 
     def __init__(
-        self, path: Path, settings: RecordingSettings, labels: bool, needs: Sequence[str]
+        self,
+        path: Path,
+        settings: RecordingSettings,
+        labels: bool,
+        needs: Sequence[str],
+        planned: Sequence[str],
+        is_plan: bool,
     ) -> None:
         super().__init__()
-        self.path, self._settings, self._labels = path, settings, labels
+        self.path, self._settings, self._labels, self.is_plan = path, settings, labels, is_plan
         self.name = "standard input" if path == STANDARD else str(path)
         with self._naming_faults():
             self._source = source = _open_source(path, settings, labels)
             columns = Columns(source, settings)
-            self._key = [] if settings.key is None else [columns.find(str(settings.key))]
+            places = {own.name.casefold(): i for i, own in enumerate(columns.channels)}
+            has_key = settings.key is not None and (
+                not is_plan or str(settings.key).casefold() in places
+            )
+            self._key = [columns.find(str(settings.key))] if has_key else []
             if self._key and source.head is None:
                 raise ValueError("only a table can have a key")
             self._ahead = set(map(columns.find, listed(settings.known_ahead)))
             given = [*map(columns.find, listed(settings.inputs)), *sorted(self._ahead)]
             self._inputs = {i: columns.channels[i].name for i in given}
+            if HOLIDAY in needs and HOLIDAY not in places:
+                raise ValueError(f"the model has the input {HOLIDAY!r}; pass --holidays")
             self._inputs |= {columns.find(name): name for name in needs}
             self.implied_inputs = [name for i, name in self._inputs.items() if i not in given]
             wanted = listed(settings.columns)
             named = {columns.find(name) for name in wanted if name.lower() != "all"}
+            shared = {places[own.casefold()]: own for own in planned if own.casefold() in places}
+            self._inputs |= {i: name for i, name in shared.items() if i not in named}
+            self._ahead |= shared.keys() - named
+            self.implied_inputs = [own for own in self.implied_inputs if own not in planned]
             taken = {*named, *self._key, *self._inputs}
             is_timed = str(settings.time or "").lower() != "none"
             found = find_time_columns(columns, settings.time, taken) if is_timed else {}
             self._time = list(found.values())
-            self._chosen = columns.choose(wanted, {*self._time, *self._key, *self._inputs}, labels)
-            if not labels:
-                columns.expect_numbers([*self._chosen, *self._inputs])
+            if is_plan:
+                free = (i for i in places.values() if i not in {*self._time, *self._key})
+                self._inputs = {i: columns.channels[i].name for i in free}
+                if not self._inputs:
+                    raise ValueError("it has no column besides its times")
+                self._chosen = list(self._inputs)[:1]
+            else:
+                self._chosen = columns.choose(
+                    wanted, {*self._time, *self._key, *self._inputs}, labels
+                )
+            is_text = (i for i in self._inputs if source.head and columns.is_text(i))
+            self._texts = {i for i in is_text if not columns.mostly(i, "true|false")}
+            if not (labels or is_plan):
+                columns.expect_numbers(self._chosen)
             if self._ahead.intersection(self._chosen):
                 raise ValueError("a column that is predicted cannot be known ahead")
             self._times = Timeline(found, columns, source, settings) if found else None
@@ -96,6 +124,11 @@ class FileRecording(Recording):
         self.is_keyed, self.max_keys = bool(self._key), settings.max_keys
         self.labels = [channel.name for channel in self.channels]
         self.has_times = bool(self._times or (source.start and is_timed))
+        self.has_offsets = (
+            self._times.has_offsets
+            if self._times
+            else bool(source.start and np.isfinite(source.start[1]))
+        )
         self.dated = self._times.dated if self._times else self.has_times
         if self.has_times and not self._times:
             self.end = (source.start or (0,))[0]
@@ -305,7 +338,7 @@ class FileRecording(Recording):
 
     def _values(self, i: int, cells: Cells) -> NDArray[Any]:
         missing = listed(self._settings.missing)
-        if self._labels:
+        if self._labels or i in self._texts:
             return read_labels(cells, missing)
         unreadable, values = self._numbers[i].unreadable, self._numbers[i](cells)
         if self._numbers[i].unreadable > unreadable:
@@ -359,11 +392,14 @@ def open_recording(
     *,
     labels: bool = False,
     needs: Sequence[str] = (),
+    planned: Sequence[str] = (),
+    is_plan: bool = False,
 ) -> FileRecording:
     """Open a file, or `-` for standard input, and choose its channels. No file is left open.
 
     With `labels`, values and inputs are text. `needs` names the inputs that a model declares:
-    they are read as if they were among `settings.inputs`, and keep that spelling.
+    they are read as if they were among `settings.inputs`, and keep that spelling. Any columns that
+    a plan has too are `planned`, and so known ahead.
 
     >>> from stream_mc.data import ECG_HEADER
     >>> recording = open_recording(ECG_HEADER)
@@ -372,7 +408,9 @@ def open_recording(
     >>> sum(len(block.values) for (block,) in recording.blocks())
     108000
     """
-    return FileRecording(Path(path), settings or RecordingSettings(), labels, needs)
+    return FileRecording(
+        Path(path), settings or RecordingSettings(), labels, needs, planned, is_plan
+    )
 
 
 def _open_source(path: Path, settings: RecordingSettings, labels: bool) -> Source:

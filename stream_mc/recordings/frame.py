@@ -36,7 +36,7 @@ Names: TypeAlias = Hashable | list[Hashable]
 class FrameRecording(Recording):
     """`frame` has the index's times and keys among its columns, which `levels` then names."""
 
-    name, max_keys = "the data", 10**9
+    max_keys = 10**9
     time: Hashable
     _index: Any
 
@@ -48,8 +48,10 @@ class FrameRecording(Recording):
         columns: Names,
         inputs: Names = None,
         known_ahead: Names = None,
+        is_plan: bool = False,
     ) -> None:
         super().__init__()
+        self.is_plan, self.name = is_plan, "the plan" if is_plan else "the data"
         if not isinstance(data, pd.Series | pd.DataFrame):
             raise ValueError(
                 f"data must be a pandas Series or DataFrame, not {type(data).__name__}"
@@ -70,7 +72,9 @@ class FrameRecording(Recording):
         self.time, self._index = (None, None) if time is False else self._find_times(time, taken)
         if key is None and self._index is not None:
             self._keys = [level for level in self.levels if level != self.time]
-        self.labels = listed(columns) or self._signals()
+        if is_plan:
+            self._inputs = [name for name in self.frame if name not in {self.time, *self._keys}]
+        self.labels = listed(columns) or self._inputs[: int(is_plan)] or self._signals()
         if both := set(self.labels).intersection([*self._keys, self.time]):
             raise ValueError(f"{both.pop()!r} cannot be a signal as well as the time or a key")
         if set(listed(known_ahead)).intersection(self.labels):
@@ -80,10 +84,9 @@ class FrameRecording(Recording):
         self.input_names, self.known_ahead = (
             [*map(str, own)] for own in (self._inputs, listed(known_ahead))
         )
-        self._values = {name: self._samples(name) for name in [*self.labels, *self._inputs]}
-        for name in self._inputs:
-            self._values[name] = validation.samples(self._values[name], f"the input {name!r}")
+        self._values = {name: self._samples(name) for name in self.labels}
         self.has_labels = any(y.dtype == object for y in self._values.values())
+        self._values |= {name: self._input(name) for name in self._inputs}
         names = {str(data.name if self.is_series else name): name for name in self._values}
         angles = {own: self._values[name] for own, name in names.items() if is_direction(own)}
         found = circles({own: y for own, y in angles.items() if y.dtype != object})
@@ -94,7 +97,7 @@ class FrameRecording(Recording):
             groups = self.frame.groupby(self._keys, sort=False, dropna=False)
             self._codes = groups.ngroup().to_numpy()
         index, self.zone = self._index, getattr(self._index, "tz", None)
-        self.has_times = index is not None
+        self.has_times, self.has_offsets = index is not None, self.zone is not None
         self.dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
         self._times, self._offsets, self.first_times = None, None, np.empty(0)
         if self.has_times:
@@ -170,6 +173,14 @@ class FrameRecording(Recording):
                 unreadable_note(str(name), self.name, numbers.unreadable, numbers.example)
             )
         return y
+
+    def _input(self, name: Hashable) -> NDArray[Any]:
+        """Floats with NaN or, for a category, text with None."""
+        values = self._samples(name)
+        is_category = isinstance(self.frame[name].dtype, pd.CategoricalDtype)
+        if values.dtype == object and (is_category or any(type(own) is str for own in values)):
+            return np.array([own if own is None else str(own) for own in values], object)
+        return validation.samples(values, f"the input {name!r}")
 
     def _with_levels(self, frame: Any, time: Hashable) -> tuple[Any, list[Hashable]]:
         index = frame.index

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Floats
+from stream_mc._common.categories import MAX_VALUES, category
 from stream_mc._common.durations import seconds, spoken
 from stream_mc._common.keyed import Keyed
 from stream_mc.clock.grid import Grid
@@ -34,6 +35,8 @@ class Recording(ABC):
     has_times: bool
     dated: bool
     """Whether times are seconds since 1970."""
+    has_offsets: bool
+    """Whether they say how far they are from UTC."""
     first_times: Floats
     """Those of the first key among the first rows."""
     directions: dict[str, float]
@@ -48,6 +51,8 @@ class Recording(ABC):
     end = np.inf
     """The latest time, once the rows have been put in order."""
     resampled: float | None = None
+    is_plan = False
+    """If so, every column but the times and the keys is an input."""
     _averages: Averages | None = None
 
     def __init__(self) -> None:
@@ -116,6 +121,10 @@ class Recording(ABC):
             replace(own, rate=1 / step if own.rate or not self.has_times else None)
             for own in self.channels
         ]
+
+    def check_dates(self, settings: TimeSettings) -> None:
+        if settings.holidays and not self.dated:
+            raise ValueError(f"holidays need dates, and {self.name} has none")
 
     def blocks(self) -> Iterator[list[Block]]:
         """A block for each channel, again and again. Those of one list span the same time."""
@@ -192,12 +201,28 @@ class Recording(ABC):
     def _finished(self, parts: Iterator[list[Block]]) -> Iterator[list[Block]]:
         carried: list[Keyed[Any, dict[str, Any]]]
         carried = [Keyed(dict, self.max_keys) for _ in self.channels]
+        values: Keyed[Any, dict[str, set[str]]] = Keyed(dict, self.max_keys)
         for blocks in self._averages.of(parts) if self._averages else parts:
             for block, last in zip(blocks, carried, strict=True):
                 if self._averages and block.times is not None and block.offsets is not None:
                     block.times, block.offsets = self.from_wall(block.times, block.offsets)
                 self._lag(block, last)
+            if not self.is_plan:
+                self._count_values(blocks[0], values)
             yield blocks
+
+    def _count_values(self, block: Block, seen: Keyed[Any, dict[str, set[str]]]) -> None:
+        """Refuse text that has too many values for a category."""
+        texts = {name: x for name, x in block.measured.items() if x.dtype == object}
+        for key, rows in block.by_key() if texts and block.values.dtype != object else ():
+            for name, column in texts.items():
+                values = seen.use(key).setdefault(name, set())
+                values.update(map(category, set(column[rows]) - {None}))
+                if len(values) > MAX_VALUES:
+                    raise ValueError(
+                        f"the input {name!r} is text with over {MAX_VALUES} different values; "
+                        "group the rare ones, or leave it out"
+                    )
 
     def _lag(self, block: Block, carried: Keyed[Any, dict[str, Any]]) -> None:
         """Move inputs one sample later, so that one measured with a sample cannot betray it."""

@@ -45,6 +45,10 @@ class Averages:
         for blocks in parts:
             if any(own.values.dtype == object for own in blocks):
                 raise ValueError("labels have no average, so they cannot be resampled")
+            for name in (name for name, x in blocks[0].measured.items() if x.dtype == object):
+                raise ValueError(
+                    f"the input {name!r} is text, which has no average; give it with --plan"
+                )
             means = {}
             for key, rows in blocks[0].by_key():
                 keys[key] = keys.get(key) or _Key(self)

@@ -83,7 +83,8 @@ class Timeline:
         self.zone = pa.scalar(0, pa.timestamp("s", zone)).as_py().tzinfo
         self.unit = self._read.unit
         """The seconds that 1 stands for, if the times are written as a count."""
-        self.first, _ = self._times(copy(self._read), head)
+        self.first, offsets = self._times(copy(self._read), head)
+        self.has_offsets = offsets is not None
         """The times of the first rows."""
         text = texts(self.written(head))
         unread = np.isnan(self.first) & matches(text, r".*\d.*")

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from stream_mc._common.arrays import Floats, Records
 from stream_mc._common.printing import printable
 from stream_mc.report.digest import Budget, Digest, sides
+from stream_mc.report.forecast_words import effect_range
 from stream_mc.report.packing import packed, rounded, scale_for
 from stream_mc.report.thinning import Moment, Trend
 from stream_mc.report.track import OTHER_LABELS, Track, drawable
@@ -70,6 +71,10 @@ def summary(name: str, digest: Digest) -> dict[str, Any]:
         "baseline": tally.baseline_error,
         "coverage": math.nan if track.is_categorical else tally.coverage,
         "bits": tally.bits,
+        "effects": [
+            [printable(name, 40), effect_range(*own, track.unit)]
+            for name, own in (digest.past_the_end.effects or {}).items()
+        ],
         "ahead": ahead
         and {"steps": ahead.horizon, "error": ahead.error, "baseline": ahead.baseline_error},
     }

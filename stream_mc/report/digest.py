@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -97,6 +97,8 @@ class PastTheEnd:
     forecast: Forecast | None = None
     errors: HorizonErrors | None = None
     ahead: HorizonTally | None = None
+    effects: Mapping[str, tuple[float, float]] | None = None
+    """The least and the most that each input has added."""
 
 
 class Digest:

@@ -42,7 +42,7 @@ def trust(outcome: ChannelForecast, settings: ForecastSettings) -> str:
 
 
 def verdict(outcome: ChannelForecast, settings: ForecastSettings) -> str:
-    return " ".join([trust(outcome, settings), *chance(outcome, settings)])
+    return " ".join([trust(outcome, settings), *chance(outcome, settings), *effects(outcome)])
 
 
 def unplanned(outcome: ChannelForecast) -> str:
@@ -50,7 +50,7 @@ def unplanned(outcome: ChannelForecast) -> str:
         return ""
     return (
         f"The inputs of the last {steps:,} steps are not known, so their error is not either: add "
-        "rows that have the inputs and no value."
+        "rows that have the inputs and no value, or give a --plan."
     )
 
 
@@ -67,6 +67,32 @@ def chance(outcome: ChannelForecast, settings: ForecastSettings) -> Iterator[str
     yield f"The chance of {subject}{passing} is {share} by {when(outcome, -1)}."
     if last > 0.5 and not outcome.aggregate:
         yield f"It reaches 50% at {when(outcome, int((made.chance >= 0.5).argmax()))}."
+
+
+def effects(outcome: ChannelForecast) -> Iterator[str]:
+    """What the inputs add: at the forecast's peak, unless they add far more elsewhere."""
+    made, unit = outcome.forecast, outcome.column.unit
+    peak, least = int(made.point.argmax()), (made.upper - made.lower).mean() / 20
+    for name, added in sorted(made.effects.items(), key=lambda own: -abs(own[1]).max()):
+        row = peak if 2 * abs(added[peak]) >= abs(added).max() else int(abs(added).argmax())
+        if (size := abs(added[row])) > least:
+            change = (
+                f"adds {amount(size, unit)}"
+                if added[row] > 0
+                else f"takes {amount(size, unit)} off"
+            )
+            moment = "the peak, " * (row == peak) + when(outcome, row)
+            yield f"{printable(name, 40)} {change} at {moment}."
+    if idle := [printable(name, 40) for name in outcome.inputs if name not in made.effects]:
+        yield f"No effect has shown of {', '.join(idle)}."
+
+
+def effect_range(low: float, high: float, unit: str | None) -> str:
+    """
+    >>> effect_range(-310.2, 2900, "MW")
+    '-310 to +2,900 MW'
+    """
+    return f"{amount(low)} to +{amount(high, unit)}"
 
 
 def when(outcome: ChannelForecast, row: int) -> str:

@@ -3,7 +3,7 @@
 import base64
 import gzip
 import html
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from string import Template
 from threading import Lock
@@ -78,9 +78,10 @@ class Report:
         forecast: Forecast,
         errors: HorizonErrors | None = None,
         ahead: HorizonTally | None = None,
+        effects: Mapping[str, tuple[float, float]] | None = None,
     ) -> None:
         """Draw a forecast past the channel's end, with the errors that such forecasts had."""
-        self._digest(channel).past_the_end = PastTheEnd(forecast, errors, ahead)
+        self._digest(channel).past_the_end = PastTheEnd(forecast, errors, ahead, effects)
 
     def list_episodes(self, channel: str, records: Sequence[Episode]) -> None:
         """Give all that the channel took part in, as they stand, with rows numbered as in `add`."""

@@ -18,6 +18,15 @@ def conclude(report: Report, replay: ReplayJob) -> None:
         if not stream.is_categorical:
             asked = replay.config.forecast
             steps = run.ahead.horizon if asked.looks_far else horizon_steps(None, *stream.grid)
-            forecast = stream.forecast(steps, asked.quantiles, run.c, zone=feed.recording.zone)
+            forecast = stream.forecast(
+                steps,
+                asked.quantiles,
+                run.c,
+                zone=feed.recording.zone,
+                holidays=replay.config.time.holidays,
+            )
             errors = run.backtest.errors() if run.backtest else None
-            report.look_ahead(run.name, forecast, errors, run.ahead if asked.looks_far else None)
+            effects = stream.effect_ranges(run.c) if run.backtest else None
+            report.look_ahead(
+                run.name, forecast, errors, run.ahead if asked.looks_far else None, effects
+            )

@@ -95,6 +95,8 @@ class Forecast:
     """Any that were asked for beside `lower` and `upper`."""
     futures: Floats | None = None
     """A row each, if any were asked for."""
+    effects: Mapping[Hashable, Floats] = field(default_factory=dict)
+    """What each input that matters adds to `point`, if that was asked."""
 
 
 class Results(Placement):
@@ -112,8 +114,9 @@ class Results(Placement):
         alarms: bool = False,
         limits_of: Callable[[str], Limits | None] = lambda channel: None,
         zone: tzinfo | None = None,
+        holidays: str | None = None,
     ) -> None:
-        self.batch, self.kind = batch, kind_of(batch.values)
+        self.batch, self.kind, self.holidays = batch, kind_of(batch.values), holidays
         offsets = in_zone(zone, batch.times, batch.offsets)
         super().__init__(self.kind.codes(batch.values), batch.times, offsets)
         self.values = self.codes if self.kind is NUMBERS else batch.values

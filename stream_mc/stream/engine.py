@@ -65,11 +65,12 @@ class Engine(Generic[Key, State]):
         max_keys: int,
         alarms: bool,
         zone: tzinfo | None = None,
+        holidays: str | None = None,
         on_evict: Callable[[Key, State], None] | None = None,
     ) -> None:
         self.states: Keyed[Key, State] = Keyed(None, max_keys, on_evict)
         self._start = start
-        self._asked = forecast.quantiles, forecast.horizon, alarms, forecast.limits, zone
+        self._asked = forecast.quantiles, forecast.horizon, alarms, forecast.limits, zone, holidays
 
     def process(self, batch: Batch, spread: Map = map) -> Iterator[Round[Key, State]]:
         """Predict and learn a batch. It is one round, unless it has over `max_keys` keys.

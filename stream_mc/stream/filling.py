@@ -6,16 +6,21 @@ way across, their weights are 1 / (m² u), where m is what that forecast missed 
 flat forecasts so give a straight line.
 
 The same is rehearsed on stretches near the gaps whose samples are known. If a straight line did
-clearly better there, every fill is drawn towards one.
+clearly better there, every fill is drawn towards one. Where other channels or holidays explain the
+signal, what they leave is filled too, and the rehearsals say how far to go by that.
 """
 
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, is_present
 from stream_mc.config.horizon import MAX_STEPS
+from stream_mc.ensemble.inputs.hindsight import Hindsight
 from stream_mc.ensemble.reading import fences, is_meter
+from stream_mc.ensemble.seasons import Seasons
+from stream_mc.ensemble.weighing import informed_share
 from stream_mc.estimators.classifier import MarkovClassifier
 from stream_mc.kernels.forecaster.limits import RETURNS
 from stream_mc.stream.kinds import LABELS, Values, kind_of
@@ -29,6 +34,21 @@ CLEARLY = 0.9
 MOST_LEVELS = 12
 """A signal with so few values is filled with those. Unless they form a scale, they are codes."""
 FEWEST_FOR_DECIMALS, MOST_DECIMALS = 30, 9
+PART, MARGIN = 2**17, 2**14
+"""How channels go together may change, so it is fitted anew for each part of a long signal."""
+
+
+@dataclass(frozen=True)
+class Company:
+    """What is known beside a signal, with a column for each of its samples."""
+
+    channels: Floats
+    holidays: Floats | None
+    seasons: Seasons
+
+    def within(self, at: slice) -> Self:
+        holidays = None if self.holidays is None else self.holidays[at]
+        return replace(self, channels=self.channels[:, at], holidays=holidays)
 
 
 def gaps_in(y: Values) -> Ints:
@@ -46,6 +66,7 @@ def filled(
     longest: int = MAX_STEPS,
     circle: float | None = None,
     is_code: bool = False,
+    company: Company | None = None,
 ) -> Values:
     """A copy with each gap of up to `longest` samples filled, by clones of a blank model.
 
@@ -72,9 +93,11 @@ def filled(
     elif (is_discrete and not is_scale) or (is_code and not (levels % 1).any()):
         fills = _labels(np.where(np.isfinite(y), y, np.array(None)), gaps)
     elif is_discrete:
-        fills = levels[((levels[1:] + levels[:-1]) / 2).searchsorted(_numbers(y, gaps, model))]
+        fills = levels[
+            ((levels[1:] + levels[:-1]) / 2).searchsorted(_in_parts(y, gaps, model, company))
+        ]
     else:
-        fills = _numbers(y, gaps, model)
+        fills = _in_parts(y, gaps, model, company)
     whole[rows] = _rounded(fills.astype(float), known)
     return whole
 
@@ -98,29 +121,57 @@ def _labels(y: Values, gaps: Ints) -> Values:
     return np.concatenate(fills)
 
 
-def _numbers(y: Floats, gaps: Ints, model: Any) -> Floats:
-    wanted, y = _rows(gaps), _without_wild_ends(y, gaps)
+def _in_parts(y: Floats, gaps: Ints, model: Any, company: Company | None) -> Floats:
+    if not company:
+        return _numbers(y, gaps, model)
+    fills = []
+    for own in np.split(gaps, np.flatnonzero(np.diff(gaps[:, 0] // PART)) + 1):
+        at = (
+            slice(max(own[0, 0] - MARGIN, 0), own[-1, 1] + MARGIN)
+            if len(y) > PART
+            else slice(0, None)
+        )
+        fills.append(_numbers(y[at], own - at.start, model, company.within(at)))
+    return np.concatenate(fills)
+
+
+def _numbers(y: Floats, gaps: Ints, model: Any, company: Company | None = None) -> Floats:
+    wanted, given, y = _rows(gaps), y, _without_wild_ends(y, gaps)
     holes = gaps_in(y)
     gaps = holes[np.unique(holes[:, 0].searchsorted(gaps[:, 0], "right") - 1)]
     spans = np.vstack([gaps, _rehearsals(y, gaps)])
-    lengths, rows, u = np.diff(spans)[:, 0], _rows(spans), _across(spans)
+    rows, n, u = _rows(spans), np.diff(gaps).sum(), _across(spans)
+    fills, known = _from_both_sides(y, spans, model), y[rows[n:]]
+    ends = np.r_[np.nan, y, np.nan][np.add(spans, [0, 1])]
+    before, after = ends.repeat(np.diff(spans)[:, 0], axis=0).T
+    lines = np.where(np.isnan(before + after), fills, (1 - u) * before + u * after)
+    pull = _pull(fills[n:], lines[n:], known) if len(known) else 0.0
+    fills = (1 - pull) * fills + pull * lines
+    hint = getattr(model, "period", None)
+    if company and (
+        found := Hindsight.of(given, company.channels, company.holidays, hint, company.seasons)
+    ):
+        rests = _from_both_sides(found.rest, spans, model)
+        leads = (rests * found.factors[rows] + found.shifts[rows] - fills) * found.is_known[rows]
+        fills += leads * informed_share(leads[n:], known - fills[n:], np.ones(len(known)))
+    whole = y.copy()
+    whole[rows[:n]] = fills[:n]
+    _keep_to_limits(whole, gaps, y[np.isfinite(y)])
+    return whole[wanted]
+
+
+def _from_both_sides(y: Floats, spans: Ints, model: Any) -> Floats:
+    """The spans' rows."""
     ahead, a_miss = _paths(y, spans, model.clone())
     back, b_miss = (
         own[::-1] for own in _paths(y[::-1].copy(), len(y) - spans[::-1, ::-1], model.clone())
     )
     with np.errstate(invalid="ignore"):
         share = np.nan_to_num(np.square(a_miss / np.hypot(a_miss, b_miss)), nan=0.5)
-    share = np.where(spans[:, 0] == 0, 1, np.where(spans[:, 1] == len(y), 0, share)).repeat(lengths)
+    share = np.where(spans[:, 0] == 0, 1, np.where(spans[:, 1] == len(y), 0, share))
+    share, u = share.repeat(np.diff(spans)[:, 0]), _across(spans)
     weight = share * u / (share * u + (1 - share) * (1 - u))
-    fills = (1 - weight) * ahead + weight * back
-    before, after = np.r_[np.nan, y, np.nan][np.add(spans, [0, 1])].repeat(lengths, axis=0).T
-    lines = np.where(np.isnan(before + after), fills, (1 - u) * before + u * after)
-
-    n, whole = lengths[: len(gaps)].sum(), y.copy()
-    pull = _pull(fills[n:], lines[n:], y[rows[n:]]) if n < len(rows) else 0.0
-    whole[rows[:n]] = (1 - pull) * fills[:n] + pull * lines[:n]
-    _keep_to_limits(whole, gaps, y[np.isfinite(y)])
-    return whole[wanted]
+    return np.asarray((1 - weight) * ahead + weight * back)
 
 
 def _rows(spans: Ints) -> Ints:

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc._common.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints, is_present
 from stream_mc.estimators.base import StreamForecaster
 from stream_mc.estimators.categories import feature_code
 from stream_mc.estimators.forecaster import MarkovForecaster
@@ -27,35 +27,48 @@ Limits: TypeAlias = tuple[float | None, float | None]
 class ComingInputs:
     """What a forecast is told of the inputs after its origin."""
 
-    planned: list[dict[str, float]]
+    planned: list[dict[str, Any]]
     """For each step, the inputs that are known ahead."""
-    lagged: Mapping[str, float]
+    lagged: Mapping[str, Any]
     """What was measured with the last sample, and so is known for the first step only."""
 
     @classmethod
     def of_rows(
-        cls, inputs: Mapping[str, Floats], known_ahead: Collection[str], steps: Ints, horizon: int
+        cls, inputs: Mapping[str, Values], known_ahead: Collection[str], steps: Ints, horizon: int
     ) -> Self:
         """From the rows that follow the origin, each so many `steps` after it."""
-        planned: list[dict[str, float]] = [{} for _ in range(horizon)]
-        lagged: dict[str, float] = {}
+        planned: list[dict[str, Any]] = [{} for _ in range(horizon)]
+        lagged: dict[str, Any] = {}
         for name, column in inputs.items():
             targets = planned if name in known_ahead else [lagged]
-            for row in np.flatnonzero((steps >= 1) & (steps <= len(targets)) & np.isfinite(column)):
-                targets[steps[row] - 1][name] = float(column[row])
+            rows = np.flatnonzero((steps >= 1) & (steps <= len(targets)) & is_present(column))
+            for step, value in zip(steps[rows].tolist(), column[rows].tolist(), strict=True):
+                targets[step - 1][name] = value
         return cls(planned, lagged)
 
+    @classmethod
+    def of_steps(
+        cls, inputs: Mapping[str, Values], horizon: int, first: Self | None
+    ) -> Self | None:
+        """From a value for each step, where the `first` to be believed have none."""
+        if not inputs:
+            return first
+        coming = cls.of_rows(inputs, inputs, np.arange(1, horizon + 1), horizon)
+        for row, given in zip(coming.planned, first.planned if first else (), strict=False):
+            row.update(given)
+        return replace(coming, lagged=first.lagged if first else {})
+
     def moved(self, steps: Ints) -> Self:
-        """With each step's inputs at the step that `steps` has for it."""
-        planned = dict(zip(steps.tolist(), self.planned, strict=True))
+        """With the inputs of each of the last steps at the step that `steps` has for it."""
+        first = len(self.planned) - len(steps)
+        planned = dict(zip([*range(1, first + 1), *steps.tolist()], self.planned, strict=True))
         return replace(self, planned=[planned.get(k + 1, {}) for k in range(steps.max())])
 
-    def ask(self, model: object, question: Callable[[list[dict[str, float]]], Floats]) -> Floats:
+    def ask(self, model: object, question: Callable[[list[dict[str, Any]]], Floats]) -> Floats:
         """Put a question that takes the inputs of each step, and gives a row for each.
 
-        The default forecaster would hold a lagged input at its value for the whole horizon, and so
-        flatten any cycle that the input carries. Not told of it, it expects the input to behave as
-        usual. So only the first step is told.
+        The default forecaster would take a lagged input for one that is known ahead. So only the
+        first step is told of it.
         """
         first, later = {**self.lagged, **self.planned[0]}, self.planned[1:]
         if not (self.lagged and later and isinstance(model, MarkovForecaster)):

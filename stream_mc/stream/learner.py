@@ -1,16 +1,18 @@
 """One channel's model, taking rows that a clock has placed."""
 
 import warnings
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from stream_mc._common.arrays import Floats, Ints
+from stream_mc._common.arrays import Floats, Ints, is_present
 from stream_mc._common.durations import DAY, seasons_in
 from stream_mc.clock import LATE, Clock
+from stream_mc.ensemble.inputs.terms import shows_dates
+from stream_mc.ensemble.seasons import Seasons
 from stream_mc.estimators.arrays import LARGEST_MEMORY
 from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.stream.backtest import Backtest
@@ -35,9 +37,24 @@ class Stretch:
     horizon: int
     step: float
     inputs: Mapping[str, Values]
+    """For these rows alone."""
+    foreseen: Callable[[int, int], Mapping[str, Values]] | None
+    """What a plan or the calendar says of so many steps after a row."""
     known_ahead: Collection[str]
     shifts: Mapping[int, Ints]
     """For each row whose forecast passes a change of the clocks, the steps that each time gains."""
+
+    def inputs_of(self, start: int, stop: int) -> dict[str, Values]:
+        return {name: x[start - self.start : stop - self.start] for name, x in self.inputs.items()}
+
+    def coming(
+        self, row: int, horizon: int, given: ComingInputs | None = None
+    ) -> ComingInputs | None:
+        return (
+            ComingInputs.of_steps(self.foreseen(row, horizon), horizon, given)
+            if self.foreseen
+            else given
+        )
 
 
 @dataclass
@@ -80,14 +97,19 @@ class Learner:
         limits: Limits | None = None,
         inputs: ComingInputs | None = None,
         futures: int = 0,
+        explains: bool = False,
     ) -> Forecast:
         """So many steps ahead, without times. It is blank before the model's first sample."""
         model, kind, n = self.model, kind_for(self.model), int(steps.max())
+        inputs, effects = inputs and inputs.moved(steps), {}
+        if explains and isinstance(model, MarkovForecaster):
+            effects = model.effects(n, inputs.planned if inputs else None)
+        if effects and n == 1:  # asked for a single step, a model would not consult its ensemble
+            n, inputs = 2, inputs and replace(inputs, planned=[*inputs.planned, {}])
         point: Values = np.full(n, kind.blank, kind.dtype)
         bounds, chance, at = np.full((n, len(levels)), np.nan), np.full(n, np.nan), steps - 1
         paths = None
         if model.n_samples:
-            inputs = inputs and inputs.moved(steps)
             kind.forecast(model, levels, point, bounds, inputs)
             if limits and inputs:
                 chance = inputs.ask(
@@ -99,11 +121,19 @@ class Learner:
                 paths = model.forecast_paths(n, futures, inputs and inputs.planned)[:, at]
         lower, upper, *others = bounds[at].T
         passed = np.maximum.accumulate(chance[at]) if limits else None
-        return Forecast(point[at], lower, upper, np.full(len(at), np.nan), passed, others, paths)
+        made = Forecast(point[at], lower, upper, np.full(len(at), np.nan), passed, others, paths)
+        made.effects = {name: own[at] for name, own in effects.items()}
+        return made
 
-    def expect_seasons(self, clock: Clock) -> None:
+    def expect_seasons(self, clock: Clock, place: int) -> None:
+        """`place` is that of the model's next sample."""
         if isinstance(self.model, MarkovForecaster):
-            self.model.expect_seasons(seasons_in(clock.step, bool(clock.state["skips_weekends"])))
+            seasons = Seasons(*seasons_in(clock.step, bool(clock.state["skips_weekends"])))
+            position = self.model.position + int(clock.state["tick"]) + 1 - place
+            if shows_dates(seasons._replace(epoch=0), position):
+                wall = clock.upcoming(1)[0] + clock.state["offset"]
+                seasons = seasons.dated(position, wall)
+            self.model.expect_seasons(seasons)
 
     def by_the_wall(self, steps: Ints, shifts: Ints, step: float) -> Ints:
         """The model's steps for times at which the wall clock has gained `shifts` steps."""
@@ -136,7 +166,7 @@ class Learner:
             steps = clock.learned_steps(len(y))
             wanted = np.arange(max(np.ceil(steps[0]), -LARGEST_MEMORY), 1)
             y = np.interp(wanted, steps, y)
-            inputs = {name: np.interp(wanted, steps, x) for name, x in inputs.items()}
+            inputs = {name: _nearest(wanted, steps, x) for name, x in inputs.items()}
             self.backtest = self.backtest and Backtest(self.backtest.horizon)
         if clock.state["skips_weekends"]:  # those before the clock knew so were missing samples
             y, inputs = y[np.isfinite(y)], {name: x[np.isfinite(y)] for name, x in inputs.items()}
@@ -151,7 +181,7 @@ class Learner:
     def _replay(self, work: Results, c: int, rows: Stretch, start: int, stop: int) -> None:
         model, at = self.model, (c, slice(start, stop))
         y, results = work.values[at], (work.point[at], work.bounds[at], work.surprise[at])
-        x = {name: own[start:stop] for name, own in rows.inputs.items()} if rows.inputs else None
+        x = rows.inputs_of(start, stop) if rows.inputs else None
         if rows.has_breaks and (gap := int(work.gaps[c, start])):
             held = work.held[c, start]
             model.skip(gap) if np.isnan(held) else model.replay(np.full(gap, held))
@@ -162,7 +192,7 @@ class Learner:
             own, kind = np.r_[0, (gaps + 1).cumsum()], work.kind
 
             def on_grid(column: Values, between: Values) -> Values:
-                whole = between.repeat(np.r_[1, gaps + 1])
+                whole = between.repeat(np.r_[1, gaps + 1]).astype(column.dtype)
                 whole[own] = column
                 return whole
 
@@ -180,13 +210,13 @@ class Learner:
         """Make the forecast after a row."""
         slot, nearest = work.slots[row], rows.horizon if work.is_by_row else 1
         at = c, slice(slot, slot + rows.horizon + 1 - nearest)
-        if not (work.is_by_row or c in work.limits or row in rows.shifts):
+        if not (work.is_by_row or c in work.limits or row in rows.shifts or rows.foreseen):
             work.kind.forecast(self.model, work.levels, work.coming[at], work.coming_bounds[at])
             return
         steps = np.arange(nearest, rows.horizon + 1)
         if row in rows.shifts:
             steps = self.by_the_wall(steps, rows.shifts[row], rows.step)
-        made = self.forecast(steps, work.levels, work.limits.get(c))
+        made = self.forecast(steps, work.levels, work.limits.get(c), rows.coming(row, rows.horizon))
         work.coming[at], work.coming_bounds[at] = made.point, np.c_[made.lower, made.upper]
         if made.chance is not None:
             work.chances[at] = made.chance
@@ -197,9 +227,10 @@ class Learner:
         """Give the backtest a forecast, which knows the inputs that are known ahead."""
         assert self.backtest
         later = slice(stop, min(stop + horizon, rows.stop))
-        given = {name: column[later] for name, column in rows.inputs.items()}
+        given = rows.inputs_of(stop, later.stop)
         steps = work.places[later] - work.places[stop - 1]
         coming = ComingInputs.of_rows(given, rows.known_ahead, steps, horizon) if given else None
+        coming = rows.coming(stop - 1, horizon, coming)
         made = self.forecast(np.arange(1, horizon + 1), work.levels, inputs=coming)
         self.backtest.add(origin, self.model, made)
 
@@ -207,15 +238,26 @@ class Learner:
 def _cuts(work: Results, c: int, rows: Stretch, origins: Collection[int]) -> list[int]:
     """The rows at which a call of the model must start or stop."""
     start, stop = rows.start, rows.stop
-    if not (rows.has_breaks or rows.inputs or rows.horizon > 1 or c in work.limits or origins):
+    asks_each = rows.inputs or rows.foreseen or rows.horizon > 1 or c in work.limits
+    if not (rows.has_breaks or asks_each or origins):
         return [start, stop]
     cuts = {start, stop, *origins, *rows.shifts, *(row + 1 for row in rows.shifts)}
-    if rows.inputs or rows.horizon > 1 or c in work.limits:
+    if asks_each:
         cuts.update(work.ending_in(start, stop))
-    if work.is_by_row and c in work.limits:
+    if work.is_by_row and (c in work.limits or rows.foreseen):
         cuts.update(range(start, stop))
     if rows.has_breaks:
         gaps, longest = work.gaps[c, start:stop], 0 if len(work.origins) else SHORT_GAP
         breaks = (gaps > longest) | np.diff(gaps == LATE, prepend=False)
         cuts.update((start + np.flatnonzero(breaks)).tolist())
     return sorted(cuts)
+
+
+def _nearest(wanted: Floats, steps: Floats, values: Values) -> Values:
+    """An input at other steps. One that is seldom given stays so, and keeps its latest values."""
+    moved: Values = values[np.interp(wanted, steps, np.arange(len(steps))).round().astype(int)]
+    given = np.flatnonzero(is_present(values))
+    places = np.interp(steps[given], wanted, np.arange(len(wanted))).round().astype(int)
+    is_lost = ~is_present(moved[places])
+    moved[places[is_lost]] = values[given[is_lost]]
+    return moved

@@ -14,9 +14,10 @@ import msgspec
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, is_present
+from stream_mc._common.holidays import HOLIDAY, holiday_shares
 from stream_mc._common.validation import quantile_levels, whole_number
 from stream_mc.clock import LATE, SETTLED, Clock, Event
-from stream_mc.clock.zones import from_wall, offsets_at
+from stream_mc.clock.zones import from_wall, in_zone, offsets_at
 from stream_mc.config import Config
 from stream_mc.config.horizon import MAX_STEPS, TooFarError, horizon_steps
 from stream_mc.config.stream import ForecasterSettings
@@ -24,12 +25,14 @@ from stream_mc.estimators.base import StreamForecaster
 from stream_mc.estimators.classifier import MarkovClassifier
 from stream_mc.estimators.detector import MarkovAnomalyDetector
 from stream_mc.estimators.episodes import Episode
+from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.storage import Saveable, Snapshot, expect
 from stream_mc.storage.kinds import restore
 from stream_mc.stream.batch import Batch, Forecast, Predictions, Results
 from stream_mc.stream.episode_times import Change, EpisodeTimes, Moment
 from stream_mc.stream.kinds import LABELS, ComingInputs, Interval, Limits, Values, kind_for
 from stream_mc.stream.learner import Learner, Stretch
+from stream_mc.stream.plan import EARLY, Plan
 
 Map: TypeAlias = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
 """`map`, or that of a pool of threads."""
@@ -52,6 +55,8 @@ class Stream(Saveable):
     before_jump: Stream | None = None
     """The stream as it was before a jump ahead in time that may yet prove wrong."""
     episode_times: EpisodeTimes = field(default_factory=EpisodeTimes)
+    plan: Plan = field(default_factory=Plan)
+    """It gives the inputs that rows lack, and those of the steps to come."""
 
     @classmethod
     def from_config(cls, config: Config, channels: int = 1) -> Self:
@@ -124,6 +129,7 @@ class Stream(Saveable):
         limits: Limits | None = None,
         zone: tzinfo | None = None,
         futures: int = 0,
+        holidays: str | None = None,
     ) -> Forecast:
         """Given the `zone` of times that have offsets, it follows a change of the clocks.
 
@@ -132,12 +138,47 @@ class Stream(Saveable):
         horizon = whole_number("horizon", horizon, 1, MAX_STEPS)
         learner, steps = self.channels[channel], np.arange(1, horizon + 1)
         times, state = self.clock.upcoming(horizon), self.clock.state
-        learner.expect_seasons(self.clock)
+        self.expect_seasons(channel)
         if zone and state["has_offset"] and self.clock.step:
             shifts = self._shifts(times, state["offset"], zone)
             steps = learner.by_the_wall(steps, shifts, self.clock.step)
-        made = learner.forecast(steps, quantile_levels(quantiles), limits, inputs, futures)
+        inputs = ComingInputs.of_steps(self.foreseen(times, zone, holidays), horizon, inputs)
+        made = learner.forecast(steps, quantile_levels(quantiles), limits, inputs, futures, True)
         return replace(made, times=times)
+
+    def expect_seasons(self, c: int) -> None:
+        """Tell a channel's model what the clock knows of days and dates."""
+        self.channels[c].expect_seasons(self.clock, int(self.clock.cursors["tick"][c]) + 1)
+
+    def effect_ranges(self, channel: int) -> dict[str, tuple[float, float]]:
+        """The least and the most that each input has added to a channel, of those that matter."""
+        if not isinstance(model := self.channels[channel].model, MarkovForecaster):
+            return {}
+        self.expect_seasons(channel)
+        return {str(name): own for name, own in model.effect_ranges().items()}
+
+    def foreseen(
+        self,
+        times: Floats,
+        zone: tzinfo | None,
+        holidays: str | None,
+        offsets: Floats | None = None,
+    ) -> dict[str, Values]:
+        """The inputs that the plan and the calendar give. `offsets` are by default the latest."""
+        if not (self.plan or holidays):
+            return {}
+        state, step = self.clock.state, self.clock.step
+        if offsets is None:
+            offsets = np.full(len(times), state["offset"] if state["has_offset"] else np.nan)
+        offsets = in_zone(zone, times, offsets)
+        assert offsets is not None
+        inputs = self.plan.at(times, offsets, step or 0.0)
+        if holidays:
+            shares = holiday_shares(
+                holidays, times + np.nan_to_num(offsets) + EARLY * min(step or 0, 3600), step
+            )
+            inputs[HOLIDAY] = _merged(inputs.get(HOLIDAY), shares)
+        return inputs
 
     def advance(self, work: Results, start: int, stop: int, spread: Map = map) -> None:
         """Predict and learn these rows of `work.batch`, and fill in their results."""
@@ -150,7 +191,14 @@ class Stream(Saveable):
             if isinstance(horizon := work.horizon, str):
                 work.make_room(start, stop, horizon := self._steps_in(horizon))
             nearest = horizon if work.is_by_row else 1
+            passed = (
+                self.clock.cursors["tick"].tolist()
+                if horizon > 1 or self.channels[0].backtest
+                else None
+            )
             reached, event, breaks = self.clock.place(work, start, stop, event, nearest, horizon)
+            for channel, place in zip(self.channels, passed or (), strict=False):
+                channel.expect_seasons(self.clock, place + 1)
             if start < reached:
                 self._learn(work, start, reached, breaks > 0, horizon, spread)
             if event:
@@ -179,6 +227,10 @@ class Stream(Saveable):
             for name in names
         ]
 
+    def take_plan(self, plan: Plan) -> None:
+        """It replaces what was planned for its inputs, from its first time on."""
+        self.plan = self.plan.followed_by(plan, float(self.clock.state["latest"]))
+
     def watch_with(self, detector: MarkovAnomalyDetector | None) -> None:
         """Put a new detector in the old one's place. The old one's episodes are forgotten."""
         self.detector, self.episode_times = detector, EpisodeTimes()
@@ -192,6 +244,7 @@ class Stream(Saveable):
                 "rate": self.rate,
                 "known_ahead": self.known_ahead,
                 "episode_times": list(self.episode_times.moments.items()),
+                "plan": self.plan.saved(),
             },
             parts={name: part.snapshot() for name, part in parts.items() if part},
         )
@@ -217,6 +270,7 @@ class Stream(Saveable):
                     )
                 )
             ),
+            Plan.restore(fields["plan"]),
         )
         wanted = MarkovClassifier if stream.is_categorical else StreamForecaster
         expect(all(isinstance(c.model, wanted) for c in channels), "it has no predictor")
@@ -228,7 +282,7 @@ class Stream(Saveable):
     def _handle(self, event: int, work: Results, row: int) -> None:
         clock = self.clock
         if event == Event.JUMP:
-            self.before_jump = deepcopy(replace(self, before_jump=None))
+            self.before_jump = deepcopy(replace(self, before_jump=None, plan=Plan()))
         elif event == Event.RETURN:
             if before := self.before_jump:
                 for record in self.detector.open_episodes if self.detector else ():
@@ -296,14 +350,24 @@ class Stream(Saveable):
     def _learn(
         self, work: Results, start: int, stop: int, has_breaks: bool, horizon: int, spread: Map
     ) -> None:
-        inputs, step = work.batch.inputs, 0.0
+        inputs, step, foreseen = (
+            {name: x[start:stop] for name, x in work.batch.inputs.items()},
+            0.0,
+            None,
+        )
+        if self.plan or work.holidays:
+            known = self.foreseen(
+                work.times[start:stop], work.zone, work.holidays, work.offsets[start:stop]
+            )
+            inputs |= {name: _merged(inputs.get(name), x) for name, x in known.items()}
+            foreseen = partial(self._foreseen_after, work)
         if inputs:
-            inputs = {name: x for name, x in inputs.items() if is_present(x[start:stop]).any()}
+            inputs = {name: x for name, x in inputs.items() if is_present(x).any()}
         shifts: dict[int, Ints] = {}
         if work.zone and (step := float(self.clock.state["step"])):
             shifts = self._shifted_rows(work, start, stop, horizon)
         rows = Stretch(
-            start, stop, has_breaks, horizon, step, inputs, self.known_ahead or (), shifts
+            start, stop, has_breaks, horizon, step, inputs, foreseen, self.known_ahead or (), shifts
         )
         if len(self.channels) == 1 and self.detector is None:
             self._teach(work, rows, 0)
@@ -312,6 +376,15 @@ class Stream(Saveable):
             mapping = spread if stop - start >= ROWS_WORTH_A_THREAD else map
             list(mapping(partial(self._teach, work, rows), jobs))
 
+    def _foreseen_after(self, work: Results, row: int, horizon: int) -> dict[str, Values]:
+        """The clock has gone on to later rows, so it tells only how far apart the steps are."""
+        if work.ends and work.slots[row] >= 0:
+            times = work.due[work.slots[row] :][:horizon]
+        else:
+            places = self.clock.times(work.places[row] + np.arange(horizon + 1))
+            times = work.times[row] + (places[1:] - places[0]).round(3)
+        return self.foreseen(times, work.zone, work.holidays, np.full(horizon, work.offsets[row]))
+
     def _teach(self, work: Results, rows: Stretch, c: int) -> None:
         """A channel or, past the last one, the detector."""
         if c == len(self.channels):
@@ -319,8 +392,6 @@ class Stream(Saveable):
             return
         if backtest := self.channels[c].backtest:
             backtest.follow(*self.grid)
-        if backtest or rows.horizon > 1:
-            self.channels[c].expect_seasons(self.clock)
         self.channels[c].learn(work, c, rows)
 
     def _watch(self, work: Results, at: slice, has_breaks: bool) -> None:
@@ -339,7 +410,7 @@ class Stream(Saveable):
             rows, values = rows[taken], np.where(np.isfinite(gaps), values, np.nan)[:, taken]
             least = least[taken]
             skips = {int(i): int(least[i]) for i in np.flatnonzero(least)}
-        columns = {name: column[rows] for name, column in batch.watched.items()}
+        columns = {name: x[rows] for name, x in batch.watched.items() if x.dtype != object}
         columns |= dict(zip(batch.channels, values, strict=True))
         for start, stop in pairwise(sorted({0, *skips, len(rows)})):
             if start in skips:
@@ -351,6 +422,15 @@ class Stream(Saveable):
             records = self.episode_times.follow(self.detector, run, numbers, work.times[own])
             for row, record in zip(own[run.episode_rows].tolist(), records, strict=True):
                 _add_change(work, row, record)
+
+
+def _merged(own: Values | None, others: Values) -> Values:
+    """An input's own values, and the others where it has none."""
+    if own is None:
+        return others
+    if own.dtype == others.dtype:
+        return np.where(is_present(own), own, others)
+    return np.where(is_present(own), own, np.where(is_present(others), others, np.array(None)))
 
 
 def _add_change(work: Results, row: int, record: Episode) -> None:

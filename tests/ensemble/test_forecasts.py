@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy.signal import butter, lfilter, sosfilt
 
 from stream_mc import MarkovForecaster, load
+from stream_mc.ensemble.seasons import Seasons
 
 DAY, WEEK, INTERVAL = 24, 168, (0.05, 0.95)
 
@@ -221,7 +222,7 @@ def test_a_season_is_tried_before_it_could_be_found():
     y, model = np.resize(normal(96), 288) + 0.1 * normal(288, 1), MarkovForecaster()
     model.replay(y[:192])
     unaware = abs(model.forecast(96) - y[192:]).mean()
-    model.expect_seasons((96, 672, 35_063))
+    model.expect_seasons(Seasons(96, 672, 35_063))
     assert abs(model.forecast(96) - y[192:]).mean() < 0.5 * unaware
 
 

@@ -10,9 +10,9 @@ from stream_mc.ensemble import calibrator, combiner, members, memory, weighing
 from stream_mc.ensemble.calibrator import LAPLACE, LEVELS, OCTAVE
 from stream_mc.ensemble.futures import TEMPLATES, Futures
 from stream_mc.ensemble.members import AS_IT_WAS, BY_LAST, BY_LATE, BY_LEVEL, COUNT, LANES
-from stream_mc.ensemble.past import catch_up
 from stream_mc.ensemble.reading import read_past
 from stream_mc.ensemble.rehearsal import asking
+from stream_mc.ensemble.seasons import Seasons
 from tests.twins import ensemble as twin
 
 PERIOD = 50
@@ -31,8 +31,7 @@ def read(y):
     """A memory, its past, and the samples in the past's units."""
     line = memory.blank(4096)
     line[: len(y)] = y
-    past = read_past(line, len(y), PERIOD, ())
-    catch_up(past, line, len(y))
+    past = read_past(line, len(y), PERIOD, Seasons())
     return line, past, (twin.bridged(y) - past.frame["centre"]) / past.frame["scale"]
 
 

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from stream_mc import MarkovForecaster, forecast
+from stream_mc.ensemble.seasons import Seasons
 from stream_mc.jobs import cores
 
 N = 300
@@ -23,7 +24,7 @@ LONG = pd.concat([pd.DataFrame({"t": HOURS, "y": k * Y, "k": k}) for k in (1, 2)
 def test_it_is_the_models_forecast_with_absent_rows_missing():
     holed, model = SERIES.drop(HOURS[280:285]), MarkovForecaster()
     model.replay(holed.asfreq("h").to_numpy())
-    model.expect_seasons((24, 168, 8765.82))
+    model.expect_seasons(Seasons(24, 168, 8765.82))
     made = forecast(holed.sample(frac=1, random_state=0), "6h", coverage=0.5, above=0.5)
     assert list(made) == ["time", "forecast", "lower", "upper", "chance"]
     assert made.forecast.tolist() == model.forecast(6)
@@ -70,6 +71,7 @@ def test_rows_without_a_value_give_the_coming_inputs():
     frame = pd.DataFrame({"y": 3 * u + np.r_[0, v[:-1]], "u": u, "v": v}, HOURS)
     frame.loc[HOURS[-4:], ["y", "v"]] = np.nan
     model = MarkovForecaster()
+    model.expect_seasons(Seasons(24, 168, 8765.82))
     model.replay(frame.y[:-4], {"u": u[:-4], "v": np.r_[np.nan, v[:-5]]})
     xs = [{"u": u[-4]}, {"u": u[-3]}, {}, {"u": u[-1]}]
     expected = model.forecast(1, [xs[0] | {"v": v[-5]}]) + model.forecast(4, xs)[1:]

@@ -16,7 +16,6 @@ from stream_mc.config.kafka import FieldSettings, RegistrySettings
 from stream_mc.messages.codecs import codec_for, registry
 from stream_mc.messages.codecs.registry import RegistryDownError
 from stream_mc.messages.reader import PASSED_OVER, Reader
-from stream_mc.messages.survey import reader_for
 from tests.kafka.cluster import ROOT
 from tests.kafka.senders import AVRO, CONNECT, MEANINGS, MESSAGES, NOON, TELEGRAF
 from tests.kafka.services import serving
@@ -35,7 +34,8 @@ def _fresh_and_impatient(monkeypatch):
 
 
 def example(sender, url):
-    return reader_for(read_config(ROOT / "configs" / f"{sender}.toml", {"kafka.registry.url": url}))
+    config = read_config(ROOT / "configs" / f"{sender}.toml", {"kafka.registry.url": url})
+    return Reader.of(config.kafka.fields, config)
 
 
 def avro(url, **options):

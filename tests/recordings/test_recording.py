@@ -41,7 +41,6 @@ def test_columns_may_come_as_a_list(tmp_path):
         ({"columns": "site"}, "holds text"),
         ({"columns": "3", "known_ahead": "3"}, "cannot be known ahead"),
         ({"columns": "3", "time": "site"}, "holds no times"),
-        ({"columns": "3", "inputs": "site"}, "holds text"),
     ],
 )
 def test_a_choice_that_is_unclear_is_refused(tmp_path, settings, cause):

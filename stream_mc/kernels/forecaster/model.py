@@ -61,13 +61,14 @@ def _learn_step(model: Model, made: Record, y: float, standardised: float) -> fl
 
 
 @inlined
-def _remember(model: Model, y: float) -> None:
+def _remember(model: Model, y: float, x: Floats) -> None:
     """Append the sample and its inputs. News after a long silence makes the memory fresh."""
     state = model.state[0]
     remember(model.memory[0], state.remembered, y)
     for i in range(1, len(model.memory)):
-        track = model.input_tracks[i - 1]
-        remember(model.memory[i], state.remembered, last(track) if track.samples else math.nan)
+        value = x[0, i - 1] if len(x) else math.nan
+        value = clip(value, LARGEST) if math.isfinite(value) else math.nan
+        remember(model.memory[i], state.remembered, value)
     if not math.isnan(y):
         if y != state.track.real:
             if 2 * (state.remembered - state.changed) > capacity(model.memory[0]):
@@ -78,14 +79,14 @@ def _remember(model: Model, y: float) -> None:
 
 
 @kernel
-def _take(model: Model, y: float, no_inputs: Floats) -> float:
+def _take(model: Model, y: float, x: Floats) -> float:
     """Take the sample that `model.next` predicted, and return the probability of its bin."""
     state, made = model.state[0], model.next[0]
     track, is_first, missed = state.track, state.track.samples == 0, gap(state, 0)
     if not missed:
         state.gap_spread = made.spread
     y = clip(y, LARGEST) if math.isfinite(y) else math.nan
-    _remember(model, y)
+    _remember(model, y, x)
     if math.isnan(y):
         recursion.assume(model, track, made.centre, 0)
         state.missing += 1
@@ -107,7 +108,7 @@ def _take(model: Model, y: float, no_inputs: Floats) -> float:
     limits.learn(state.limits, y, track.samples)
     observe(track, y, error)
     if track.scale and track.samples >= state.next_trial:
-        recursion.make_trial(model, no_inputs)
+        recursion.make_trial(model, x[:0])
     return math.nan if is_first else chance
 
 
@@ -127,7 +128,7 @@ def learn(model: Model, y: float, x: Floats, is_ready: bool) -> float:
     if not is_ready or len(model.inputs):
         receive_all(model, model.input_tracks, x, 0, now(state))
         predictor.predict(model, state.track, model.input_tracks, model.next[0])
-    _take(model, y, x[:0])
+    _take(model, y, x)
     if len(model.inputs) > (len(model.profile) > 0) or not _has_room(model):
         return math.nan
     if len(model.inputs):  # the season must not take its next value yet, so this is on a copy
@@ -163,7 +164,7 @@ def replay(
             errors.ladder(state.errors, levels[i], missed + 1, quantiles)
             bound = recursion.bound(state, quantiles, made, spread, missed + 1, levels[i])
             bounds[t, i] = bound if state.track.samples else math.nan
-        chance[t] = _take(model, y[t], x[:0])
+        chance[t] = _take(model, y[t], x[t:])
     return len(y)
 
 

@@ -80,6 +80,7 @@ function fillCards(channel, coverage) {
     categorical
       ? ["Mean surprise of a label", `${number(channel.bits)} bits`, "fewer is better"]
       : ["Inside the interval, 1 step ahead", percent(channel.coverage), `the aim is ${share(coverage)} of samples`],
+    ...channel.effects.map(([name, range]) => [`${name} adds`, range, "beside its usual effect"]),
     ["Samples", count(samples), flaws.join(", ") || "none missing"],
     alarms !== null && ["Alarms", count(alarms), "one for each episode that this channel took part in"],
   ];

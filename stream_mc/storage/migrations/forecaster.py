@@ -49,4 +49,9 @@ def _extreme(value: Any, age: Any) -> dict[str, Any]:
     return {"value": value, "age": age, "is_away": 0 * age, "returns": 0 * age}
 
 
-STEPS = (_add_memory,)
+def _add_categories(old: Snapshot) -> Snapshot:
+    """Version 2 passed over text."""
+    return replace(old, fields=old.fields | {"categories": []})
+
+
+STEPS = (_add_memory, _add_categories)

@@ -56,11 +56,15 @@ def _to_even_grids(old: Snapshot) -> Snapshot:
     return replace(old, fields=fields, arrays=arrays | {"cursors": pack(cursors)})
 
 
+def _add_plan(old: Snapshot) -> Snapshot:
+    return replace(old, fields=old.fields | {"plan": {}})
+
+
 def _to_named_channels(old: Snapshot) -> Snapshot:
     """Version 1 had a stream for each channel, under the channel's name."""
     named = (replace(part, fields=part.fields | {"name": name}) for name, part in old.parts.items())
     return replace(old, parts={str(i): part for i, part in enumerate(named)})
 
 
-STEPS = (_to_channels, _to_even_grids)
+STEPS = (_to_channels, _to_even_grids, _add_plan)
 FILE_STEPS = (_to_named_channels,)
