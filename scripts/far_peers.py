@@ -44,7 +44,7 @@ def markov(case: Case) -> Paths:
 
 
 @cache
-def _pipeline() -> Any:
+def pipeline() -> Any:
     from chronos import Chronos2Pipeline
 
     return Chronos2Pipeline.from_pretrained("amazon/chronos-2")
@@ -54,7 +54,7 @@ def chronos(case: Case) -> Paths:
     """One forecast a call, as a live feed would ask."""
     levels, deciles = DECILES.tolist(), []
     for past in case.contexts:
-        (made,), _ = _pipeline().predict_quantiles([past.astype("f4")], case.horizon, levels)
+        (made,), _ = pipeline().predict_quantiles([past.astype("f4")], case.horizon, levels)
         deciles.append(made[0].numpy())
     return np.array(deciles)[..., 4], np.array(deciles)
 

@@ -34,7 +34,9 @@ def _folder(tmp_path, monkeypatch):
 def test_the_commands_print_what_the_page_shows():
     make_recording()
     for language, text in BLOCKS:
-        if language == "sh" and "--topic" not in text:  # tests/kafka runs those
+        if language == "python" and "weather.csv" in text:
+            exec(text, {})
+        elif language == "sh" and "--topic" not in text:  # tests/kafka runs those
             printed = run(text)
         elif language == "text":
             for shown in re.split(r"\n|…", text):

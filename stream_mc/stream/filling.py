@@ -250,4 +250,5 @@ def _paths(y: Floats, spans: Ints, model: Any) -> tuple[Floats, Floats]:
     is_known = np.isfinite(misses)
     misses[~is_known] = 0
     sizes = np.hypot.reduce(misses, axis=1) / np.sqrt(np.maximum(is_known.sum(axis=1), 1))
+    sizes *= 1 + np.square(lengths / np.maximum(spans[:, 0], 1))  # with less past, it was lucky
     return paths + misses[:, 0].repeat(lengths) * _across(spans), sizes

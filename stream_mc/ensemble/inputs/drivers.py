@@ -102,13 +102,16 @@ def _describe(driver: Record, real: Floats, places: Ints, slots: Ints) -> None:
     driver["usual"] = np.bincount(slots, z, SLOTS) / (np.bincount(slots, minlength=SLOTS) + 1)
     anomalies = z - driver["usual"][slots]
     driver["anomaly"] = abs(anomalies).mean()
-    driver["kept"] = 1 - (1 - repeated_share(anomalies)) * len(z) / span
+    lag = 1  # from one sample to the next, a smooth input seems to keep them for good
+    while repeated_share(anomalies, lag) > 0.5:
+        lag *= 2
+    driver["kept"] = 1 - (1 - repeated_share(anomalies, lag)) / lag * len(z) / span
     driver["patience"] = PATIENCE * span / np.count_nonzero(np.diff(z))
 
 
-def repeated_share(anomalies: Floats) -> float:
-    """Their correlation with the ones before, or 0."""
-    products = (anomalies[1:] * anomalies[:-1]).sum()
+def repeated_share(anomalies: Floats, lag: int = 1) -> float:
+    """Their correlation with those so many samples before, or 0."""
+    products = (anomalies[lag:] * anomalies[:-lag]).sum()
     return max(float(products / (np.square(anomalies).sum() + 1e-300)), 0.0)
 
 

@@ -91,7 +91,7 @@ class Effects:
 
     def judge(self, y: Floats, at: Stretch, anomalies: Anomalies) -> None:
         """Set `error`, the mean size of the anomalies left, and `loss`, in the signal's units."""
-        left = self.link.of(y) - self._parts(at).sum(axis=0)
+        left = self.link.of(y) - self.of(at.signals, at.positions[0])[1]
         sizes = abs(anomalies(left[None])[0])
         self.error = float(sizes[anomalies.is_real].mean())
         self.loss = float((sizes * self.link.slopes(y)).sum() * np.sqrt(self.optimism))
@@ -137,10 +137,20 @@ def explain(
     is_whole = is_real & ~signals[:, DOUBT, LAGS - 1 :].any(axis=0)
     has_holes = FEWEST_ROWS <= np.count_nonzero(is_whole) < 0.99 * np.count_nonzero(is_real)
     choices = [_anomalies(own, at, past) for own in [is_real, is_whole][: 1 + has_holes]]
-    fits = [_fit(y, link, drivers, at, own, block, holiday) for link in links for own in choices]
-    for effects in fits:
+
+    def fitted(link: Link, anomalies: Anomalies, known: Floats) -> tuple[Effects, Anomalies]:
+        resting = _resting(link.of(y) - known, anomalies.is_real, at)
+        effects = _fit(y, link, drivers, replace(at, resting=resting), anomalies, block, holiday)
         effects.judge(y, at, choices[-1])
-    best = min(fits, key=lambda own: own.loss)
+        return effects, anomalies
+
+    fits = (fitted(link, own, np.zeros(n)) for link in links for own in choices)
+    best, anomalies = min(fits, key=lambda own: own[0].loss)
+    if holiday is not None and any(term.input != holiday for term in best.gains):
+        others = np.delete(
+            best.of(at.signals, start)[0], holiday, 0
+        )  # they may hide the day of rest
+        best, _ = fitted(best.link, anomalies, others.sum(axis=0))
     return best if best.gains and np.isfinite(best.error) else None
 
 
@@ -163,14 +173,13 @@ def _fit(
 ) -> Effects:
     """The oldest sample counts half."""
     z, weights = link.of(y), anomalies.is_real / np.linspace(2, 1, len(y))
-    resting, (plain,) = _resting(z, anomalies.is_real, at), anomalies(z[None])
     size = z[anomalies.is_real].std() + 1e-300
-    at, expected = replace(at, resting=resting / size), {}
-    if holiday is not None and resting.any():
+    at, expected = replace(at, resting=at.resting / size), {}
+    if holiday is not None and at.resting.any():
         rows = partial(as_at_rest, partial(switched_on, holiday, drivers.records[holiday]))
         expected[Term(holiday, rows)] = gains = np.array([size])
         z = z - combined(gains, rows(at))
-    whitening = np.square(np.square(repeated_share(plain)))
+    whitening = np.square(np.square(repeated_share(anomalies(z[None])[0])))
     whitened = replace(anomalies, whitening=min(whitening, MOST_WHITENING))
     timed, timetables = replace(whitened, cycle_taken=1 - CYCLE_LEFT), _timetables(at, anomalies)
     groups = {
