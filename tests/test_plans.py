@@ -169,7 +169,8 @@ def test_replay_and_fill_expect_it_too():
     rows = table("replay office.csv --holidays US --horizon 24 --output -")
     assert miss(rows[-48:-24], OFFICE) < 2
     holed = OFFICE.mask((HOURS >= "2025-05-26 03:00") & (HOURS < "2025-05-26 20:00"))
-    assert abs(fill(holed, holidays="US") - OFFICE).max() < 6
+    told, untold = (abs(fill(holed, holidays=own) - OFFICE).sum() for own in ("US", None))
+    assert told < 0.15 * untold
 
 
 def test_a_lost_lead_is_filled_from_the_other(ecg):

@@ -1,6 +1,10 @@
-"""The kernels of `MarkovForecaster`, pinned to the types that they are called with."""
+"""The kernels of `MarkovForecaster`, pinned to the types that they are called with.
 
-from collections.abc import Callable
+Each is compiled when it is first called, and then takes its own place in `compiled`.
+"""
+
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,28 +13,20 @@ from stream_mc.kernels.compiler import pinned
 from stream_mc.kernels.forecaster import model as kernels
 from stream_mc.kernels.forecaster.layout import QUERY, Model
 
-
-class _Compiled:
-    """Each attribute is a kernel, which is compiled when it is first called."""
-
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        line, matrix, queries = np.zeros(1), np.zeros((1, 1)), np.zeros(1, QUERY)
-        examples: dict[str, tuple[Any, ...]] = {
-            "learn": (0.0, matrix, True),
-            "replay": (line, matrix, line, line, matrix, line),
-            "forecast": (matrix, 0, line, line, matrix),
-            "ask": (0, True, queries),
-            "replay_ahead": (line, matrix, line, line, matrix, line, line, matrix, queries, 1),
-        }
-        if name not in examples:
-            raise AttributeError(name)
-        kernel: Callable[..., Any] = getattr(kernels, name)
-
-        def pin(model: Model, *arguments: Any) -> Any:
-            vars(self)[name] = pinned(kernel, model, *examples[name])
-            return vars(self)[name](model, *arguments)
-
-        return pin
+_LINE, _TABLE, _QUERIES = np.zeros(1), np.zeros((1, 1)), np.zeros(1, QUERY)
+_REPLAY = _LINE, _TABLE, _LINE, _LINE, _TABLE, _LINE
+_EXAMPLES: dict[str, tuple[Any, ...]] = {
+    "learn": (0.0, _TABLE, True),
+    "replay": _REPLAY,
+    "forecast": (_TABLE, 0, _LINE, _LINE, _TABLE),
+    "ask": (0, True, _QUERIES),
+    "replay_ahead": (*_REPLAY, _LINE, _TABLE, _QUERIES, 1),
+}
 
 
-compiled = _Compiled()
+def _pin(name: str, model: Model, *arguments: Any) -> Any:
+    setattr(compiled, name, code := pinned(getattr(kernels, name), model, *_EXAMPLES[name]))
+    return code(model, *arguments)
+
+
+compiled = SimpleNamespace(**{name: partial(_pin, name) for name in _EXAMPLES})

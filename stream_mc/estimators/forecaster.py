@@ -1,6 +1,5 @@
 """The default forecaster."""
 
-import math
 from collections.abc import Hashable, Iterable
 from typing import Any, Self
 
@@ -64,8 +63,8 @@ class MarkovForecaster(StreamForecaster):
     def learn_one(self, y: float | None, x: Features | None = None) -> None:
         value = y if type(y) is float else validation.sample(y)
         given = NO_INPUTS if x is None else self._lines.take(x)
-        self._next = compiled.learn(self._arrays.model, value, given, self._next is not None)
-        if math.isnan(self._next):
+        self._next = made = compiled.learn(self._arrays.model, value, given, self._next is not None)
+        if made != made:  # NaN, which math.isnan would take a twentieth of the call to see
             self._keep_room()
 
     def forecast(self, horizon: int, xs: Iterable[Features] | None = None) -> list[float]:

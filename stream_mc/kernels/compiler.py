@@ -29,12 +29,17 @@ _PACKAGE = _ROOT / __name__.partition(".")[0]
 log = logging.getLogger(__name__)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, nogil: bool = True) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable, so every process compiles
         compiled._cache = _Cache(function)
     return cast(Function, compiled)
+
+
+def brief_kernel(function: Function) -> Function:
+    """One that is over before releasing the GIL would pay."""
+    return kernel(function, nogil=False)
 
 
 def inlined(function: Function) -> Function:

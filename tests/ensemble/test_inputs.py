@@ -85,10 +85,14 @@ def test_an_input_may_have_a_hole_or_start_late(hole):
 
 def test_steps_without_their_input_get_a_wider_interval_that_holds():
     y = 400 - 15 * HEAT + normal(N)
-    model, xs = learned(y[:-48], {"heat": HEAT[:-48]}), records({"heat": HEAT}, slice(-48, -36))
-    lower, upper = model.forecast_quantiles(48, INTERVAL, xs).T
-    assert (upper - lower)[-1] > 10 * (upper - lower)[10]
-    assert np.mean(((lower <= y[-48:]) & (y[-48:] <= upper))[18:]) > 0.7
+    widths, inside = [], []
+    for t in range(N - 1000, N - 48, 60):
+        model, xs = learned(y[:t], {"heat": HEAT[:t]}), records({"heat": HEAT}, slice(t, t + 12))
+        lower, upper = model.forecast_quantiles(48, INTERVAL, xs).T
+        widths.append(upper - lower)
+        inside.append((lower <= y[t : t + 48]) & (y[t : t + 48] <= upper))
+    assert np.mean(widths, axis=0)[-1] > 10 * np.mean(widths, axis=0)[10]
+    assert 0.8 < np.mean(inside, axis=0)[18:].mean() < 0.99
 
 
 def test_effects_are_given_in_the_signals_units():

@@ -126,12 +126,12 @@ def _read(
         for t in range(values.shape[1]):
             value, doubt, own = driver.last, 0.0, signals[i, :, LAGS - 1 + t]
             driver.age += 1
+            driver.faded *= driver.kept * (values[i, t] != UNKNOWN)
             if math.isfinite(values[i, t]):
                 value = min(max((values[i, t] - driver.centre) / driver.scale, low), high)
                 driver.last, driver.age, driver.faded = value, 0, 1
             elif driver.age > driver.patience or values[i, t] == UNKNOWN:
                 usual = driver.usual[min(int((start + t) % period * SLOTS / period), SLOTS - 1)]
-                driver.faded *= driver.kept * (values[i, t] != UNKNOWN)
                 value = usual + (value - usual) * driver.faded
                 doubt = driver.anomaly * math.sqrt(1 - driver.faded * driver.faded)
             own[VALUE] = output = value

@@ -3,7 +3,7 @@
 import math
 
 from stream_mc._common.arrays import Floats, Record, Records
-from stream_mc.kernels.compiler import inlined, kernel
+from stream_mc.kernels.compiler import brief_kernel, inlined, kernel
 from stream_mc.kernels.forecaster import (
     errors,
     limits,
@@ -118,7 +118,7 @@ def _has_room(model: Model) -> bool:
     return fits
 
 
-@kernel
+@brief_kernel
 def learn(model: Model, y: float, x: Floats, is_ready: bool) -> float:
     """Take one sample. Return the next prediction, or NaN if it cannot be made yet.
 
