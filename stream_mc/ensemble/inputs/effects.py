@@ -151,7 +151,10 @@ def explain(
             best.of(at.signals, start)[0], holiday, 0
         )  # they may hide the day of rest
         best, _ = fitted(best.link, anomalies, others.sum(axis=0))
-    return best if best.gains and np.isfinite(best.error) else None
+    is_sound = np.isfinite(best.error) and all(
+        np.isfinite(own).all() for own in best.gains.values()
+    )
+    return best if best.gains and is_sound else None
 
 
 def _anomalies(is_real: Flags, at: Stretch, past: Past) -> Anomalies:
