@@ -119,6 +119,26 @@ def ventricular_auroc(score: Floats, times: Floats, kinds: Floats, rate: int) ->
     return float(ranks[is_ventricular].mean() - (ventricular + 1) / 2) / normal
 
 
+def ventricular_alarms(
+    y: Floats, beats: wfdb.Annotation, rate: int, blank: MarkovAnomalyDetector
+) -> dict[str, float]:
+    """The beats with evidence, after the first half's longest stretch of only normal ones."""
+    kinds = np.array(beats.symbol)
+    odd = np.r_[0, beats.sample[~np.isin(kinds, list("NLR+"))]]
+    longest = np.diff(odd[odd < len(y) / 2], append=len(y) // 2).argmax()
+    start = odd[longest] + rate // 2
+    stop = min([*odd[longest + 1 :], len(y) // 2]) - rate // 2
+    counts: dict[str, float] = {"healthy seconds": (stop - start) / rate}
+    for name, after in ("learning", None), ("frozen", stop - start):
+        is_evidence = blank.clone({"freeze_after": after}).replay(y[start:]).score >= 0.5
+        for kind in "VN":
+            times = beats.sample[(kinds == kind) & (beats.sample > stop)] - start
+            counts[kind] = len(times)
+            found = (is_evidence[t - rate // 10 : t + rate // 5].any() for t in times)
+            counts[f"{kind} {name}"] = sum(found)
+    return counts
+
+
 def ecg_table(folder: Path, blank: MarkovAnomalyDetector) -> pd.DataFrame:
     """Lead MLII in two parts of 15 minutes, each with a new detector."""
     rows: dict[str, dict[str, float]] = {}
@@ -132,6 +152,7 @@ def ecg_table(folder: Path, blank: MarkovAnomalyDetector) -> pd.DataFrame:
             run = blank.clone().replay(record.p_signal[start : start + PART_SECONDS * rate, 0])
             auroc = ventricular_auroc(run.score, beats.sample - start, np.array(beats.symbol), rate)
             row |= {f"{part} AUROC": auroc, f"{part} alarms": run.alarm.sum()}
+        row |= ventricular_alarms(record.p_signal[:, 0], beats, rate, blank)
     table = pd.DataFrame(rows).T
     table.loc["mean"] = table.mean()
     return table.round(3)

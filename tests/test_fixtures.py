@@ -62,6 +62,10 @@ def models_in(snapshot):
     return [part for part in parts_of(snapshot) if not part.parts]
 
 
+def bytes_of(snapshot):
+    return {name: (a.dtype, a.shape, a.tobytes()) for name, a in snapshot.arrays.items()}
+
+
 def is_unchanged(snapshot):
     return snapshot.algorithm == migrations.version(snapshot.kind)
 
@@ -87,7 +91,8 @@ def test_nothing_is_lost_in_opening_it(path, tmp_path):
         assert kinds.restore(after).counters == kinds.restore(before).counters
         assert kinds.restore(after).n_samples > 0 or path.stem.startswith("MarkovRegressor")
         if is_unchanged(before):
-            np.testing.assert_equal((after.fields, after.arrays), (before.fields, before.arrays))
+            np.testing.assert_equal(after.fields, before.fields)
+            assert bytes_of(after) == bytes_of(before)
     np.testing.assert_array_equal(
         go_on(load_contents(again), START, STOP), go_on(saved, START, STOP)
     )
@@ -123,11 +128,12 @@ def test_a_detector_keeps_its_channels_and_its_open_episode():
     assert (episode.start, episode.channels[0], episode.seen) == (START - 10, "ecg", 50)
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_streams_keep_their_channels_their_episodes_and_the_way_back_from_a_jump(version):
     single, pair = load_contents(FOLDER / f"Streams-{version}.npz")
     assert (single.channels[0].unit, single.clock.step, single.model.period) == ("mV", 2, 50)
-    assert single.open_episodes[-1].start == START - 10
+    episode = single.open_episodes[-1]
+    assert (episode.start, episode.start_time) == (START - 10, 2 * (START - 10))
     assert [channel.name for channel in pair.channels] == ["first", "second"]
     assert pair.clock.upcoming(1).tolist() == [900]
     assert pair.before_jump.clock.upcoming(1).tolist() == [798]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from stream_mc import MarkovAnomalyDetector
 from stream_mc.config import read_config
+from stream_mc.estimators.sentences import told
 from stream_mc.stream import Batch, Engine, Results, Stream
 
 CONFIG = read_config(flags={"alarms.enabled": True, "time.step": 2})
@@ -34,8 +35,8 @@ def test_episodes_have_their_rows_and_times_however_a_stream_is_cut_and_saved(cu
     run = MarkovAnomalyDetector().replay({"flow": padded[0], "heat": padded[1]})
     stream, found = Stream.from_config(CONFIG, 2), []
     for a, b in pairwise(sorted({0, *cuts, N})):
-        told = changes(stream, values[:, a:b], 2.0 * places[a:b], np.arange(a, b))
-        found += [change._replace(row=a + change.row) for change in told]
+        news = changes(stream, values[:, a:b], 2.0 * places[a:b], np.arange(a, b))
+        found += [change._replace(row=a + change.row) for change in news]
         stream = Stream.restore(stream.snapshot())
         is_open = len(found) == 1
         assert [(e.start, e.start_time) for e in stream.open_episodes] == [(2000, 4010)] * is_open
@@ -45,7 +46,7 @@ def test_episodes_have_their_rows_and_times_however_a_stream_is_cut_and_saved(cu
         (2000, 4010, None, None),
         (2000, 4010, last - 5, 2 * last),
     ]
-    assert [e.sentence for *_, e in found] == [e.sentence for e in run.episodes]
+    assert [e.sentence for *_, e in found] == [told(e, step=2).sentence for e in run.episodes]
 
 
 def test_each_key_finds_its_own_changes_among_the_results():

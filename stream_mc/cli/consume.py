@@ -14,9 +14,11 @@ from stream_mc.cli.options import (
     brokers_option,
     config_option,
     configure,
+    freeze_option,
     holidays_option,
     labels_option,
     period_option,
+    running_option,
     setting,
     step_option,
     zone_option,
@@ -64,6 +66,8 @@ from stream_mc.cli.options import (
 @setting(
     "--alarms", "alarms.enabled", None, "Raise alarms, and send them to TOPIC.alarms.", is_flag=True
 )
+@running_option
+@freeze_option
 @setting("--max-keys", "kafka.max_keys", "N", "The most keys a partition.", type=int)
 @setting(
     "--on-change",

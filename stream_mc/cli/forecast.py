@@ -79,12 +79,12 @@ def command(
     config = configure(config_path, flags)
 
     from stream_mc.cli import forecast_output, notes
-    from stream_mc.ensemble.warm_up import warming_up
     from stream_mc.jobs.forecast import ForecastJob
     from stream_mc.jobs.readout import Readout
     from stream_mc.jobs.streams import StreamMaker, open_files
     from stream_mc.recordings.writers import output_format, write_table
     from stream_mc.stream.backtest import BACKTESTED
+    from stream_mc.stream.warm_up import warming_up
 
     is_shown = sys.stdout.isatty() and output != STANDARD and not (form and not output)
     target = output or (None if is_shown else STANDARD)
@@ -106,7 +106,7 @@ def command(
     check_targets([save], [*inputs, output, plot, trials])
     notes.announce(recordings, streams)
     try:
-        with warming_up():
+        with warming_up("ensemble"):
             job.run(sys.maxsize if trials else BACKTESTED, keeps_streams=bool(save))
     finally:
         notes.say(*(note for recording in recordings for note in recording.remarks), *job.notes)

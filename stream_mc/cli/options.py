@@ -62,6 +62,16 @@ zone_option = setting(
 holidays_option = setting(
     "--holidays", "time.holidays", "REGION", "Expect the holidays of a place, such as US or DE-BY."
 )
+running_option = setting(
+    "--running", "alarms.running", "INPUT", "With --alarms: the input that is 0 in a planned stop."
+)
+freeze_option = setting(
+    "--freeze-after",
+    "alarms.freeze_after",
+    "N",
+    "With --alarms: only the first N samples say what is usual.",
+    type=int,
+)
 labels_option = setting(
     "--labels", "model.kind", None, "The samples are labels, not numbers.", flag_value="classifier"
 )

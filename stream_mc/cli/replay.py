@@ -23,11 +23,13 @@ from stream_mc.cli.options import (
     config_option,
     configure,
     format_option,
+    freeze_option,
     holidays_option,
     labels_option,
     period_option,
     recording_options,
     resample_option,
+    running_option,
     setting,
     step_option,
     zone_option,
@@ -52,14 +54,16 @@ if TYPE_CHECKING:
 @above_option
 @below_option
 @setting("--alarms", "alarms.enabled", None, "Score anomalies and raise alarms.", is_flag=True)
+@running_option
+@freeze_option
 @click.option(
     "--output", type=FILE_OR_STANDARD, help="Write predictions: .csv, .jsonl, .parquet or -."
 )
 @format_option
 @click.option(
     "--episodes",
-    type=FILE,
-    help="Watch for alarms, and write their episodes: a table, or WFDB annotations (100.alarm).",
+    type=FILE_OR_STANDARD,
+    help="Watch for alarms, and write their episodes: a table, WFDB annotations (100.alarm) or -.",
 )
 @click.option("--report", type=FILE, help="Write a self-contained HTML report.")
 @click.option("--load", type=FILE, help="Go on from a saved model.")
@@ -88,18 +92,23 @@ def command(
     """
     if speed is not None and not 0 < speed < float("inf"):
         raise click.UsageError(f"--speed must be above 0, not {speed:g}")
-    if output == STANDARD and (as_json or (watch and sys.stdout.isatty())):
-        raise click.UsageError(
-            f"--output - cannot share its place with --{'json' if as_json else 'watch'}"
-        )
-    if episodes == STANDARD:
-        raise click.UsageError("--episodes needs a file, since they are written when the run ends")
-    config = configure(config_path, flags | ({"alarms.enabled": True} if episodes else {}))
+    takers = {
+        "--output -": output == STANDARD,
+        "--episodes -": episodes == STANDARD,
+        "--json": as_json,
+        "--watch": watch and not as_json and sys.stdout.isatty(),
+    }
+    if len(rivals := [name for name, takes in takers.items() if takes]) > 1:
+        raise click.UsageError(f"{rivals[0]} cannot share its place with {rivals[1]}")
+    is_piped = STANDARD in (output, episodes)
+    is_watched = episodes or flags["alarms__running"] or flags["alarms__freeze_after"]
+    config = configure(config_path, flags | ({"alarms.enabled": True} if is_watched else {}))
 
     from stream_mc.cli import notes, summary
-    from stream_mc.jobs.episode_files import check_target, write_episodes
+    from stream_mc.jobs.episode_files import EpisodeLines, check_target, write_episodes
     from stream_mc.jobs.replay import ReplayJob
     from stream_mc.recordings.writers import output_format
+    from stream_mc.stream.warm_up import warming_up
 
     form = form or (output_format(output) if output else "csv")
     viewers: dict[str, Any] = {}
@@ -112,6 +121,8 @@ def command(
         from stream_mc.report.watch import Watch
 
         viewers["watch"] = Watch()
+    if episodes == STANDARD:
+        viewers["episodes"], episodes = EpisodeLines(), None
     replay = ReplayJob(
         files,
         config,
@@ -136,7 +147,8 @@ def command(
             viewers["report"].write(page, title=title, coverage=config.forecast.coverage)
 
     with _stopping_on_signals(replay) as caught:
-        faults = _run(replay, output, form, viewers.get("watch"))
+        with warming_up("detector") if replay.streams.alarms else nullcontext():
+            faults = _run(replay, output, form, viewers.get("watch"), viewers.get("episodes"))
         kept: list[tuple[Path | None, Callable[[Path], None]]] = [
             (save, replay.save),
             (episodes, partial(write_episodes, replay=replay)),
@@ -146,18 +158,18 @@ def command(
             if path:
                 with _noting(faults, OSError, ValueError):
                     keep(path)
-    if output == STANDARD and faults:
+    if is_piped and faults:
         _silence(sys.stdout)  # for the flush at exit
     if faults:
         raise next((f for f in faults if not isinstance(f, BrokenPipeError)), SystemExit(0))
-    summary.conclude(
-        replay, as_json=as_json, to_stderr=output == STANDARD, interrupted=bool(caught)
-    )
+    summary.conclude(replay, as_json=as_json, to_stderr=is_piped, interrupted=bool(caught))
     if caught:
         sys.exit(128 + caught[0])
 
 
-def _run(replay: ReplayJob, output: Path | None, form: str, watch: Any) -> list[Exception]:
+def _run(
+    replay: ReplayJob, output: Path | None, form: str, watch: Any, episodes: Any
+) -> list[Exception]:
     """Predict, and give the faults that ended the run but leave something worth keeping.
 
     A file that cannot be read is no such fault: it can be mended and run again, and a model of
@@ -173,6 +185,8 @@ def _run(replay: ReplayJob, output: Path | None, form: str, watch: Any) -> list[
 
         def emit(rows: Rows) -> None:
             show()
+            if episodes:
+                episodes.flush()
             if write:
                 write(rows)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from datetime import datetime, timedelta
 from typing import Any
 
 import click
@@ -97,11 +96,8 @@ def _figures(feed: Feed, run: Totals, looks_far: bool) -> dict[str, Any]:
         figures["horizon_baseline_mae"] = run.ahead.baseline_error
     if run.stream.detector:
         figures["alarms"] = run.alarms
-        episodes = list(map(fields, run.log.blaming(run.c)[:MAX_EPISODES]))
-        figures["episodes"] = [
-            own | {name: _time(own[name], feed.recording.dated) for name in ("time", "end_time")}
-            for own in episodes
-        ]
+        entries = run.log.blaming(run.c)[:MAX_EPISODES]
+        figures["episodes"] = [fields(entry, feed.recording.dated) for entry in entries]
     return figures
 
 
@@ -148,7 +144,7 @@ def _episodes(figures: dict[str, Any]) -> Iterator[str]:
     if not episodes:
         return
     yield f"\nAlarms on {printable(figures['channel'], 60)}:"
-    rows = [["index", "time", "end", "peak", "evidence", "what happened"]]
+    rows = [["index", "time", "end", "outcome", "peak", "evidence", "what happened"]]
     for episode in episodes:
         time, end = episode["time"], episode["end_index"]
         rows.append(
@@ -156,6 +152,7 @@ def _episodes(figures: dict[str, Any]) -> Iterator[str]:
                 str(episode["index"]),
                 f"{time:.3f} s" if isinstance(time, float) else time or "-",
                 "open" if end is None else str(end),
+                episode["outcome"] or "-",
                 f"{episode['peak_score']:.3f}",
                 episode["peak_evidence"],
                 episode["sentence"] + also(episode["channels"][1:]),
@@ -164,10 +161,3 @@ def _episodes(figures: dict[str, Any]) -> Iterator[str]:
     yield from aligned(rows, numeric=False)
     if figures["alarms"] > len(episodes):
         yield f"and {figures['alarms'] - len(episodes):,} more, which --episodes FILE writes"
-
-
-def _time(seconds: float | None, dated: bool) -> str | float | None:
-    if seconds is None:
-        return None
-    is_date = dated and abs(seconds) < 1e10
-    return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat() if is_date else seconds

@@ -199,6 +199,10 @@ class AlarmSettings(Section, frozen=True):
     enabled: bool = False
     sensitivity: float | UnsetType = UNSET
     max_size: float | UnsetType = UNSET
+    running: str | UnsetType = UNSET
+    """The input that is 0 while the machine stands."""
+    freeze_after: int | UnsetType = UNSET
+    """The samples that are known to be healthy. After them, nothing more becomes usual."""
 
     def build(self) -> MarkovAnomalyDetector | None:
         if not (options := _given(self)).pop("enabled"):

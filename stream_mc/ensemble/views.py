@@ -17,6 +17,9 @@ from stream_mc.ensemble.past import FARTHEST, Past, catch_up
 from stream_mc.ensemble.rehearsal import OCTAVES, TIERS, Rehearsal
 from stream_mc.ensemble.weighing import informed_share, weigh
 
+LEAST_REST, TIE = 0.05, 1.2
+"""Inputs that leave less than this share of a signal win a tie, as with a cycle that they keep."""
+
 
 class Members:
     """Their view of one line of a memory."""
@@ -84,8 +87,12 @@ class InformedMembers(Members):
         leads, excess = second["change"] - plain["change"], self.rest.effects.optimism - 1
         luck = (excess * (misses - leads)).clip(-abs(leads), abs(leads))
         fair = (leads - luck) * (abs(leads) > 1e-4)  # less is rounding
+        spread = np.diff(self.past.sums).std() * self.unit
+        is_all = values.std() * self._second.unit < LEAST_REST * spread
         self._shares = [
-            informed_share(fair[rows], misses[rows], rehearsal.importance[rows])
+            1.0
+            if is_all and abs(misses - leads)[rows].sum() < TIE * abs(misses[rows]).sum()
+            else informed_share(fair[rows], misses[rows], rehearsal.importance[rows])
             for rows in rehearsal.groups
         ]
         shares = np.take(self._shares, rehearsal.octave)

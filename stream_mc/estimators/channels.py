@@ -1,5 +1,6 @@
 """The features that a detector is given, as the values of named channels."""
 
+import math
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from numbers import Real
@@ -15,6 +16,7 @@ from stream_mc.estimators.episodes import Name
 On: TypeAlias = str | int | Sequence[str | int] | None
 
 _NUMBERS = (float, int, type(None), Real, np.bool_, Decimal)
+_STOPPED = {"0", "off", "no", "false", "stop", "stopped", "idle"}
 
 
 def chosen(on: On) -> list[Name] | None:
@@ -35,10 +37,15 @@ def checked(name: Any) -> Name:
     return name
 
 
-def of_sample(x: Features, on: list[Name] | None, known: Collection[Name]) -> dict[Name, float]:
-    """Text is passed over, unless it is where a number was promised."""
+def of_sample(
+    x: Features, on: list[Name] | None, known: Collection[Name], running: Name
+) -> dict[Name, float]:
+    """Text is passed over, unless it is where a number was promised. `running` is always given."""
     if not hasattr(x, "items"):
         raise ValueError(f"x must map names to values, as {{'y': 0.5}} does, not {x!r}")
+    if running is not None:
+        others = {name: value for name, value in x.items() if name != running}
+        return of_sample(others, on, known, None) | {running: _running(x.get(running))}
     if on is not None:
         return {name: _number(name, x.get(name)) for name in on}
     is_alone = len(x) == 1 and len(known) <= 1
@@ -53,8 +60,14 @@ def _number(name: Name, value: Any) -> float:
     return value if type(value) is float else validation.sample(value, f"the feature {name!r}")
 
 
+def _running(value: Any) -> float:
+    if isinstance(value, str):
+        return float(value.strip().casefold() not in _STOPPED) if value.strip() else math.nan
+    return validation.sample(value, "what says whether it is running")
+
+
 def of_table(
-    y: Any, on: list[Name] | None, known: Collection[Name]
+    y: Any, on: list[Name] | None, known: Collection[Name], running: Name
 ) -> tuple[dict[Name, Floats], int]:
     """What `of_sample` gives for each row, and the number of rows."""
     if hasattr(y, "columns"):
@@ -68,8 +81,13 @@ def of_table(
         raise ValueError(f"the channels {names} must be sequences of one length")
     if len(set(names)) < len(names):
         raise ValueError(f"each channel must have a name of its own, and these are {names}")
+    columns: dict[Name, Floats] = {}
+    if running is not None and running in names:
+        names.remove(running)
+        states = np.asarray(y[running], object if isinstance(y[running], list) else None)
+        is_numeric = states.dtype.kind in "biuf"
+        columns[running] = np.array(states if is_numeric else [*map(_running, states)], float)
     is_alone = len(names) == 1 and len(known) <= 1
-    columns = {}
     for name in names if on is None else [name for name in on if name in names]:
         values = y[name] if on or is_alone or name in known else _numbers_among(y[name])
         if values is not None:

@@ -1,7 +1,7 @@
 """Scores, alarms and episodes for a machine that stops behaving as it did."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,11 +13,15 @@ from stream_mc._common import validation
 from stream_mc._common.arrays import Flags, Floats
 from stream_mc.estimators import channels
 from stream_mc.estimators.base import MAX_SKIP, Columns, Features
-from stream_mc.estimators.detector_arrays import DetectorArrays
+from stream_mc.estimators.detector_arrays import CAPACITY, DetectorArrays
 from stream_mc.estimators.episodes import Episode, Name
 from stream_mc.estimators.estimator import Estimator
 from stream_mc.estimators.timing import honouring_times
+from stream_mc.kernels.detector.layout import WARM_UP
+from stream_mc.kernels.detector.model import EXTRAS, HOLIDAY, RUNNING
 from stream_mc.storage import Snapshot
+
+_NO_EXTRAS, _FLOAT = (math.nan,) * EXTRAS, {float}
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,11 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
     sensitivity
         From 0.1 to 10. At 2, half as large a departure from the usual raises an alarm.
     max_size
-        The memory limit of the counts, in MiB a channel. At the limit, the smallest are dropped.
+        The memory limit, in MiB a channel. Below 0.25, it looks less far back.
+    running
+        The feature that is 0 while the machine stands. Those rows are neither judged nor learned.
+    freeze_after
+        After so many samples, which you know to be healthy, nothing more becomes usual.
 
     Examples
     --------
@@ -62,17 +70,22 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
     """
 
     def __init__(
-        self, on: channels.On = None, sensitivity: float = 1.0, max_size: float = 4
+        self,
+        on: channels.On = None,
+        sensitivity: float = 1.0,
+        max_size: float = 4,
+        running: str | int | None = None,
+        freeze_after: int | None = None,
     ) -> None:
         self._chosen = channels.chosen(on)
-        self.on = on
+        self.on, self.running = on, running
         self._arrays = DetectorArrays(validation.size_in_bytes(max_size))
-        self.sensitivity = sensitivity
+        self.sensitivity, self.freeze_after = sensitivity, freeze_after
         self.max_size = float(max_size)
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"sensitivity"}
+        return {"sensitivity", "running", "freeze_after"}
 
     @property
     def sensitivity(self) -> float:
@@ -83,33 +96,56 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
     def sensitivity(self, value: float) -> None:
         self._arrays.sensitivity = validation.number("sensitivity", value, 0.1, 10)
 
+    @property
+    def running(self) -> Name:
+        return self._running
+
+    @running.setter
+    def running(self, name: Name) -> None:
+        self._running = channels.checked(name)
+
+    @property
+    def freeze_after(self) -> int | None:
+        """Set it to `n_samples` to freeze what is usual now, and to None to learn again."""
+        return self._arrays.freeze_after
+
+    @freeze_after.setter
+    def freeze_after(self, n: int | None) -> None:
+        if n is not None:
+            n = validation.whole_number("freeze_after", n, WARM_UP, MAX_SKIP)
+        self._arrays.set_freeze(n)
+
     def score_one(self, x: Features) -> float:
         """The score that `x` would get as the next sample. The detector does not change."""
-        values = channels.of_sample(x, self._chosen, self._arrays.names)
-        return self._arrays.score(_row(values, self._continued(values)))
+        row, score = self._row(x, is_admitting=False), np.empty(1)
+        self._arrays.take(row, score, False)
+        return float(score[0])
 
     def learn_one(self, x: Features) -> None:
         """Take the next sample. `alarm` then says whether it started an episode."""
-        arrays = self._arrays
-        values = channels.of_sample(x, self._chosen, arrays.names)
-        if list(values) != arrays.names:
-            names = self._continued(values)
-            new = [name for name in values if name not in names and math.isfinite(values[name])]
-            arrays.admit(self._admitted(names, new))
-        arrays.learn(_row(values, arrays.names), np.empty(1))
+        self._arrays.learn(self._row(x, is_admitting=True), np.empty(1))
 
     @honouring_times
-    def replay(self, y: ArrayLike | Columns) -> Alarms:
+    def replay(self, y: ArrayLike | Columns, holidays: ArrayLike | None = None) -> Alarms:
         """Score, then learn, each sample: bit for bit what the one-by-one loop gives.
 
-        `y` is an array, a mapping of name to array, or a data frame.
+        `y` is an array, a mapping of name to array, or a data frame. Where `holidays` is true,
+        the signals need not keep to their cycles, levels or shapes.
         """
         arrays = self._arrays
-        columns, n = channels.of_table(y, self._chosen, arrays.names)
+        columns, n = channels.of_table(y, self._chosen, arrays.names, self._running)
+        extras = np.full((n, EXTRAS), np.nan)
+        if self._running is not None:
+            extras[:, RUNNING] = columns.pop(self._running, np.nan)
+        if holidays is not None:
+            if len(holidays := validation.samples(holidays, "holidays")) != n:
+                raise ValueError(f"holidays has {len(holidays)} rows, and y has {n}")
+            extras[:, HOLIDAY] = holidays
         score, first, records = np.empty(n), self.position, []
         for start, stop, names in self._stretches(columns, n):
             arrays.admit(names)
-            rows = np.full((stop - start, len(names)), np.nan)
+            rows = np.full((stop - start, len(names) + EXTRAS), np.nan)
+            rows[:, -EXTRAS:] = extras[start:stop]
             for c, name in enumerate(names):
                 if name in columns:
                     rows[:, c] = columns[name][start:stop]
@@ -122,6 +158,22 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
                 run.alarm[t], run.evidence[t] = True, record.evidence
                 run.channel[t] = record.channels[0]
         return run
+
+    def change_clocks(self, n: int, except_for: Collection[Name] = ()) -> None:
+        """The wall clock has gained `n` samples, or lost them, and cycles follow it."""
+        self._arrays.slip(validation.whole_number("n", n, -MAX_SKIP, MAX_SKIP), except_for)
+
+    def nearest_stretch(self, episode: Episode, before: int = 64, after: int = 64) -> Floats:
+        """What the channel most to blame usually does around an episode's `start`.
+
+        These are its samples from `episode.lag` earlier, with NaN for those that it has no more.
+        """
+        before = validation.whole_number("before", before, 0, CAPACITY)
+        after = validation.whole_number("after", after, 0, CAPACITY)
+        if episode.lag is None or episode.channels[0] not in self._arrays.names:
+            return np.full(before + after, np.nan)
+        middle = episode.start - episode.lag
+        return self._arrays.recall(episode.channels[0], middle - before, middle + after)
 
     def skip(self, n: int) -> None:
         """Pass `n` missing samples in bounded time. An alarm for them falls on the next sample."""
@@ -143,9 +195,9 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
         return self._arrays.open_episodes()
 
     @property
-    def latest_evidence(self) -> dict[int, int]:
-        """By each open episode's `start`, the position that is its `end` unless more comes."""
-        return self._arrays.latest_evidence()
+    def marks(self) -> set[int]:
+        """The positions that the records of the open episodes may yet name."""
+        return self._arrays.marks()
 
     @property
     def names(self) -> list[Name]:
@@ -164,10 +216,9 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
 
     @property
     def counters(self) -> dict[str, int]:
-        """Running totals of samples, missing samples and alarms, and the table's rows."""
-        state, table = self._arrays.state, self._arrays.table
-        totals = {name: int(state[name][0]) for name in ("samples", "missing", "alarms")}
-        return totals | {"rows": len(table), "evicted": table.evicted}
+        """Running totals of samples, missing samples and alarms."""
+        state = self._arrays.state
+        return {name: int(state[name][0]) for name in ("samples", "missing", "alarms")}
 
     @property
     def nbytes(self) -> int:
@@ -183,7 +234,8 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
         if not detectors or any(len(detector.names) > 1 for detector in detectors.values()):
             raise ValueError("join needs one or more detectors, each of a single channel")
         first = next(iter(detectors.values()))
-        joined = cls(None, first.sensitivity, max(d.max_size for d in detectors.values()))
+        size = max(detector.max_size for detector in detectors.values())
+        joined = cls(None, first.sensitivity, size, first.running, first.freeze_after)
         joined._arrays.absorb({channels.checked(name): d._arrays for name, d in detectors.items()})
         return joined
 
@@ -196,6 +248,21 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
         model = cls(**snapshot.fields["settings"])
         model._arrays.restore(snapshot, list(map(channels.checked, snapshot.fields["channels"])))
         return model
+
+    def _row(self, x: Features, is_admitting: bool) -> Floats:
+        """Floats under the known names, in their order, are the usual case and the fastest."""
+        arrays = self._arrays
+        if type(x) is dict and self._running is None and list(x) == arrays.names:
+            row = [*x.values(), *_NO_EXTRAS]
+            if set(map(type, row)) == _FLOAT:
+                return np.array([row])
+        values = channels.of_sample(x, self._chosen, arrays.names, self._running)
+        running = math.nan if self._running is None else values.pop(self._running, math.nan)
+        names = self._continued(values)
+        if is_admitting and list(values) != arrays.names:
+            new = [name for name in values if name not in names and math.isfinite(values[name])]
+            arrays.admit(names := self._admitted(names, new))
+        return np.array([[*(values.get(name, math.nan) for name in names), running, math.nan]])
 
     def _continued(self, given: Iterable[Name]) -> list[Name]:
         """The channels' names, once a single named feature has taken over an unnamed channel."""
@@ -233,7 +300,3 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
             names = self._admitted(names, arrivals[start])
             stretches.append((start, stop, names))
         return stretches if n else []
-
-
-def _row(values: Mapping[Name, float], names: list[Name]) -> Floats:
-    return np.array([[values.get(name, math.nan) for name in names]])

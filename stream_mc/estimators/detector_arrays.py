@@ -1,65 +1,51 @@
 """The arrays behind a detector: how they grow with its channels, run, join and are saved."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc._common.arrays import Floats
+from stream_mc._common.arrays import Floats, Singles
 from stream_mc.ensemble import memory
-from stream_mc.estimators import episodes
+from stream_mc.estimators import episodes, sentences
 from stream_mc.estimators.episodes import Episode, Name
-from stream_mc.estimators.table import Table
 from stream_mc.kernels import cycles
 from stream_mc.kernels.compiler import pinned
-from stream_mc.kernels.detector import (
-    channel,
-    evidence,
-    levels,
-    measures,
-    ranges,
-    rarity,
-    relations,
-)
+from stream_mc.kernels.detector import channel, kinds, layout, relations, search
 from stream_mc.kernels.detector import model as kernels
-from stream_mc.kernels.detector.evidence import NOTHING
+from stream_mc.kernels.detector.kinds import NOTHING
+from stream_mc.kernels.detector.layout import LASTING, WINDOW
+from stream_mc.kernels.detector.model import EXTRAS, MAX_COUNT
+from stream_mc.kernels.memory import pass_over
 from stream_mc.storage import Snapshot, expect
 
-FIRST_SEARCH, RAREST_SEARCH = 512, 32_768
-"""A cycle is sought whenever a channel has grown older by half, within these many samples."""
-SHORTEST_PERIOD, SHORTEST_TIMETABLE = 2 * measures.WINDOW, 24
-"""The measures see a shorter cycle as a shape. But one of whole samples, such as a day of hours,
-is kept by a clock, so its phase can be trusted."""
+CAPACITY = 8192
+"""Of a channel's memory, once it is grown."""
+SHORTEST_TIMETABLE = 24
+"""The searches see a cycle of under two windows as a shape. But one of whole samples, such as a
+day of hours, is kept by a clock, so its phase can be trusted."""
 SAME_PERIOD = 0.02
-_PAST = measures.WINDOW, measures.PARTS
+_SAVED = "state", "watches", "rings", "memories", "products"
 
 
 class DetectorArrays:
-    """`watches`, `pasts` and `ranges` have a row for each of `names`. The table is shared."""
+    """All but `state` have a row for each of `names`. A row of samples has EXTRAS more columns."""
 
     MAX_CHANNELS = relations.MAX_CHANNELS
 
     def __init__(self, bytes_a_channel: int) -> None:
         self.names: list[Name] = []
-        self.state = np.zeros(1, kernels.MACHINE)
+        self.sensitivity = 1.0
+        self.freeze_after: int | None = None
+        self.state = np.zeros(1, layout.MACHINE)
         self.state["newest"], self.state["window"] = NOTHING, relations.FIRST_WINDOW
-        self.watches = np.zeros(0, channel.WATCH)
-        self.pasts = np.zeros((0, *_PAST))
-        self.ranges = np.zeros((0, measures.MEASURES), ranges.RANGE)
+        self.watches = np.zeros(0, layout.WATCH)
+        self.rings = _blank_rings(0, memory.FIRST_CAPACITY)
         self.memories = np.zeros((0, len(memory.blank())))
         self.products = np.zeros((0, 0))
-        self.table = Table(rarity.ROW, bytes_a_channel)
-        self._bytes_a_channel, self._sensitivity = bytes_a_channel, 1.0
-
-    @property
-    def sensitivity(self) -> float:
-        return self._sensitivity
-
-    @sensitivity.setter
-    def sensitivity(self, value: float) -> None:
-        self._sensitivity = self.watches["sensitivity"] = value
+        self._largest, self._due = _largest_capacity(bytes_a_channel), 0
 
     @property
     def position(self) -> int:
@@ -67,38 +53,42 @@ class DetectorArrays:
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self._arrays)
+        return sum(array.nbytes for array in self.arrays().values())
 
     def admit(self, names: list[Name]) -> None:
         """Rename the channels, and add those that are more. Relations start a new, short window."""
         old, n, self.names = len(self.names), len(names), names
         if n == old:
             return
-        watches = np.zeros(n - old, channel.WATCH)
+        watches = np.zeros(n - old, layout.WATCH)
         watches["number"], watches["leader"] = range(old, n), NOTHING
-        watches["sensitivity"], watches["length"] = self.sensitivity, ranges.FIRST_LENGTH
-        watches["scale"], watches["resolution"] = evidence.SMALLEST, np.inf
-        watches["grace"], watches["next_search"] = channel.MAX_GRACE, FIRST_SEARCH
-        usual = np.zeros((n - old, measures.MEASURES), ranges.RANGE)
-        usual["lows"], usual["highs"] = np.inf, -np.inf
+        watches["resolution"], watches["next_search"], watches["waiting"] = np.inf, LASTING, np.nan
         self.watches = np.concatenate([self.watches, watches])
-        self.ranges = np.concatenate([self.ranges, usual])
-        self.pasts = np.concatenate([self.pasts, np.zeros((n - old, *_PAST))])
+        self.rings = np.concatenate([self.rings, _blank_rings(n - old, self._capacity)])
         self.memories = np.vstack([self.memories, *[memory.blank(self._capacity)] * (n - old)])
         self.products = np.zeros((n, n))
         self.state["window"], self.state["gathered"] = relations.FIRST_WINDOW, 0
-        self.table.limit(n * self._bytes_a_channel, self._usefulness)
+        self._prepare()
 
-    def score(self, row: Floats) -> float:
-        score = np.empty(1)
-        _take()(*self._arrays, row, score, False)
-        return float(score[0])
+    def take(self, rows: Floats, scores: Floats, learning: bool) -> tuple[int, bool]:
+        return _take()(
+            self.state,
+            self.watches,
+            self.rings,
+            self.memories,
+            self.products,
+            self.sensitivity,
+            self._due,
+            rows,
+            scores,
+            learning,
+        )
 
     def learn(self, rows: Floats, scores: Floats) -> list[tuple[int, Episode]]:
         """Fill `scores`. Gives each start and end of an episode, with the position that told it."""
         records = []
         while True:
-            taken, needs_care = _take()(*self._arrays, rows, scores, True)
+            taken, needs_care = self.take(rows, scores, True)
             if needs_care:
                 records += [(self.position - 1, record) for record in self._after_row()]
             elif taken < len(rows):
@@ -108,14 +98,43 @@ class DetectorArrays:
             rows, scores = rows[taken:], scores[taken:]
 
     def skip(self, n: int) -> None:
-        self._grow_memories(n)
-        kernels.skip(self.state, self.watches, self.ranges, self.memories, n)
+        if n:
+            self._prepare(n)
+            kernels.skip(self.state, self.watches, self.rings, self.memories, n)
+            self._prepare()
+
+    def slip(self, n: int, unmoved: Collection[Name]) -> None:
+        """Move the channels' cycles on, or have them wait."""
+        self._prepare(max(n, 1))
+        for name, watch, kept in zip(self.names, self.watches, self.memories, strict=True):
+            if name not in unmoved:
+                pass_over(kept, int(watch["clock"]), max(n, 0))
+                watch["clock" if n > 0 else "repeated"] += abs(n)
+        self._prepare()
+
+    def set_freeze(self, after: int | None) -> None:
+        """What is frozen thaws, unless it would be frozen by now anyway."""
+        self.freeze_after = after
+        if after is None or after > self.state["samples"][0]:
+            self.watches["searches"]["tile"] = 0
+        self._prepare()
 
     def open_episodes(self) -> list[Episode]:
         return [self._describe(leader, has_ended=False) for leader in self._leaders()]
 
-    def latest_evidence(self) -> dict[int, int]:
-        return dict(self.watches["episode"][["start", "last"]][self._leaders()].tolist())
+    def marks(self) -> set[int]:
+        members = self.watches[["first", "worst"]][self.watches["leader"] != NOTHING]
+        led = self.watches["episode"][self._leaders()]
+        places = members["first"]["position"], members["worst"]["position"]
+        return set(np.concatenate([*places, led["start"], led["last"]]).tolist())
+
+    def recall(self, name: Name, start: int, stop: int) -> Floats:
+        """A channel's samples between these positions, with NaN for those that it has no more."""
+        c = self.names.index(name)
+        now, ring = int(self.watches["clock"][c]), memory.ring(self.memories[c], 0)
+        back = self.position - np.arange(start, stop)
+        is_kept = (back > 0) & (back <= min(now, len(ring)))
+        return np.where(is_kept, ring[(now - back) % len(ring)], np.nan)
 
     def absorb(self, machines: Mapping[Name, "DetectorArrays"]) -> None:
         """Fill an empty machine with single channels, whose last rows are taken as one moment."""
@@ -124,76 +143,98 @@ class DetectorArrays:
         self.state["samples"] = max(machine.state["samples"][0] for machine in machines.values())
         self.state["missing"] = position - self.state["samples"]
         self.state["alarms"] = sum(machine.state["alarms"] for machine in machines.values())
+        self.state["is_stopped"] = all(m.state["is_stopped"][0] for m in machines.values())
         self.admit(list(learned))
-        self._grow_memories(max((int(m.watches["clock"][0]) for m in learned.values()), default=0))
-        keys, rows, leaders = [self.table.keys], [self.table.used], dict[int, int]()
+        self._resize(max((machine._capacity for machine in learned.values()), default=0))
+        leaders: dict[int, int] = {}
         for c, machine in enumerate(learned.values()):
-            self.watches[c], self.pasts[c] = machine.watches[0], machine.pasts[0]
-            self.ranges[c], watch = machine.ranges[0], self.watches[c]
-            self.memories[c] = _grown(machine.memories[0], self._capacity)
-            watch["number"], watch["sensitivity"] = c, self.sensitivity
+            watch, later = self.watches[c : c + 1], position - machine.position
+            watch[:] = machine.watches
+            self.rings[c] = _resized(machine.rings, watch["searches"]["turn"], self._capacity)[0]
+            self.memories[c] = memory.resized(
+                machine.memories[0], watch["clock"][0], self._capacity
+            )
+            watch["number"] = c
             if watch["leader"] != NOTHING:
-                for moment in "start", "last", "until":
-                    watch["episode"][moment] += position - machine.position
-                watch["leader"] = leaders.setdefault(watch["episode"]["start"], c)
-            keys.append(machine.table.keys | c << rarity.CHANNEL_SHIFT)
-            rows.append(machine.table.used)
-        evicted = np.array(sum(machine.table.evicted for machine in machines.values()))
-        counts = {"keys": np.concatenate(keys), "rows": np.concatenate(rows), "evicted": evicted}
-        self.table.restore(Snapshot("", 0, arrays=counts))
+                episode = watch["episode"]
+                for moment in episode["start"], episode["last"]:
+                    moment += later
+                for finding in watch["first"], watch["worst"]:
+                    finding["position"] += later
+                watch["leader"] = leader = leaders.setdefault(int(episode["start"][0]), c)
+                if leader != c:
+                    self.watches[leader]["episode"]["restless"] += episode["restless"][0]
+                    episode["restless"] = 0
+        self._prepare()
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        names = "state", "watches", "pasts", "ranges", "memories", "products"
-        return {name: getattr(self, name) for name in names} | self.table.arrays()
+        return {name: getattr(self, name) for name in _SAVED}
 
     def restore(self, snapshot: Snapshot, names: list[Name]) -> None:
         n = len(names)
         expect(len(set(names)) == n <= self.MAX_CHANNELS, "its channels are invalid")
         self.admit(names)
-        self.state = snapshot.array("state", kernels.MACHINE, 1)
-        self.watches = watches = snapshot.array("watches", channel.WATCH, n)
-        self.pasts = snapshot.array("pasts", np.float64, n, *_PAST)
-        self.ranges = snapshot.array("ranges", ranges.RANGE, n, measures.MEASURES)
+        self.state = snapshot.array("state", layout.MACHINE, 1)
+        self.watches = snapshot.array("watches", layout.WATCH, n)
         self.memories = snapshot.array("memories", np.float64, n, None)
-        memory.checked(np.empty(self.memories.shape[1]), kernels.CAPACITY)
+        memory.checked(np.empty(self.memories.shape[1]), CAPACITY)
         self.products = snapshot.array("products", np.float64, n, n)
-        self.table.restore(snapshot)
+        self.rings = _blank_rings(n, self._capacity)
+        self._check()
+        if "rehearsal" in snapshot.arrays:
+            self._rehearse(snapshot.array("rehearsal", np.float64, n, None))
+        else:
+            self.rings = snapshot.array("rings", np.float32, *self.rings.shape)
+        self._prepare()
+
+    def _check(self) -> None:
+        """Kernels check no bounds."""
+        state, watches, n = self.state, self.watches, len(self.names)
+        findings, episode = np.r_[watches["first"], watches["worst"]], watches["episode"]
+        moments = np.r_[episode["start"], episode["last"], findings["position"]]
         for what, values, low, stop in [
-            ("block", watches["block"], 0, ranges.BLOCKS),
-            ("episode", np.r_[watches["leader"], self.state["newest"]], NOTHING, n),
-            ("alarm", self.state["raised"], 0, 1 + (self.state["newest"] != NOTHING)),
-            ("evidence", watches["finding"]["measure"], 0, len(evidence.NAMES)),
-            ("relation", watches["relation"]["size"], 0, min(relations.MAX_PARTNERS + 1, n)),
+            ("block", watches["ranges"]["block"], 0, layout.BLOCKS),
+            ("episode", np.r_[watches["leader"], state["newest"]], NOTHING, n),
+            ("alarm", state["raised"], 0, 1 + (state["newest"] != NOTHING)),
+            ("evidence", findings["kind"], 0, kinds.COUNT),
+            ("relation", watches["relation"]["size"], 0, min(layout.MAX_PARTNERS + 1, n)),
             ("partner", watches["relation"]["partners"], 0, n),
-            ("position", np.r_[self.state["samples"], self.state["missing"]], 0, 2**62),
-            ("start", watches["episode"]["start"], 0, self.position + 1),
-            ("clock", watches["clock"], 0, kernels.MAX_COUNT + 2**61),
+            ("position", np.r_[state["samples"], state["missing"]], 0, MAX_COUNT + 1),
+            ("moment", moments, 0, self.position + 1),
+            ("clock", np.r_[watches["clock"], watches["repeated"], watches["gap"]], 0, 3 * 2**61),
+            ("variety", watches["variety"], 0, layout.FEW_VALUES + 2),
             ("period", watches["period"], 0, 2**40),
-            ("count", self.table.keys >> rarity.CHANNEL_SHIFT, 0, n),
         ]:
             expect(((low <= values) & (values < stop)).all(), f"its {what} is out of range")
         expect((watches["number"] == np.arange(n)).all(), "its channels are out of order")
-        leaders = [c for c in (*watches["leader"], *self.state["newest"]) if c != NOTHING]
+        leaders = [c for c in (*watches["leader"], *state["newest"]) if c != NOTHING]
         expect((watches["leader"][leaders] == leaders).all(), "an episode has no leader")
-        expect((watches["sensitivity"] == self.sensitivity).all(), "it has two sensitivities")
 
-    @property
-    def _arrays(self) -> tuple[NDArray[Any], ...]:
-        own = self.state, self.watches, self.pasts, self.ranges, self.memories, self.products
-        return *own, self.table.index, self.table.rows
+    def _rehearse(self, pasts: Floats) -> None:
+        """Learn from each channel's last samples what a file of an older format does not hold."""
+        for c, past in enumerate(pasts):
+            past = past[np.isfinite(past).argmax() :]
+            own = DetectorArrays(_channel_size(CAPACITY))
+            own.admit([None])
+            own.learn(np.c_[past, np.full((len(past), EXTRAS), np.nan)], np.empty(len(past)))
+            watch, fresh = self.watches[c], own.watches[0]
+            for field in "searches", "values", "variety":
+                watch[field] = fresh[field]
+            watch["waiting"] = np.roll(fresh["waiting"], watch["samples"] - fresh["samples"], 0)
+            watch["recent"]["noise"] = fresh["recent"]["noise"]
+            for kind in kinds.NOISE, kinds.SHAPE:
+                watch["ranges"][kind] = fresh["ranges"][kind]
+            self.rings[c] = _resized(own.rings, own.watches["searches"]["turn"], self._capacity)[0]
 
     @property
     def _capacity(self) -> int:
         return memory.capacity(self.memories.T)
 
     def _before_row(self) -> list[Episode]:
-        """Make room for a row, and end the episodes that are over by then."""
-        self._grow_memories(1)
-        if len(self.table.rows) - len(self.table) < (needed := measures.TABLES * len(self.names)):
-            self.table.make_room(needed, self._usefulness)
+        """End the episodes that are over by the next row."""
         ended = []
         for leader in self._leaders():
-            if self.watches[leader]["episode"]["until"] <= self.position:
+            if not self.watches[leader]["episode"]["restless"]:
                 ended.append(self._describe(leader, has_ended=True))
                 for leaders in self.watches["leader"], self.state["newest"]:
                     leaders[leaders == leader] = NOTHING
@@ -201,25 +242,52 @@ class DetectorArrays:
 
     def _after_row(self) -> list[Episode]:
         """Seek the cycles that are due, and give the episode that the row started."""
+        self._prepare()
         for c in np.flatnonzero(self.watches["samples"] >= self.watches["next_search"]).tolist():
             self._seek_cycle(c)
         return self.open_episodes()[-1:] if self.state["raised"][0] else []
 
-    def _grow_memories(self, needed: int) -> None:
-        now = max(self.watches["clock"].tolist(), default=0)
-        while self.names and memory.room(self.memories[0], now, kernels.CAPACITY) < needed:
-            self.memories = np.array([memory.grown(kept) for kept in self.memories])
+    def _prepare(self, needed: int = 1) -> None:
+        """Make room for so many rows, and note the position at which more will be due."""
+        now, room = max(self.watches["clock"].tolist(), default=0), MAX_COUNT
+        while self.names and (room := memory.room(self.memories[0], now, self._largest)) < needed:
+            self._resize(2 * self._capacity)
+        self._due = min(self.position + min(room, self._freeze()), 2**63 - 1)
+
+    def _resize(self, capacity: int) -> None:
+        if capacity > self._capacity:
+            pairs = zip(self.memories, self.watches["clock"].tolist(), strict=True)
+            self.memories = np.array([memory.resized(kept, now, capacity) for kept, now in pairs])
+            self.rings = _resized(self.rings, self.watches["searches"]["turn"], capacity)
+
+    def _freeze(self) -> int:
+        """Freeze the channels whose time has come. Returns the fewest rows until the next one's."""
+        if self.freeze_after is None:
+            return MAX_COUNT
+        left = self.freeze_after - int(self.state["samples"][0])
+        waits = np.maximum(left, layout.WARM_UP - self.watches["samples"])
+        searches, size = self.watches["searches"], self.rings.shape[-1] - search.WIDTH
+        for c in np.flatnonzero((waits <= 0) & (searches["tile"] == 0)):
+            searches["tile"][c] = np.clip(searches["turn"][c], 1, size - 1)
+            channel.refresh(self.watches[c], self.rings[c])
+        return int(waits[waits > 0].min(initial=MAX_COUNT))
 
     def _seek_cycle(self, c: int) -> None:
-        """Follow the longest cycle that the channel's memory shows. A new one needs a new chart."""
-        watch = self.watches[c]
-        period = max(cycles.find(self.memories[c], int(watch["clock"])))
-        if period < (SHORTEST_TIMETABLE if period.is_integer() else SHORTEST_PERIOD):
-            period = 0.0
-        watch["next_search"] = watch["samples"] + min(watch["samples"] // 2, RAREST_SEARCH)
-        if abs(period - watch["period"]) > SAME_PERIOD * period:
-            watch["untimely"] = np.zeros((), levels.CHART)
-        watch["period"] = period
+        """Follow the longest cycle that the channel's memory shows, if it beats the one in use."""
+        watch, kept = self.watches[c], self.memories[c]
+        watch["next_search"] = watch["samples"] + min(watch["samples"] // 2, 4 * CAPACITY)
+        now, old = int(watch["clock"]), float(watch["period"])
+        new = 0.0 if watch["searches"]["tile"] else max(cycles.find(kept, now))
+        if new < (SHORTEST_TIMETABLE if new.is_integer() else 2 * WINDOW):
+            return
+        compared = max(old, new, cycles.PAIRS - 1)
+        before, after = (
+            cycles.difference_at(kept, now, lag, min(lag + compared, now)) for lag in (old, new)
+        )
+        if not old or after < before:
+            if abs(new - old) > SAME_PERIOD * new:
+                watch["ranges"][kinds.CYCLE]["age"], watch["waiting"][:, kinds.CYCLE] = 0, np.nan
+            watch["period"] = new
 
     def _leaders(self) -> list[int]:
         """The channels that hold an episode, oldest first."""
@@ -229,21 +297,45 @@ class DetectorArrays:
         return sorted(leaders, key=lambda c: self.watches[c]["episode"]["start"])
 
     def _describe(self, leader: int, has_ended: bool) -> Episode:
-        return episodes.describe(self.watches, self.names, leader, has_ended)
-
-    def _usefulness(self) -> Floats:
-        rows, owners = self.table.used, self.table.keys >> rarity.CHANNEL_SHIFT
-        age = self.watches["learned"][owners] - rows["visited"]
-        worth: Floats = rows["count"] / (rarity.FADE + age)
-        return worth
+        return sentences.told(episodes.describe(self.watches, self.names, leader, has_ended))
 
 
-def _grown(kept: Floats, capacity: int) -> Floats:
-    while memory.capacity(kept) < capacity:
-        kept = memory.grown(kept)
-    return kept
+def _blank_rings(channels: int, capacity: int) -> Singles:
+    size = min(capacity, search.MOST_LAGS) + search.WIDTH
+    return np.zeros((channels, layout.SCALES, search.PARTS, size), np.float32)
+
+
+def _resized(rings: Singles, turns: NDArray[Any], capacity: int) -> Singles:
+    """The rings for another capacity. A lag that they gain is as far as the farthest they had."""
+    other = _blank_rings(len(rings), capacity)
+    old, new = (own.shape[-1] - search.WIDTH for own in (rings, other))
+    kept = min(old, new)
+    other[:, :, search.SQUARES] = rings[:, :, search.SQUARES].max(-1, keepdims=True)
+    other[:, :, search.SQUARES, :kept] = rings[:, :, search.SQUARES, :kept]
+    for c, turn in enumerate(turns.tolist()):
+        places = np.arange(1, kept + 1) - turn
+        other[c, :, search.SIGNAL :][..., places % new] = rings[c, :, search.SIGNAL :][
+            ..., places % old
+        ]
+    other[:, :, search.SIGNAL, new:] = other[:, :, search.SIGNAL, : search.WIDTH]
+    return rings if old == new else other
+
+
+def _channel_size(capacity: int) -> int:
+    """In the largest machine."""
+    fixed = layout.WATCH.itemsize + layout.MACHINE.itemsize + 8 * relations.MAX_CHANNELS
+    return fixed + _blank_rings(1, capacity).nbytes + memory.blank(capacity).nbytes
+
+
+@cache
+def _largest_capacity(bytes_a_channel: int) -> int:
+    capacity = CAPACITY
+    while _channel_size(capacity) > bytes_a_channel:
+        capacity //= 2
+    return capacity
 
 
 @cache
 def _take() -> Callable[..., tuple[int, bool]]:
-    return pinned(kernels.take, *DetectorArrays(2**20)._arrays, np.empty((2, 2)), np.empty(2), True)
+    own = DetectorArrays(_channel_size(CAPACITY)).arrays().values()
+    return pinned(kernels.take, *own, 1.0, 0, np.empty((2, 2)), np.empty(2), True)

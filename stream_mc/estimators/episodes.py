@@ -1,49 +1,35 @@
-"""An incident as a record: when it was, which channels showed it, and what they did."""
+"""An incident as a record: when it was, which channels showed it, and how it ended."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from stream_mc._common.arrays import Record, Records
-from stream_mc._common.printing import printable
-from stream_mc.kernels.detector import evidence, measures
+from stream_mc.kernels.detector.kinds import KINDS, NOISE, RELATION
 
 Name: TypeAlias = str | int | None
 """What a channel is called. That of a bare array is None."""
+Outcome: TypeAlias = Literal["recovered", "accepted"]
 
-_AVERAGED = "averaged {seen} over %d samples; {usual} is usual"
-_JUMPED = "jumped to {seen}; {usual} was expected"
-_RARE = "took a shape that comes once in {seen} samples; up to once in {high} is usual"
-_WORDS = {
-    measures.VALUE: "reached {seen}; {usual} is usual",
-    measures.MEDIAN: "had a median of {seen} over 3 samples; {usual} is usual",
-    measures.KINK: _JUMPED,
-    measures.JUMP: _JUMPED,
-    measures.MEAN_4: _AVERAGED % 4,
-    measures.MEAN_16: _AVERAGED % 16,
-    measures.MEAN_64: _AVERAGED % 64,
-    measures.NOISE: "had a noise of {seen} over 64 samples; {usual} is usual",
-    measures.SHAPE: _RARE,
-    measures.STATE: _RARE,
-    measures.REPEATS: "did not change for {seen} samples; up to {high} is usual",
-    measures.GAP: "was missing for {seen} samples; up to {high} is usual",
-    evidence.SHIFT: _AVERAGED % 16,
-    evidence.RELATION: "was {seen}; given {partners}, {usual} is usual",
-    evidence.CYCLE: "was {seen}; at this point of its cycle, {usual} is usual",
-}
-_RARITIES = (measures.SHAPE, measures.STATE)
-_COUNTS = (*_RARITIES, measures.REPEATS, measures.GAP)
+
+class Finding(NamedTuple):
+    """What a channel did at one moment, and what was usual."""
+
+    kind: int
+    position: int
+    seen: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, slots=True)
 class Episode:
     """One incident.
 
-    From a detector, `start` and `end` are positions, which count from 0 with missing and skipped
-    samples included. From a stream whose rows are numbered, they are those numbers.
+    From a detector, `start`, `worst` and `end` are positions, which count from 0 with missing and
+    skipped samples included. From a stream whose rows are numbered, they are those numbers.
     """
 
     start: int
@@ -61,6 +47,16 @@ class Episode:
     start_time: float | None = None
     """In seconds, from a stream whose rows have times."""
     end_time: float | None = None
+    outcome: Outcome | None = None
+    """Whether it went back to what was usual, or its change is the new normal. None while open."""
+    worst: int | None = None
+    worst_time: float | None = None
+    lag: int | None = None
+    """How many samples before `start` the channel was most like it was then."""
+    findings: tuple[Finding, ...] = ()
+    """The first and the worst, which the sentence tells of, at the detector's positions."""
+    partners: tuple[Name, ...] = ()
+    """The channels that it is related to."""
 
     def most_to_blame(self, names: Sequence[Name]) -> int:
         """The place in `names` of the first of `channels` that is among them, or else 0."""
@@ -68,56 +64,35 @@ class Episode:
 
 
 def describe(watches: Records, names: Sequence[Name], leader: int, has_ended: bool) -> Episode:
-    """The episode that the channel `leader` holds."""
+    """The episode that the channel `leader` holds, without its sentence."""
     members = np.flatnonzero(watches["leader"] == leader).tolist()
-    members.sort(key=lambda c: _blame(watches[c]["finding"]), reverse=True)
-    worst, episode = watches[members[0]], watches[leader]["episode"]
-    measure, _, seen, low, high = worst["finding"].item()
-    if measure in _RARITIES:
-        seen, low, high = 2**seen, 2**low, 2**high
-    shown = (
-        [f"{n:,.0f}" for n in (seen, low, high)]
-        if measure in _COUNTS
-        else _told_apart(seen, low, high)
-    )
-    partners = worst["relation"]["partners"][: worst["relation"]["size"]]
-    words = _WORDS[measure].format(
-        seen=shown[0],
-        usual=shown[1] if shown[1] == shown[2] else f"{shown[1]} to {shown[2]}",
-        high=shown[2],
-        partners=" and ".join(_spoken(names[c]) for c in partners),
-    )
+    members.sort(key=lambda c: _blame(watches[c]["worst"]), reverse=True)
+    watch, episode = watches[members[0]], watches[leader]["episode"]
+    first, worst = _finding(watch["first"]), _finding(watch["worst"])
+    partners = watch["relation"]["partners"][: watch["relation"]["size"]]
     return Episode(
         start=int(episode["start"]),
         end=int(episode["last"]) if has_ended else None,
-        peak_score=1 - 1 / (1 + float(episode["peak"])),
+        peak_score=float(episode["peak"]),
         channels=tuple(names[c] for c in members),
-        evidence=evidence.NAMES[measure],
-        seen=seen,
-        usual=(low, high),
-        sentence=f"{_spoken(names[members[0]])} {words}",
+        evidence=KINDS[worst.kind].name,
+        seen=worst.seen,
+        usual=(worst.low, worst.high),
+        sentence="",
+        outcome=("accepted" if episode["is_accepted"] else "recovered") if has_ended else None,
+        worst=worst.position,
+        lag=int(watch["first"]["lag"]) or None,
+        findings=(first, worst),
+        partners=tuple(names[c] for c in partners),
     )
 
 
+def _finding(record: Record) -> Finding:
+    """Noise is measured in octaves."""
+    kind, position, _, _, *numbers = record.item()
+    return Finding(kind, position, *(2 ** min(n, 1000) if kind == NOISE else n for n in numbers))
+
+
 def _blame(finding: Record) -> tuple[bool, float]:
-    return finding["measure"] != evidence.RELATION, finding["excess"]
-
-
-def _spoken(name: Name) -> str:
-    if name is None:
-        return "the signal"
-    return printable(name) if isinstance(name, str) else f"channel {name}"
-
-
-def _told_apart(seen: float, low: float, high: float) -> list[str]:
-    """The numbers, to two digits of the smallest distance that matters.
-
-    >>> _told_apart(21.437, 30.12, 33.04), _told_apart(1e300, -0.5, 0.5)
-    (['21.4', '30.1', '33.0'], ['1e+300', '-0.5', '0.5'])
-    """
-    distances = [d for d in (high - low, max(low - seen, seen - high)) if 0 < d < math.inf]
-    decimals = max(1 - math.floor(math.log10(min(distances, default=1))), 0)
-    numbers = seen, low, high
-    return [
-        f"{n:z,.{decimals}f}" if abs(n) < 1e12 and decimals < 10 else f"{n:.6g}" for n in numbers
-    ]
+    """A fault in one channel breaks the relations of others, so those count for less."""
+    return finding["kind"] != RELATION, finding["excess"]

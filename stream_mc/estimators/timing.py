@@ -60,7 +60,7 @@ def honouring_times(replay: Method) -> Method:
 
     @wraps(replay)
     def in_time(model: Any, y: Any, *x: Any, **options: Any) -> Any:
-        inputs = [*x, *([options.pop("x")] if "x" in options else [])]
+        inputs = [*x, *(options.pop(name) for name in ("x", "holidays") if name in options)]
         index = time_index(y, *inputs)
         fits = index is not None and all(_has_rows(own, len(index)) for own in [y, *inputs])
         if not (fits and (gaps := absent_rows(index))):

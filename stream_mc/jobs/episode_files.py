@@ -1,17 +1,22 @@
 """A replay's episodes as users get them: the fields of `--json`, and the file of `--episodes`."""
 
+import sys
 from collections.abc import Iterator
+from datetime import datetime, timedelta
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from stream_mc._common.arrays import Floats, Ints
 from stream_mc.jobs.feed import Feed
 from stream_mc.jobs.replay import ReplayJob
 from stream_mc.jobs.totals import LoggedEpisode
 from stream_mc.recordings.annotations import Span, holds_other_annotations, write_annotations
 from stream_mc.recordings.writers import is_table, output_format, write_table
+from stream_mc.stream import Predictions, Values
 
 _COLUMNS: dict[str, type] = {
     "channel": object,
@@ -28,18 +33,22 @@ _COLUMNS: dict[str, type] = {
     "usual_low": float,
     "usual_high": float,
     "sentence": object,
+    "outcome": object,
+    "worst_index": int,
+    "worst_time": float,
+    "lag": int,
 }
 _NO_ANNOTATORS = {".txt", ".tsv", ".json", ".xlsx", ".html", ".gz", ".hea", ".dat", ".edf"}
 
 
-def fields(entry: LoggedEpisode) -> dict[str, Any]:
+def fields(entry: LoggedEpisode, dated: bool = False) -> dict[str, Any]:
     """`score` and `evidence` are those of the alarm. The rest is of the whole episode."""
     alarm, record = entry
     return {
         "index": record.start,
-        "time": record.start_time,
+        "time": _time(record.start_time, dated),
         "end_index": record.end,
-        "end_time": record.end_time,
+        "end_time": _time(record.end_time, dated),
         "score": alarm.peak_score,
         "evidence": alarm.evidence,
         "peak_score": record.peak_score,
@@ -48,7 +57,43 @@ def fields(entry: LoggedEpisode) -> dict[str, Any]:
         "seen": record.seen,
         "usual": record.usual,
         "sentence": record.sentence,
+        "outcome": record.outcome,
+        "worst_index": record.worst,
+        "worst_time": _time(record.worst_time, dated),
+        "lag": record.lag,
     }
+
+
+def _time(seconds: float | None, dated: bool) -> str | float | None:
+    if seconds is None:
+        return None
+    is_date = dated and abs(seconds) < 1e10
+    return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat() if is_date else seconds
+
+
+class EpisodeLines:
+    """A viewer that prints a line of JSON as each episode starts, and another as it ends."""
+
+    def __init__(self) -> None:
+        self._dated: dict[str, bool] = {}
+        self._held: list[tuple[int, bytes]] = []
+
+    def describe(self, channel: str, *, unit: str | None, rate: float | None, dated: bool) -> None:
+        self._dated[channel] = dated
+
+    def add(
+        self, channel: str, values: Values, made: Predictions, times: Floats | None, numbers: Ints
+    ) -> None:
+        for row, _, record in made.changes:
+            line = {"event": "start" if record.end is None else "end", "channel": channel}
+            line |= fields(LoggedEpisode(record, record), self._dated[channel])
+            self._held.append((numbers[row], msgspec.json.encode(line) + b"\n"))
+
+    def flush(self) -> None:
+        """Print what the channels have told, in the order of the rows."""
+        held, self._held = sorted(self._held, key=itemgetter(0)), []
+        sys.stdout.buffer.writelines(line for _, line in held)
+        sys.stdout.buffer.flush()
 
 
 def check_target(path: Path, replay: ReplayJob) -> None:

@@ -151,6 +151,11 @@ class Feed:
                 for name in ("lower", "upper", "surprise", "late", "score", "alarm", "evidence")
                 if (column := getattr(made, name)) is not None
             }
+            if results.has_alarms:
+                columns["sentence"] = np.full(len(index), None)
+                for row, blamed, record in results.changes:
+                    if blamed == c and record.end is None:
+                        columns["sentence"][row] = record.sentence
             columns |= dict.fromkeys(FORECAST_COLUMNS, np.full(len(index), np.nan))
             if results.is_by_row:
                 far = results.forecasts(c)
@@ -176,9 +181,7 @@ class Feed:
         if self._backtests and not stream.is_categorical:
             for channel in stream.channels:
                 channel.backtest = next(self._backtests, None)
-        watched = watched_names(self.columns)
-        rate = None if self.recording.has_times else self.columns[0].rate
-        log = EpisodeLog(stream, watched, rate, self._keeps_episodes)
+        log = EpisodeLog(stream, watched_names(self.columns), self._keeps_episodes)
         runs = [Totals(stream, c, column, log) for c, column in enumerate(self.columns)]
         for viewer in self._viewers:
             for run in runs:

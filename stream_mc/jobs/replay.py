@@ -120,6 +120,8 @@ class ReplayJob:
             types |= {"score": float, "alarm": bool, "evidence": object}
         if asked.looks_far or asked.has_limits:
             types |= dict.fromkeys(FORECAST_COLUMNS[not has_times : 4 + asked.has_limits], float)
+        if self.streams.alarms:
+            types["sentence"] = object
         return {name: np.empty(0, kind) for name, kind in types.items()}
 
     def run(self, write: Callable[[Rows], None]) -> None:

@@ -71,6 +71,7 @@ class StreamMaker:
         asked.check(self._model if self._streams else self._model.build(None), names.__contains__)
         for recording in recordings:
             recording.check_dates(self._config.time)
+            self._check_running(recording)
             if self.plans:
                 self.plans.check(recording)
         for recording in recordings if asked.horizon else ():
@@ -212,10 +213,19 @@ class StreamMaker:
         stream.detector = stream.detector or self._config.alarms.build()
         if stream.detector and stream.is_categorical:
             raise ValueError("alarms need a numeric signal, and the model is a classifier")
-        if stream.detector and self._config.alarms.sensitivity is not UNSET:
-            stream.detector.sensitivity = self._config.alarms.sensitivity
         if stream.detector:
+            for name in "sensitivity", "running", "freeze_after":
+                if (value := getattr(self._config.alarms, name)) is not UNSET:
+                    setattr(stream.detector, name, value)
             stream.episode_times.restart(stream.detector)
+
+    def _check_running(self, recording: Recording) -> None:
+        planned = self.plans.names if self.plans else ()
+        known = [*recording.input_names, *planned, *(own.name for own in recording.channels)]
+        if self.alarms and (name := self._config.alarms.running) not in (UNSET, *known):
+            raise ValueError(
+                f"{name!r} says when the machine runs, so it must be read: pass --input {name}"
+            )
 
     def _check_inputs(self, stream: Stream, recording: Recording) -> None:
         if self._saved and recording.implied_inputs:

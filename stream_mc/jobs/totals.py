@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from stream_mc._common.arrays import is_present
@@ -24,11 +23,9 @@ class LoggedEpisode(NamedTuple):
 class EpisodeLog:
     """Keeps the episodes that start in the recording. Their `start` and `end` are its rows."""
 
-    def __init__(
-        self, stream: Stream, names: Sequence[str], rate: float | None, keeps_all: bool
-    ) -> None:
-        """`names` are the detector's for the stream's channels. `rate` gives rows their times."""
-        self.names, self._stream, self._rate, self._keeps_all = names, stream, rate, keeps_all
+    def __init__(self, stream: Stream, names: Sequence[str], keeps_all: bool) -> None:
+        """`names` are the detector's for the stream's channels."""
+        self.names, self._stream, self._keeps_all = names, stream, keeps_all
         self._counts = Counter[int]()
         """By the channel most to blame, the episodes that have ended, kept or not."""
         self._open: dict[int, Episode] = {}
@@ -53,25 +50,15 @@ class EpisodeLog:
     def add(self, changes: Iterable[Change]) -> None:
         for _, c, record in changes:
             if record.end is None:
-                self._open[record.start] = self._timed(record)
+                self._open[record.start] = record
             elif alarm := self._open.pop(record.start, None):
                 self._counts[c] += 1
                 if self._keeps_all or self._counts[c] <= MAX_EPISODES:
-                    self._ended.append(LoggedEpisode(alarm, self._timed(record)))
+                    self._ended.append(LoggedEpisode(alarm, record))
 
     def _still_open(self) -> list[LoggedEpisode]:
         found = self._stream.open_episodes
-        return [
-            LoggedEpisode(self._open[e.start], self._timed(e))
-            for e in found
-            if e.start in self._open
-        ]
-
-    def _timed(self, record: Episode) -> Episode:
-        if not self._rate:
-            return record
-        end_time = None if record.end is None else record.end / self._rate
-        return replace(record, start_time=record.start / self._rate, end_time=end_time)
+        return [LoggedEpisode(self._open[e.start], e) for e in found if e.start in self._open]
 
 
 class Totals:

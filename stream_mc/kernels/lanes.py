@@ -68,18 +68,28 @@ def store(_: Any, array: Any, lanes: Any) -> Any:
     return types.none(array, lanes), generate
 
 
-@_intrinsic
-def total(_: Any, lanes: Any) -> Any:
-    """The sum of the lanes: the upper half is added to the lower until one is left."""
+def _by_halves(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """An intrinsic that joins the upper half of the lanes to the lower, until one is left."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        vector, width = arguments[0], lanes.width
-        while width := width // 2:
-            lower, upper = list(range(width)), list(range(width, 2 * width))
-            vector = builder.fadd(_pick(builder, vector, lower), _pick(builder, vector, upper))
-        return builder.extract_element(vector, ir.IntType(32)(0))
+    def typed(_: Any, lanes: Any) -> Any:
+        def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            vector, width = arguments[0], lanes.width
+            while width := width // 2:
+                lower, upper = list(range(width)), list(range(width, 2 * width))
+                vector = emit(builder, _pick(builder, vector, lower), _pick(builder, vector, upper))
+            return builder.extract_element(vector, ir.IntType(32)(0))
 
-    return lanes.dtype(lanes), generate
+        return lanes.dtype(lanes), generate
+
+    return _intrinsic(typed)
+
+
+def _lesser(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", first, second), first, second)
+
+
+total = _by_halves(ir.IRBuilder.fadd)
+least = _by_halves(_lesser)
 
 
 @_intrinsic
@@ -117,7 +127,7 @@ def _lane_by_lane(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 maximum = _lane_by_lane(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
-minimum = _lane_by_lane(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+minimum = _lane_by_lane(_lesser)
 below = _lane_by_lane(lambda b, x, y: b.uitofp(b.fcmp_ordered("<", x, y), x.type))
 """1 where the first is less than the second, and 0 elsewhere."""
 

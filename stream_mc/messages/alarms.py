@@ -38,6 +38,9 @@ class Alarm(msgspec.Struct, gc=False, kw_only=True):
     usual_high: float | None
     partition: int
     offset: int
+    outcome: Literal["recovered", "accepted", "unwatched"] | None = None
+    worst_time: float | None = None
+    lag: int | None = None
 
 
 class AlarmState(msgspec.Struct):
@@ -87,9 +90,8 @@ class AlarmRecords:
                 elif first := self.open.get((pulse.key, SILENCE)):
                     away = self._silence.now - pulse.heard
                     words = f"messages came again after {roughly(away)}"
-                    self._end(
-                        pulse.key, SILENCE, replace(first, sentence=words, seen=away), message
-                    )
+                    last = replace(first, sentence=words, seen=away, outcome="recovered")
+                    self._end(pulse.key, SILENCE, last, message)
 
     def follow(self, done: Round[bytes, Any], messages: Sequence[Message]) -> None:
         """Take the episodes of a round, whose messages these are, in the order of its rows."""
@@ -128,7 +130,7 @@ class AlarmRecords:
     def _give_up(self, key: bytes, start: int, message: Message) -> None:
         if first := self.open.get((key, start)):
             words = f"no longer watched: {first.sentence}"
-            self._end(key, start, replace(first, sentence=words), message)
+            self._end(key, start, replace(first, sentence=words, outcome="unwatched"), message)
 
     def _of_episode(self, episode: Episode, message: Message) -> Alarm:
         sentence, channels = episode.sentence, list(map(str, episode.channels[:NAMED_CHANNELS]))
@@ -148,6 +150,9 @@ class AlarmRecords:
             usual_high=episode.usual[1],
             partition=self._partition,
             offset=message.offset,
+            outcome=episode.outcome,
+            worst_time=episode.worst_time,
+            lag=episode.lag,
         )
 
     def _of_silence(self, pulse: Pulse, message: Message) -> Alarm:

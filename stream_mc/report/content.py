@@ -167,6 +167,7 @@ def _episodes(digest: Digest, rows: Records, axis: Axis) -> list[dict[str, Any]]
             "until": until,
             "time": digest.track.time_of(record.start, record.start_time),
             "lastTime": record.end and digest.track.time_of(record.end, record.end_time),
+            "outcome": record.outcome,
             "score": record.peak_score,
             "sentence": printable(record.sentence, 400),
             "channels": [printable(name, 40) for name in record.channels if name is not None],

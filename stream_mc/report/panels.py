@@ -109,6 +109,7 @@ def episode(record: Episode, track: Track) -> Text:
 
     end = "now" if record.end is None else when(record.end, record.end_time)
     span = f"{when(record.start, record.start_time)} to {end}, peak {record.peak_score:.2f}"
+    span += ", not recovered" * (record.outcome == "accepted")
     return Text.assemble((span, _ALARMING), f"  {record.sentence}{also(record.channels[1:])}")
 
 

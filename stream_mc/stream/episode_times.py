@@ -1,4 +1,4 @@
-"""A detector's episodes in the terms of its source: row numbers and times."""
+"""A detector's episodes in the terms of its source: row numbers, times and units."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from stream_mc._common.arrays import Floats, Ints
-from stream_mc.estimators.episodes import Episode
+from stream_mc.estimators.episodes import Episode, Name
+from stream_mc.estimators.sentences import told
 
 if TYPE_CHECKING:
     from stream_mc.estimators.detector import Alarms, MarkovAnomalyDetector
@@ -32,9 +33,11 @@ class Change(NamedTuple):
 
 @dataclass
 class EpisodeTimes:
-    """When each open episode started and last had evidence, by the detector's `start` for it."""
-
-    moments: dict[int, tuple[Moment, Moment]] = field(default_factory=dict)
+    moments: dict[int, Moment] = field(default_factory=dict)
+    """Those of the detector's `marks`."""
+    units: dict[Name, str | None] = field(default_factory=dict)
+    step: float | None = None
+    """The seconds between samples. Like the units, it is told with each run and not saved."""
 
     def follow(
         self, detector: MarkovAnomalyDetector, run: Alarms, numbers: Ints | None, times: Floats
@@ -42,45 +45,31 @@ class EpisodeTimes:
         """The records of the detector's latest run, whose rows had these numbers and times."""
         if not (run.episodes or self.moments):
             return []
-        first = detector.position - len(times)
-
-        def moment(position: int) -> Moment:
-            time = float(times[position - first])
-            number = position if numbers is None else int(numbers[position - first])
-            return number, time if math.isfinite(time) else None
-
-        def reach(start: int, last: int) -> None:
-            if last >= first:
-                began = moment(start) if start >= first else self._of(start)[0]
-                self.moments[start] = began, moment(last)
-
-        records = []
-        for record in run.episodes:
-            reach(record.start, record.start if record.end is None else record.end)
-            records.append(self.stamp(record) if record.end is None else self.close(record))
-        latest = detector.latest_evidence
-        for start, last in latest.items():
-            reach(start, last)
-        self.moments = {start: self._of(start, last) for start, last in latest.items()}
+        first, marks = detector.position - len(times), detector.marks
+        named = [(e.start, e.end or 0, *(own.position for own in e.findings)) for e in run.episodes]
+        for position in marks.union(*named):
+            if position >= first:
+                time = float(times[position - first])
+                number = position if numbers is None else int(numbers[position - first])
+                self.moments[position] = number, time if math.isfinite(time) else None
+        records = list(map(self.stamp, run.episodes))
+        self.moments = {position: self._of(position) for position in sorted(marks)}
         return records
 
     def stamp(self, record: Episode) -> Episode:
-        """The record of an open episode, with its row number and time."""
-        number, time = self._of(record.start)[0]
-        return replace(record, start=number, start_time=time)
-
-    def close(self, record: Episode) -> Episode:
-        """The final record of an episode, whose marks are dropped."""
-        number, time = self._of(record.start, record.end)[1]
-        closed = replace(self.stamp(record), end=number, end_time=time)
-        self.moments.pop(record.start, None)
-        return closed
+        """A detector's record, with the numbers and times of its rows."""
+        unit = self.units.get(record.channels[0])
+        record = told(record, unit, self.step, lambda position: self._of(position)[1])
+        start, start_time = self._of(record.start)
+        worst, worst_time = self._of(record.findings[-1].position)
+        record = replace(record, start_time=start_time, worst=worst, worst_time=worst_time)
+        end, end_time = (None, None) if record.end is None else self._of(record.end)
+        return replace(record, start=start, end=end, end_time=end_time)
 
     def restart(self, detector: MarkovAnomalyDetector) -> None:
         """Rows are numbered anew from here, so all that have passed become row -1."""
-        passed = {start: self._of(start) for start in detector.latest_evidence}
-        self.moments = {start: ((-1, a[1]), (-1, b[1])) for start, (a, b) in passed.items()}
+        self.moments = {position: (-1, self._of(position)[1]) for position in detector.marks}
 
-    def _of(self, start: int, last: int | None = None) -> tuple[Moment, Moment]:
+    def _of(self, position: int) -> Moment:
         """An episode that began outside a stream has only the detector's positions."""
-        return self.moments.get(start, ((start, None), (start if last is None else last, None)))
+        return self.moments.get(position, (position, None))

@@ -263,13 +263,7 @@ class Stream(Saveable):
             msgspec.convert(fields["rate"], float | None),
             msgspec.convert(fields["known_ahead"], list[str] | None),
             cls.restore(parts["before_jump"]) if "before_jump" in parts else None,
-            EpisodeTimes(
-                dict(
-                    msgspec.convert(
-                        fields["episode_times"], list[tuple[int, tuple[Moment, Moment]]]
-                    )
-                )
-            ),
+            EpisodeTimes(dict(msgspec.convert(fields["episode_times"], list[tuple[int, Moment]]))),
             Plan.restore(fields["plan"]),
         )
         wanted = MarkovClassifier if stream.is_categorical else StreamForecaster
@@ -287,7 +281,8 @@ class Stream(Saveable):
             if before := self.before_jump:
                 for record in self.detector.open_episodes if self.detector else ():
                     if record.start not in before.episode_times.moments:  # the jump alone raised it
-                        _add_change(work, row, self.episode_times.close(record))
+                        undone = replace(record, end=record.worst, outcome="recovered")
+                        _add_change(work, row, self.episode_times.stamp(undone))
                 self.channels, self.clock, self.episode_times = (
                     before.channels,
                     before.clock,
@@ -300,22 +295,27 @@ class Stream(Saveable):
             for channel in self.channels:
                 channel.slip(int(clock.state["slip"]))
         elif event == Event.CLOCKS_CHANGE:
-            self._change_clocks(int(clock.state["slip"]))
+            self._change_clocks(int(clock.state["slip"]), work.batch.channels)
         elif clock.state["age"] >= SETTLED or all(
             c.model.n_samples <= SETTLED for c in self.channels
         ):
             self.regrid()
 
-    def _change_clocks(self, slip: int) -> None:
+    def _change_clocks(self, slip: int, names: Sequence[str]) -> None:
         """Without a period to move, a model passes over the hour that is left out or repeated."""
-        state = self.clock.state
-        for channel, cursor in zip(self.channels, self.clock.cursors, strict=True):
+        state, unmoved = self.clock.state, []
+        for name, channel, cursor in zip(names, self.channels, self.clock.cursors, strict=True):
             has_period = getattr(channel.model, "period", None)
-            if (has_period or state["keeps_time"]) and channel.keeps_hours(state["step"]):
-                if has_period:
-                    channel.slip(slip)
-                else:
-                    cursor["tick"], cursor["is_blank"] = cursor["tick"] - slip, False
+            is_cared_for = has_period or state["keeps_time"] or self.detector
+            if not (is_cared_for and channel.keeps_hours(state["step"])):
+                unmoved.append(name)
+            elif has_period:
+                channel.slip(slip)
+            elif state["keeps_time"]:  # the detector sees that as a gap, or as late rows
+                cursor["tick"], cursor["is_blank"] = cursor["tick"] - slip, False
+                unmoved.append(name)
+        if self.detector and len(unmoved) < len(names):
+            self.detector.change_clocks(slip, unmoved)
 
     def _steps_in(self, horizon: str) -> int:
         """A duration is one step until the times show how long a step is."""
@@ -388,21 +388,22 @@ class Stream(Saveable):
     def _teach(self, work: Results, rows: Stretch, c: int) -> None:
         """A channel or, past the last one, the detector."""
         if c == len(self.channels):
-            self._watch(work, slice(rows.start, rows.stop), rows.has_breaks)
+            self._watch(work, rows)
             return
         if backtest := self.channels[c].backtest:
             backtest.follow(*self.grid)
         self.channels[c].learn(work, c, rows)
 
-    def _watch(self, work: Results, at: slice, has_breaks: bool) -> None:
+    def _watch(self, work: Results, stretch: Stretch) -> None:
         """Show the detector each row that some channel took.
 
         Every channel gets the score, and an alarm goes to the one most to blame.
         """
         assert self.detector is not None
+        at, running = slice(stretch.start, stretch.stop), self.detector.running
         batch, rows, values = work.batch, np.arange(at.start, at.stop), work.batch.values[:, at]
         skips: dict[int, int] = {}
-        if has_breaks:
+        if stretch.has_breaks:
             gaps = np.where(work.gaps[:, at] == LATE, np.inf, work.gaps[:, at])
             gaps[np.isfinite(gaps + work.held[:, at])] = 0  # a reading that stood is not missing
             least = gaps.min(axis=0)
@@ -410,16 +411,32 @@ class Stream(Saveable):
             rows, values = rows[taken], np.where(np.isfinite(gaps), values, np.nan)[:, taken]
             least = least[taken]
             skips = {int(i): int(least[i]) for i in np.flatnonzero(least)}
-        columns = {name: x[rows] for name, x in batch.watched.items() if x.dtype != object}
+        inputs = {name: x[rows - at.start] for name, x in stretch.inputs.items()}
+        columns = {name: x for name, x in inputs.items() if name == running}
+        columns |= {
+            name: x[rows]
+            for name, x in batch.watched.items()
+            if x.dtype != object or name == running
+        }
         columns |= dict(zip(batch.channels, values, strict=True))
+        holidays = inputs.get(HOLIDAY) if work.holidays else None
+        units = (channel.unit for channel in self.channels)
+        self.episode_times.units = dict(zip(batch.channels, units, strict=True))
+        self.episode_times.step = self.clock.step or (1 / self.rate if self.rate else None)
         for start, stop in pairwise(sorted({0, *skips, len(rows)})):
             if start in skips:
                 self.detector.skip(skips[start])
-            run = self.detector.replay({name: x[start:stop] for name, x in columns.items()})
+            run = self.detector.replay(
+                {name: x[start:stop] for name, x in columns.items()},
+                None if holidays is None else holidays[start:stop].astype(bool),
+            )
             own = rows[start:stop]
             work.score[:, own] = run.score
             numbers = None if batch.numbers is None else batch.numbers[own]
-            records = self.episode_times.follow(self.detector, run, numbers, work.times[own])
+            times = work.times[own]
+            if batch.times is None and numbers is not None and self.rate:
+                times = numbers / self.rate
+            records = self.episode_times.follow(self.detector, run, numbers, times)
             for row, record in zip(own[run.episode_rows].tolist(), records, strict=True):
                 _add_change(work, row, record)
 

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from stream_mc import MarkovAnomalyDetector
 from stream_mc.cli import main
+from stream_mc.estimators.sentences import told
 from stream_mc.jobs import totals as log
 
 N = 2400
@@ -42,7 +43,7 @@ def replay(arguments, exit_code=0):
 def records():
     detector = MarkovAnomalyDetector()
     _, heat, _ = detector.replay(pump()).episodes
-    return heat, detector.episode
+    return told(heat, step=60), told(detector.episode, step=60)
 
 
 def write_record():
@@ -54,21 +55,23 @@ def test_the_summary_and_the_watch_say_what_happened():
     result = replay("pump.csv --column all --alarms --watch")
     assert all(record.sentence in result.stdout for record in records())
     *_, heat, flow, _ = result.stderr.splitlines()
-    assert heat.endswith(records()[0].sentence)
+    assert records()[0].sentence.split(". ")[0] in heat
     assert re.search(r"to now, peak 0\.9\d  flow reached", flow)
 
 
 def test_json_lists_each_episode_under_the_channel_to_blame():
     flow, heat = json.loads(replay("pump.csv --column all --alarms --json").stdout)["channels"]
     for channel, record in zip((heat, flow), records(), strict=True):
-        (told,) = channel["episodes"]
+        (listed,) = channel["episodes"]
         assert channel["alarms"] == 1
-        assert (told["index"], told["end_index"]) == (record.start, record.end)
-        assert told["time"] == TIMES[record.start].isoformat()
-        assert told["end_time"] == (record.end and TIMES[record.end].isoformat())
-        assert 0.5 <= told["score"] <= told["peak_score"] == record.peak_score
-        assert (told["seen"], *told["usual"]) == (record.seen, *record.usual)
-        assert (told["channels"], told["sentence"]) == ([channel["channel"]], record.sentence)
+        assert (listed["index"], listed["end_index"]) == (record.start, record.end)
+        assert listed["time"] == TIMES[record.start].isoformat()
+        assert listed["end_time"] == (record.end and TIMES[record.end].isoformat())
+        assert listed["worst_time"] == TIMES[record.worst].isoformat()
+        assert (listed["outcome"], listed["lag"]) == (record.outcome, record.lag)
+        assert 0.5 <= listed["score"] <= listed["peak_score"] == record.peak_score
+        assert (listed["seen"], *listed["usual"]) == (record.seen, *record.usual)
+        assert (listed["channels"], listed["sentence"]) == ([channel["channel"]], record.sentence)
 
 
 @pytest.mark.parametrize(
@@ -132,3 +135,74 @@ def test_an_input_is_watched_at_its_own_row(flag):
     result = replay(f"pump.csv --column flow {flag} heat --alarms --json")
     first, _ = json.loads(result.stdout)["channels"][0]["episodes"]
     assert (first["index"], first["channels"]) == (1800, ["heat"])
+
+
+def lines_of(arguments):
+    return [json.loads(line) for line in replay(arguments).stdout.splitlines()]
+
+
+def test_a_sentence_has_the_unit_and_durations_in_time():
+    write_record()
+    (episode,) = json.loads(replay("pump.hea --column heat --alarms --json").stdout)["channels"][0][
+        "episodes"
+    ]
+    assert re.match(r"heat reached 21.1 mV; .* worst, 0.48 s after the start", episode["sentence"])
+    assert (episode["time"], episode["worst_time"]) == (36, 36.48)
+
+
+def test_standard_output_gets_each_start_and_end():
+    lines = lines_of("pump.csv --column all --episodes -")
+    assert [(own["event"], own["channel"], own["outcome"]) for own in lines] == [
+        ("start", "heat", None),
+        ("end", "heat", "recovered"),
+        ("start", "flow", None),
+    ]
+    assert (lines[1]["sentence"], lines[1]["time"]) == (
+        records()[0].sentence,
+        "2024-05-02T06:00:00",
+    )
+    for rival in "--json", "--output -":
+        assert "cannot share" in replay(f"pump.csv --column all --episodes - {rival}", 2).stderr
+
+
+def test_a_pipe_has_the_sentence_of_each_alarm():
+    rows = lines_of("pump.csv --column heat --alarms --output - --format jsonl")
+    said = {row["index"]: row["sentence"] for row in rows if row["sentence"]}
+    assert said == {1800: "heat reached 21.1; -3.0 to 3.3 is usual"}
+
+
+@pytest.mark.parametrize("states", [(0, 1), ("off", "on")])
+def test_an_input_says_when_the_machine_runs(states):
+    state = np.where((np.arange(N) >= 1800) & (np.arange(N) < 1830), *states)
+    pd.read_csv("pump.csv").assign(state=state).to_csv("pump.csv", index=False)
+    assert lines_of("pump.csv --column heat --input state --running state --episodes -") == []
+    assert "pass --input state" in replay("pump.csv --column heat --running state", 1).stderr
+
+
+def test_what_is_usual_can_be_frozen():
+    heat = pump()["heat"] + 20 * (np.arange(N) >= 1500)
+    pd.DataFrame({"heat": heat}).to_csv("pump.csv", index=False)
+    for flags, outcomes in ("", [None, "accepted"]), ("--freeze-after 1200", [None]):
+        assert [own["outcome"] for own in lines_of(f"pump.csv --episodes - {flags}")] == outcomes
+
+
+def shop(start, end, zone=None):
+    times = pd.date_range(start, end, freq="15min", tz=zone)
+    is_open = (times.hour >= 7) & (times.hour < 18) & (times.strftime("%m-%d") != "10-03")
+    load = 20 + 60 * is_open + np.random.default_rng(0).normal(0, 2, len(times))
+    pd.DataFrame({"time": times, "load": load}).to_csv("shop.csv", index=False)
+
+
+def test_a_holiday_is_no_incident():
+    shop("2024-09-01", "2024-10-08")
+    for flags, count in ("", 1), ("--holidays DE", 0):
+        lines = lines_of(f"shop.csv --episodes - {flags}")
+        assert sum(own["event"] == "start" and own["time"] > "2024-10" for own in lines) == count
+
+
+@pytest.mark.parametrize("flags", ["", "--period 1d", "--horizon 1h"])
+@pytest.mark.parametrize("days", [("2024-03-01", "2024-04-05"), ("2023-10-04", "2023-11-03")])
+def test_summer_time_is_no_incident(days, flags):
+    shop(*days, "Europe/Berlin")
+    lines = lines_of(f"shop.csv --episodes - {flags}")
+    assert [own["sentence"] for own in lines if own["index"] > 96 * 20] == []

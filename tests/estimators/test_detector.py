@@ -17,7 +17,6 @@ from river.checks import anomaly as anomaly_checks
 from river.checks import common
 
 from stream_mc import MarkovAnomalyDetector, example_ecg, load, storage
-from stream_mc.kernels.detector import ranges
 
 
 def noise(n, seed=0):
@@ -125,19 +124,17 @@ def test_huge_gaps_do_not_overflow():
     assert detector.counters["missing"] > 2**53
 
 
-def test_a_full_table_keeps_to_its_size_and_keeps_watching():
-    y = noise(90_000) ** 3
+def test_a_small_detector_keeps_to_its_size_and_keeps_watching():
+    y = noise(20_000) ** 3
     y[-100:] = y[-101]
     whole, detector = (MarkovAnomalyDetector(max_size=0.125) for _ in range(2))
     run = whole.replay(y)
-    assert whole.counters["evicted"] > 0
-    assert whole.nbytes < 0.125 * 2**20 + 120_000
+    assert whole.nbytes <= 0.125 * 2**20
     assert run.score[-1] > 0.5
-    for value in y[:60_000].tolist():
+    for value in y[:10_000].tolist():
         detector.learn_one({"y": value})
-    assert detector.counters["evicted"] > 0
     detector = MarkovAnomalyDetector.restore(detector.snapshot())
-    assert np.array_equal(detector.replay(y[60_000:]).score, run.score[60_000:])
+    assert np.array_equal(detector.replay(y[10_000:]).score, run.score[10_000:])
 
 
 def test_a_saved_detector_continues_within_an_episode(tmp_path):
@@ -153,9 +150,9 @@ def test_a_saved_detector_continues_within_an_episode(tmp_path):
 @pytest.mark.parametrize(
     ("array", "field", "value"),
     [
-        ("watches", "block", ranges.BLOCKS),
-        ("watches", "block", -1),
-        ("watches", "sensitivity", 0),
+        ("watches", "variety", 10),
+        ("watches", "variety", -1),
+        ("watches", "gap", -1),
         ("watches", "leader", 1),
         ("watches", "number", 1),
         ("watches", "clock", -1),
@@ -192,6 +189,7 @@ def test_another_cpu_reaches_the_same_state():
         {"sensitivity": "1"},
         {"max_size": 0},
         {"on": []},
+        {"freeze_after": 10},
     ],
 )
 def test_bad_settings_are_refused(settings):

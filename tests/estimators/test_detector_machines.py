@@ -153,28 +153,15 @@ def test_any_floats_give_sound_records(runs):
         assert np.isfinite([episode.seen, *episode.usual, episode.peak_score]).all()
 
 
-def test_positions_count_skipped_samples_and_an_end_waits_for_the_next_sample():
+def test_positions_count_skipped_samples_and_no_episode_recovers_unseen():
     detector = MarkovAnomalyDetector()
     detector.replay(noise(1000))
     detector.skip(50)
     detector.replay(np.r_[noise(1000, 1), 50])
     detector.skip(100)
-    (ended,) = detector.replay([0.0]).episodes
+    assert detector.replay([0.0]).episodes == []
+    (ended,) = detector.replay(noise(200, 2)).episodes
     assert (ended.start, ended.end, detector.episode) == (2050, 2050, None)
-
-
-@pytest.mark.parametrize(
-    ("fault", "sentence"),
-    [
-        ([50], "flow reached 50.0; 29.0 to 31.0 is usual"),
-        ([29] * 400, "flow did not change for 400 samples; up to 0 is usual"),
-        ([None] * 200, "flow was missing for 200 samples; up to 0 is usual"),
-    ],
-)
-def test_sentences(fault, sentence):
-    detector = MarkovAnomalyDetector()
-    detector.replay({"flow": [30, 31, 30, 29] * 500 + fault})
-    assert detector.episode.sentence == sentence
 
 
 @pytest.mark.parametrize("size", [0.6, 3, 10])

@@ -27,7 +27,7 @@ def test_the_command_gives_the_detectors_alarms(tmp_path, monkeypatch, flags, se
     Path("alarms.toml").write_text(SETTINGS)
 
     result = CliRunner().invoke(main, shlex.split(COMMAND + flags), catch_exceptions=False)
-    assert re.search(r"1200 +2020-01-01.20:00:00 .* extreme", result.stdout)
+    assert re.search(r"2020-01-01.* recovered .* extreme .* reached 20.0", result.stdout)
     table = pd.read_csv("scores.csv")
     run = MarkovAnomalyDetector(sensitivity=sensitivity).replay(flow)
     np.testing.assert_allclose(table["score"], run.score)

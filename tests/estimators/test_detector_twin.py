@@ -1,65 +1,72 @@
-"""The detector's kernels against a slow and obvious twin."""
+"""The detector's kernels against slow and obvious twins."""
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from stream_mc import MarkovAnomalyDetector, example_ecg
-from tests.estimators.test_detector import eventful, noise
-from tests.twins.alarms import Detector
+from stream_mc.kernels.detector import charts, kinds, layout, search
+from tests.estimators.test_detector import noise
+from tests.twins import alarms as twin
 
 
-def pipes(n=3000):
-    """Two inflows and their sum, with a leak, lost rows, a glitch and a sensor that dies."""
-    a, b = (np.convolve(noise(n + 20, seed), np.hanning(21), "valid") for seed in (1, 2))
-    rows = np.c_[a, b, a + b + 0.1 * noise(n, 3), noise(n, 4)]
-    rows[1200:1300, 2] -= 1.5
-    rows[1500:1700:20], rows[1900, 0], rows[2000:, 3] = np.nan, 1e6, np.nan
-    rows[2100:, 1] += 30
-    return rows
+def watches_after(y):
+    detector = MarkovAnomalyDetector()
+    detector.replay(y)
+    return detector.snapshot().arrays["watches"]
 
 
-def office(n=4000):
-    """A cycle of 150 samples, one turn of which does not happen."""
-    busy = np.maximum(np.sin(2 * np.pi * np.arange(n) / 150), 0)
-    busy[3300:3450] *= 0.7
-    return 30 * busy + 0.5 * noise(n)
+def searched(y):
+    """Both searches' records after each sample."""
+    searches = np.zeros(1, layout.SEARCHES)
+    rings = np.zeros((2, search.PARTS, search.MOST_LAGS + search.WIDTH), np.float32)
+    searches["unit"], found = 1, []
+    for change in np.diff(y, prepend=y[0]):
+        search.step(searches[0], rings, change, 1.0, 0, True)
+        found.append(searches["scales"][0].copy())
+    return np.array(found)
 
 
-def machine_that_rests(n=3000):
-    return np.where(np.arange(n) % 611 < 400, 5 + noise(n), 0)
+@pytest.mark.parametrize("y", [example_ecg()[:5000], noise(5000).cumsum()], ids=["ecg", "walk"])
+def test_the_searches(y):
+    found = searched(y)
+    for scale, (stride, lags) in enumerate([(1, 2048), (4, 4096)]):
+        distances, nearest = twin.nearest(y, stride, lags)
+        np.testing.assert_allclose(found["distance"][::stride, scale], distances, 1e-4, 1e-6)
+        assert (found["lag"][::4, scale] == nearest[:: 4 // stride])[-100:].mean() > 0.97
 
 
-@pytest.mark.parametrize(
-    ("y", "sensitivity", "shows"),
-    [
-        (eventful(), 1, "stuck"),
-        (eventful()[:3000], 3, "missing"),
-        (example_ecg()[:9000] + 1e-4 * noise(9000), 1, "extreme"),
-        (np.r_[1000 * noise(300), noise(1500) + 5000], 1, "extreme"),
-        (pipes(), 1, "relation"),
-        (office(), 1, "cycle"),
-        (machine_that_rests(), 1, "stuck"),
-    ],
-    ids=["faults", "sensitive", "ecg", "false start", "pipes", "office", "rests"],
-)
-def test_agrees_with_its_twin(y, sensitivity, shows):
-    rows = y.reshape(len(y), -1)
-    twin, detector = Detector(rows.shape[1], sensitivity), MarkovAnomalyDetector(None, sensitivity)
-    scores, expected, records = [], [], {}
-    for row in rows:
-        run = detector.replay(dict(enumerate(row[:, None])))
-        scores.append(run.score[0])
-        records |= {episode.start: episode for episode in run.episodes}
-        expected.append(twin.take(row.tolist()))
-        twin.tell(detector.snapshot().arrays["watches"]["period"].tolist() or [0])
-    np.testing.assert_allclose(scores, expected, atol=1e-6)
+def test_an_exact_repeat_is_at_no_distance_and_at_its_period():
+    last = searched(np.tile(noise(1500), 2))[-1]
+    assert last["lag"].tolist() == [1500, 1500]
+    assert last["distance"].max() < 1e-6
 
-    records |= {episode.start: episode for episode in detector.open_episodes}
-    assert list(records) == [episode["start"] for episode in twin.episodes]
-    for record, episode in zip(records.values(), twin.episodes, strict=True):
-        found = sorted(episode["found"], reverse=True)
-        assert record.end == (episode["last"] if episode["until"] < len(rows) else None)
-        assert record.channels == tuple(dict.fromkeys(-c for _, _, c, _ in found))
-        assert record.evidence == found[0][-1]
-        assert record.peak_score == pytest.approx(1 - 1 / (1 + max(f[1] for f in found)))
-    assert shows in [found[-1] for episode in twin.episodes for found in episode["found"]]
+
+@settings(max_examples=20)
+@given(st.integers(3, 300), st.integers(0, 1000))
+def test_a_range(refreshes, seed):
+    y = np.random.default_rng(seed).uniform(size=32 * refreshes) ** 3
+    watch = watches_after(y)[0]
+    is_settling = watch["calm"] >= 32 and len(y) < watch["settled"]
+    is_trusting = min(len(y), watch["age"]) < 1024 or is_settling
+    usual = watch["ranges"][kinds.EXTREME]
+    assert (usual["low"], usual["high"]) == twin.usual_range(y[:-64], 4096, is_trusting)
+
+
+@pytest.mark.parametrize("y", [noise(1000).clip(-3, 3), noise(190).cumsum()], ids=["noise", "walk"])
+def test_a_chart(y):
+    chart = np.zeros(1, layout.CHART)[0]
+    for value in y:
+        charts.follow(chart, value, False, 4096.0, 5.0, 0.0)
+    assert (chart["baseline"], chart["tolerance"]) == pytest.approx(twin.chart(y, 5))
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 1000))
+def test_the_relations(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(256, 3)) @ rng.normal(size=(3, 7)) + 0.4 * rng.normal(size=(256, 7))
+    for c, own in enumerate(watches_after(dict(enumerate(rows.T)))["relation"]):
+        slopes = dict(zip(own["partners"][: own["size"]], own["slopes"], strict=False))
+        assert slopes == pytest.approx(twin.relation(rows, c))

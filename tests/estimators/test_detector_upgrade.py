@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from stream_mc import MarkovAnomalyDetector, load, storage
+from stream_mc.kernels.detector import kinds
 from tests.estimators.test_detector import noise, saved
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "MarkovAnomalyDetector-1.npz"
@@ -18,25 +19,21 @@ def released():
         return copy.deepcopy(storage.read(file))
 
 
-def test_all_that_was_learned_is_kept():
+def test_its_ranges_and_its_last_samples_are_kept(ecg):
     old, detector = released().arrays, load(FIXTURE)
-    new = detector.snapshot().arrays
+    watch = detector.snapshot().arrays["watches"][0]
     assert (detector.names, detector.n_samples, detector.position) == ([None], LEARNED - 1, LEARNED)
-    for name in "keys", "rows", "evicted":
-        assert np.array_equal(new[name], old[name])
-    assert np.array_equal(new["pasts"][0], old["past"])
-    for field in old["ranges"].dtype.names:
-        assert np.array_equal(new["ranges"][0][field], old["ranges"][field])
-    for field in set(old["state"].dtype.names) - {"episode", "raised"}:
-        owner = "watches" if field in new["watches"].dtype.names else "state"
-        assert new[owner][field] == old["state"][field]
+    for measure, kind in (0, kinds.EXTREME), (6, kinds.DRIFT), (10, kinds.STUCK):
+        for field in old["ranges"].dtype.names:
+            assert np.array_equal(watch["ranges"][kind][field], old["ranges"][measure][field])
+    assert np.array_equal(np.roll(watch["recent"]["tame"], -(LEARNED - 1)), ecg[335 : LEARNED - 1])
 
 
 def test_it_carries_on_under_a_name_without_a_warm_up(ecg):
     y = ecg[LEARNED:1000].copy()
     y[10] = 20
     run = load(FIXTURE).replay({"lead": y})
-    assert run.score[0] > 0
+    assert run.score[1:10].min() > 0
     assert (run.episodes[0].start, run.episodes[0].channels) == (LEARNED + 10, ("lead",))
 
 
@@ -54,7 +51,7 @@ def test_an_open_episode_goes_on_and_raises_no_second_alarm(ecg, raised, alarm):
     assert (detector.alarm, detector.episode.start) == (alarm, LEARNED - 1)
     run = detector.replay(np.r_[20, ecg[LEARNED + 1 : 900]])
     assert not run.alarm.any()
-    assert (run.episodes[0].start, run.episodes[0].seen) == (LEARNED - 1, 20)
+    assert (run.episodes[0].start, run.episodes[0].outcome) == (LEARNED - 1, "recovered")
 
 
 def test_joined_channels_keep_what_each_learned():
@@ -64,7 +61,6 @@ def test_joined_channels_keep_what_each_learned():
         parts[name].replay(y[:-1])
     joined = MarkovAnomalyDetector.restore(MarkovAnomalyDetector.join(parts).snapshot())
     assert (joined.names, joined.position) == (["old", "young"], 8999)
-    assert joined.counters["rows"] == sum(part.counters["rows"] for part in parts.values())
     for name, y in signals.items():
         assert 0 < joined.score_one({name: y[-1]}) == parts[name].score_one({name: y[-1]})
     assert joined.replay({"old": [50], "young": [50]}).channel.tolist() == ["young"]

@@ -56,6 +56,7 @@ def test_an_episode_has_a_record_at_its_start_and_one_at_its_end():
     first, last = MarkovAnomalyDetector().replay({"amps": SPIKE}).episodes
     assert (start["event"], start["sentence"], start["offset"]) == ("start", first.sentence, 10)
     assert (end["event"], end["sentence"], end["id"]) == ("end", last.sentence, start["id"])
+    assert end["outcome"] == last.outcome == "recovered"
     assert (start["start_time"], start["end_time"]) == (NOON + 1000, None)
     assert (end["start_time"], end["end_time"]) == (NOON + 1000, NOON + last.end)
     assert (end["key"], end["channel"], end["peak_score"]) == ("pump", "amps", last.peak_score)
@@ -89,6 +90,7 @@ def test_an_episode_that_nothing_watches_any_more_is_ended(cause):
         partition.change_rules(Rules.of(read_config(flags=flags | {"alarms.sensitivity": 2}), 1))
     (end,) = alarms_of(partition, records[15:])
     assert (end["id"], end["sentence"]) == (start["id"], f"no longer watched: {start['sentence']}")
+    assert (start["outcome"], end["outcome"]) == (None, "unwatched")
 
 
 @pytest.mark.parametrize("timed", [True, False], ids=["own times", "timestamps"])

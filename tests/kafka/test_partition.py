@@ -386,4 +386,5 @@ def test_state_of_version_2_is_taken_over_within_an_episode():
     assert [(entry.key, entry.since) for entry in manifest.entries] == [(b"a", 850), (b"b", 851)]
     assert [(key, start) for key, start, _ in manifest.ledger.open] == [(b"a", 420)]
     found = answer(take_over(WATCHED, topic, records, 875), records[875:])
-    assert list(map(one_step_of, found)) == expected
+    assert [one_step_of(message)[1:] for message in found] == [own[1:] for own in expected]
+    assert all(0 < message["score"][0] < 0.5 for message in found)

@@ -62,8 +62,8 @@ def test_a_cache_that_a_power_cut_damaged_is_compiled_again(toy, tmp_path):
 
 def test_the_helper_fills_a_cache_that_awaits_it(tmp_path):
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    ask = "from stream_mc.ensemble.warm_up import *; exit(awaits_caching(weighing.fit_weights))"
-    runs = [["-c", ask], ["-m", "stream_mc.ensemble.warm_up"], ["-c", ask]]
+    ask = "from stream_mc.stream.warm_up import *; exit(awaits_caching(weighing.fit_weights))"
+    runs = [["-c", ask], ["-m", "stream_mc.stream.warm_up", "ensemble"], ["-c", ask]]
     codes = [
         subprocess.run([sys.executable, *own], env=env, check=False).returncode for own in runs
     ]

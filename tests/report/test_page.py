@@ -163,8 +163,8 @@ def test_an_episode_has_its_sentence_span_score_and_channels_and_no_mark_hides_i
     raise_alarms(made, [1000, 2995], "flow reached 9; 0 to 1 is usual")
     browser = visit(reported(values, made))
     assert browser.texts("#alarms td") == [
-        *["flow reached 9; 0 to 1 is usual", "row 1,000", "row 1,010", "0.900", "signal"],
-        *["flow reached 9; 0 to 1 is usual", "row 2,995", "still open", "0.600", "signal"],
+        *["flow reached 9; 0 to 1 is usual", "row 1,000", "row 1,010", "–", "0.900", "signal"],
+        *["flow reached 9; 0 to 1 is usual", "row 2,995", "still open", "–", "0.600", "signal"],
     ]
     assert [own[:2] for own in spans(trace(browser, "alarm span"))] == [(1000, 1010), (2995, 2999)]
     alarm, surprise = (browser.box(f"#timeline .xy5 .trace:nth-child({n})") for n in (1, 2))

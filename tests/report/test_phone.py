@@ -87,7 +87,7 @@ def test_no_table_is_cut_and_every_cell_has_its_heading(phone):
     )
     assert len(cells) > 50
     assert max(cells) <= WIDTH
-    assert phone.evaluate("find('#alarms td:nth-child(4)').getBoundingClientRect().width") > 90
+    assert phone.evaluate("find('#alarms td:nth-child(5)').getBoundingClientRect().width") > 90
     assert phone.evaluate("getComputedStyle(find('#alarms thead')).display") == "none"
 
 

@@ -1,244 +1,211 @@
-"""One channel of the anomaly detector: measure a sample, judge it, then learn it."""
+"""How one channel's measures are judged, and become usual.
+
+There is one warm-up. A range judges once it has WARM_UP samples, with wide margins that narrow as
+it ages. It is young again after a new normal.
+"""
 
 import math
 
-import numpy as np
-
-from stream_mc._common.arrays import Floats, Ints, Record, Records
-from stream_mc.kernels.compiler import inlined
-from stream_mc.kernels.detector import charts, evidence, levels, measures, rarity
-from stream_mc.kernels.detector.episodes import EPISODE, FINDING
-from stream_mc.kernels.detector.evidence import (
+from stream_mc._common.arrays import Record, Singles
+from stream_mc.kernels.compiler import inlined, kernel
+from stream_mc.kernels.detector import charts, measures, ranges, search
+from stream_mc.kernels.detector.kinds import (
+    COUNT,
     CYCLE,
-    FIRST_JUDGED,
-    MUTE,
-    RELATION,
-    ROUNDING,
-    SETTLED,
-    SHIFT,
-    SMALLEST,
-    USUAL_RESTS,
-)
-from stream_mc.kernels.detector.measures import (
-    GAP,
+    DRIFT,
+    EXTREME,
+    HAS_UNITS,
+    IS_RUN,
+    IS_SIGNED,
+    IS_SLOW,
     JUMP,
     KINK,
-    MEAN_4,
-    MEAN_16,
-    MEAN_64,
-    PARTS,
-    REPEATS,
-    SHAPE_1,
-    TABLES,
-    TAME,
-    VALUE,
-    WINDOW,
+    LEAST,
+    LEVEL,
+    MARGINS,
+    MISSING,
+    RANGED,
+    RELATION,
+    ROAMS,
+    SHAPE,
+    STUCK,
 )
-from stream_mc.kernels.detector.ranges import CALENDAR, advance, include, refresh
-from stream_mc.kernels.detector.relations import RELATION as REGRESSION
+from stream_mc.kernels.detector.layout import BLOCKS, FEW_VALUES, WARM_UP, WINDOW
+from stream_mc.kernels.detector.measures import RECURRING, WILD
 
-TRUSTING = 1024
+YOUTH = 360.0
+"""So long after the warm-up, margins are still doubled. A slow measure takes three times that."""
+MOST_YOUTH = 2.8
+"""A range whose margins would grow by more times than this is too young to judge."""
+TRUSTING = 1024.0
 """Until this age whatever has happened once is usual, since a first heartbeat is no anomaly."""
-REFRESH = 32
-SLOW = 8192
-"""The span of the running means that give the centre and the scale."""
-MUTED_SHARE, MAX_GRACE = 1 / 8, 4.0 * MUTE
-
-WATCH = np.dtype(
-    [
-        ("number", "i8"),
-        ("sensitivity", "f8"),
-        ("samples", "i8"),
-        ("learned", "i8"),  # the samples, less those of a frozen signal
-        *CALENDAR,
-        ("centre", "f8"),
-        ("scale", "f8"),
-        ("rebinned", "i8"),  # after a leap of those two, the age from which rarity counts again
-        ("resolution", "f8"),  # the smallest step so far
-        ("steps", "i8"),  # how many there have been
-        ("gap", "i8"),  # missing samples since the last one
-        ("repeats", "i8"),  # how many times the last sample has repeated
-        ("rest", "f8"),  # the value at which the signal last froze
-        ("rests", "i8"),  # how many times running it froze there
-        ("longest_rest", "f8"),
-        ("muted", "i8"),  # samples until the last gap has left the measures
-        ("grace", "f8"),  # how many samples may yet be muted
-        ("level", levels.CHART),
-        ("unrelated", levels.CHART),  # of the sample less what its relation explains
-        ("untimely", levels.CHART),  # of the sample less what its cycle explains
-        ("relation", REGRESSION),
-        ("clock", "i8"),  # the position in its memory
-        ("period", "f8"),  # of its cycle, or 0
-        ("next_search", "i8"),  # at how many samples the cycle is next sought
-        ("leader", "i8"),  # the channel that holds the episode this one is in, or NOTHING
-        ("settled", "i8"),  # the age until which its last change is settling
-        ("episode", EPISODE),
-        ("finding", FINDING),
-    ]
-)
-SAMPLE = np.dtype(
-    [
-        ("moment", "f8", (PARTS,)),
-        ("keys", "i8", (TABLES,)),
-        ("related", "f8"),  # what the relation explains, or NaN
-        ("timely", "f8"),  # what the cycle explains, or NaN
-        ("shifts", "f8", (3,)),  # each chart's excess
-        ("excess", "f8"),
-        ("rareness", "f8"),  # from 0 to 1
-        ("finding", FINDING),
-    ]
-)
+SPAN = 4096.0
+"""What is usual spans so many samples or, up to BLOCKS times as many, a quarter of the stream."""
+SHAPE_SPAN = 0.4
+"""As a share of that. The searches remember for themselves."""
+MOST_ROAMING = 4.0
+LEVEL_LIMIT, RELATION_LIMIT = 5.0, 15.0
+"""Of the charts, in mean deviations. The level must have left its range as well."""
 
 
 @inlined
-def judge(
-    watch: Record,
-    past: Floats,
-    ranges: Records,
-    index: Ints,
-    rows: Records,
-    y: float,
-    sensitivity: float,
-    out: Record,
-) -> None:
-    """Fill `out`, a SAMPLE whose `related` and `timely` are given."""
-    out.excess = out.rareness = out.shifts[0] = out.shifts[1] = out.shifts[2] = 0.0
-    if not math.isfinite(y):
-        out.moment[GAP] = watch.gap + 1.0
-        out.excess, out.finding.measure = evidence.gap_excess(watch, ranges, watch.gap + 1.0), GAP
+def _age(watch: Record, kind: int) -> float:
+    """A cycle's range has seen nothing until it has seen a turn."""
+    unseen = max(watch.period - WARM_UP, 0.0) if kind == CYCLE else 0.0
+    return float(watch.ranges[kind].age + WINDOW * (not IS_RUN[kind]) - unseen)
+
+
+@inlined
+def margin_of(watch: Record, kind: int, digit: float) -> float:
+    """It is infinite while the range is too young to judge."""
+    age = _age(watch, kind)
+    margin: float = MARGINS[kind] * watch.ranges[kind].width + LEAST[kind]
+    if IS_RUN[kind]:
+        return margin if age >= WARM_UP else math.inf
+    if ROAMS[kind]:
+        roaming = watch.ranges[LEVEL].width / (2 * watch.ranges[JUMP].width + 1e-300)
+        margin *= min(max(roaming, 1.0), MOST_ROAMING)
+    youth = YOUTH * (3 if IS_SLOW[kind] else 1) / max(min(age, watch.age) - WARM_UP, 1)
+    return max(margin, digit * HAS_UNITS[kind]) * (1 + youth) if youth <= MOST_YOUTH else math.inf
+
+
+@inlined
+def excess_of(watch: Record, kind: int, value: float, digit: float) -> float:
+    """Without the sensitivity."""
+    usual = watch.ranges[kind]
+    beyond = max(value - usual.high, (usual.low - value) * IS_SIGNED[kind])
+    return float(beyond / margin_of(watch, kind, digit)) if beyond > 0 else 0.0
+
+
+@inlined
+def _has_left_its_range(watch: Record, sample: Record, sensitivity: float) -> bool:
+    """No level within its range starts a shift, so what recurs is usual."""
+    usual, level = watch.ranges[LEVEL], sample.measures[LEVEL]
+    youth = YOUTH / 2 / max(watch.age - WARM_UP, 1)
+    beyond = max(level - usual.high, usual.low - level)
+    margin = MARGINS[LEVEL] * usual.width * (1 + youth)
+    return bool(_age(watch, LEVEL) >= WARM_UP and youth <= 1 and sensitivity * beyond > margin)
+
+
+@inlined
+def judge(watch: Record, sensitivity: float, caution: float, sample: Record) -> float:
+    """Fill in the excesses, and return the largest. `caution` is over 1 in a machine."""
+    excesses, digit = sample.excesses, measures.digit(watch, sample.value)
+    for kind in range(RANGED):
+        own = sensitivity if IS_RUN[kind] or kind == CYCLE else sensitivity / caution
+        excesses[kind] = own * excess_of(watch, kind, sample.measures[kind], digit)
+    is_charted = watch.level.is_shifted or _has_left_its_range(watch, sample, sensitivity)
+    sample.shift = sensitivity * charts.excess(watch.level, sample.tame) if is_charted else 0.0
+    excesses[LEVEL] = max(excesses[LEVEL], sample.shift)
+    excesses[RELATION] = sensitivity * charts.excess(watch.unrelated, sample.tame - sample.related)
+    largest = 0.0
+    for kind in range(COUNT):
+        if caution > 1 and watch.variety <= FEW_VALUES and kind != MISSING:  # it is a switch
+            excesses[kind] *= kind == EXTREME and watch.variety > 1  # only a third value is news
+        largest = max(largest, excesses[kind])
+    return largest
+
+
+@kernel
+def describe(watch: Record, sample: Record, position: int) -> None:
+    """Fill in the finding of a sample that is evidence."""
+    finding, kind = sample.finding, 0
+    while sample.excesses[kind] < 1:
+        kind += 1
+    finding.kind, finding.position, finding.excess = kind, position, sample.excesses[kind]
+    nearest = 0 if watch.searches.tile else watch.searches.scales[1].lag
+    finding.lag = int(watch.period + 0.5) if kind == CYCLE else nearest
+    usual, seen = watch.ranges[min(kind, RANGED - 1)], sample.measures[kind]
+    middle, low, high = 0.0, usual.low, usual.high
+    if kind == JUMP:
+        seen, middle, low = sample.tame, sample.measures[DRIFT], -high
+    elif kind == KINK:
+        seen, middle = sample.tame, sample.tame - seen
+    elif kind == CYCLE:
+        seen, middle = sample.value, sample.timely
+    elif kind == RELATION:
+        seen, middle = sample.tame, sample.related + watch.unrelated.baseline
+        low, high = -watch.unrelated.tolerance, watch.unrelated.tolerance
+    elif kind == LEVEL and not (seen < low or seen > high):  # the chart alone shows it
+        seen = watch.level.mean + charts.SMOOTHING * (sample.tame - watch.level.mean)
+        middle, low, high = watch.level.baseline, -watch.level.tolerance, watch.level.tolerance
+    finding.seen, finding.low, finding.high = seen, middle + low, middle + high
+
+
+@kernel
+def refresh(watch: Record, rings: Singles) -> None:
+    """Bring the ranges' edges up to date. After garbage or new units, the rest follows them."""
+    is_settling = watch.calm >= WINDOW // 2 and watch.samples < watch.settled
+    for kind in range(RANGED):
+        if watch.ranges[kind].age:
+            age = _age(watch, kind) - (RECURRING - 1) * watch.period * (kind == CYCLE)
+            is_trusting = min(age, watch.age) < TRUSTING or is_settling or watch.searches.tile > 0
+            ranges.refresh(watch.ranges[kind], is_trusting, IS_SIGNED[kind])
+    jumps, unit = watch.ranges[JUMP].width, watch.searches.unit
+    if jumps and unit and not is_settling and not 1 / WILD < jumps / unit < WILD:
+        search.rescale(watch.searches, rings, jumps)
+    watch.recent.noise = min(watch.recent.noise, WILD * measures.width(watch) or math.inf)
+    for chart in (watch.level, watch.unrelated):
+        if chart.spread > 2 * measures.width(watch) + measures.digit(watch, 0.0) and jumps:
+            chart.count = chart.is_shifted = 0
+
+
+@kernel
+def accept(watch: Record, rings: Singles) -> None:
+    """Take the present for the new normal."""
+    watch.relation.size *= not watch.unrelated.is_shifted
+    for chart in (watch.level, watch.unrelated):
+        chart.count, chart.is_shifted = chart.count * (not chart.is_shifted), 0
+    watch.age, watch.lows_before[:], watch.highs_before[:] = WARM_UP, -math.inf, math.inf
+    refresh(watch, rings)
+
+
+@inlined
+def _widen(watch: Record, sample: Record, span: float) -> None:
+    """Let the sample wait, and learn the one that has. The start of a stuck run never is."""
+    found, waiting = sample.measures, watch.waiting[watch.samples & WINDOW - 1]
+    if sample.excesses[STUCK] >= 1:
+        if not watch.is_stuck:
+            watch.waiting[:] = math.nan
         return
-    measures.measure(watch, past, ranges, index, rows, y, out)
-    if watch.learned < FIRST_JUDGED:
-        return
-    out.rareness = out.moment[SHAPE_1] / (measures.most_bits(watch) + 1)
-    out.excess, out.finding.measure = evidence.strongest(watch, ranges, out.moment, sensitivity)
-    charts.judge(watch, ranges, sensitivity, out)
-    for chart in (0, 2, 1):
-        if out.excess < 1 <= out.shifts[chart]:
-            out.excess, out.finding.measure = out.shifts[chart], SHIFT + chart
-            if evidence.is_sticking(watch, ranges, out.moment):
-                out.finding.measure = REPEATS
+    ranges.learn(watch.ranges[MISSING], watch.gap, span)
+    ranges.learn(watch.ranges[STUCK], 0 if found[STUCK] else watch.repeats, RECURRING * span)
+    for kind in range(EXTREME, RANGED):
+        if not math.isnan(waiting[kind]):
+            ranges.learn(
+                watch.ranges[kind], waiting[kind], span * (SHAPE_SPAN if kind == SHAPE else 1)
+            )
+        waiting[kind] = found[kind]
+    if not (math.isnan(sample.change) or math.isnan(found[DRIFT])):
+        search.learn_usual(watch.searches, measures.width(watch) or math.inf, 2 * span)
 
 
 @inlined
-def _band(finding: Record, chart: Record, explained: float) -> None:
-    finding.low = explained + chart.baseline - chart.tolerance
-    finding.high = explained + chart.baseline + chart.tolerance
-
-
-@inlined
-def describe(watch: Record, ranges: Records, sample: Record) -> None:
-    """Complete the finding of a sample that is evidence: what was seen, and what was usual."""
-    finding, now, which = sample.finding, sample.moment, sample.finding.measure
-    finding.excess = sample.excess
-    if which == RELATION:
-        finding.seen = now[TAME]
-        _band(finding, watch.unrelated, sample.related)
-    elif which == CYCLE:
-        finding.seen = now[TAME]
-        _band(finding, watch.untimely, sample.timely)
-    else:
-        which = MEAN_16 if which == SHIFT else which
-        finding.seen, finding.low, finding.high = now[which], ranges[which].low, ranges[which].high
-        if which in (KINK, JUMP):
-            expected = now[TAME] - now[which]
-            finding.seen = now[TAME]
-            finding.low, finding.high = expected + finding.low, expected + finding.high
-        elif which == REPEATS:
-            finding.high = evidence.usual_repeats(watch, ranges, now[VALUE])
-
-
-@inlined
-def start(past: Floats, y: float) -> None:
-    """Begin as if the first sample had always been there."""
-    for slot in range(WINDOW):
-        for part in (VALUE, TAME, MEAN_4, MEAN_16, MEAN_64):
-            past[slot, part] = y
-
-
-@inlined
-def _widen(watch: Record, past: Floats, ranges: Records, now: Floats) -> None:
-    """Learn the moment that leaves the ring, so that no change is judged by its own beginning.
-
-    A run is learned once, when it ends, so that a long one does not become usual by lasting.
-    A repeated rest is not learned, so that the sensor can still be found stuck at other values.
-    """
-    advance(watch, ranges, watch.learned)
-    is_settled = watch.learned >= SETTLED
-    for which in range(REPEATS if is_settled else MEAN_16):
-        include(ranges[which], watch.block, measures.ago(watch, past, WINDOW, which))
-    is_rest = watch.rests >= USUAL_RESTS and measures.ago(watch, past, 1, VALUE) == watch.rest
-    include(ranges[REPEATS], watch.block, 0 if now[REPEATS] or is_rest else watch.repeats)
-    include(ranges[GAP], watch.block, watch.gap)
-    if is_settled and watch.learned % REFRESH == 0:
-        for usual in ranges:
-            refresh(usual, watch.learned < TRUSTING)
-
-
-@inlined
-def _follow(watch: Record, ranges: Records, now: Floats) -> None:
-    """Move the centre and scale that vectors are binned by. The usual ranges bound them."""
-    level, deviation = now[TAME], abs(now[TAME] - now[MEAN_64])
-    if watch.learned >= FIRST_JUDGED:
-        low, high = ranges[MEAN_4].low, ranges[MEAN_4].high
-        widest = max(ranges[JUMP].high, 0.0) - min(ranges[JUMP].low, 0.0)
-        level, deviation = min(max(level, low), high), min(deviation, widest)
-        centre, scale = min(max(watch.centre, low), high), min(watch.scale, widest)
-        if abs(centre - watch.centre) > scale or scale < 0.5 * watch.scale:
-            watch.rebinned = watch.learned + TRUSTING
-        watch.centre, watch.scale = centre, scale
-    rate = 1 / min(watch.learned + 1, SLOW)
-    watch.centre += rate * (level - watch.centre)
-    least = ROUNDING * abs(watch.centre) + SMALLEST
-    watch.scale = max(watch.scale + rate * (deviation - watch.scale), least)
-
-
-@inlined
-def _learn(
-    watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, sample: Record
-) -> None:
-    for key in sample.keys:
-        rarity.count(index, rows, key, watch.learned)
-    if watch.learned >= WINDOW:
-        _widen(watch, past, ranges, sample.moment)
-    _follow(watch, ranges, sample.moment)
-    for part in range(PARTS):
-        past[watch.learned & (WINDOW - 1), part] = sample.moment[part]
-    watch.learned += 1
-
-
-@inlined
-def _move(watch: Record, ranges: Records, last: float, y: float) -> None:
-    """Note a step, and the rest that it ends."""
-    watch.resolution = min(watch.resolution, abs(y - last))
-    watch.steps += 1
-    if evidence.is_frozen(watch, ranges, watch.repeats):
-        if last != watch.rest:
-            watch.rest, watch.rests, watch.longest_rest = last, 0, 0.0
-        watch.rests += 1
-        watch.longest_rest = max(watch.longest_rest, watch.repeats)
-
-
-@inlined
-def _close_gap(watch: Record) -> None:
-    """Mute the measures that span a gap. Gaps too frequent for that are learned as usual."""
-    muted = evidence.muted_for(watch)
-    watch.grace = min(watch.grace - (muted - watch.muted) + MUTED_SHARE, MAX_GRACE)
-    watch.muted, watch.gap = max(muted - 1, 0), 0
-
-
-@inlined
-def learn(
-    watch: Record, past: Floats, ranges: Records, index: Ints, rows: Records, sample: Record
-) -> None:
-    """Take a sample that `judge` has measured."""
-    now, last = sample.moment, measures.ago(watch, past, 1, VALUE)
-    if now[VALUE] != last:
-        _move(watch, ranges, last, now[VALUE])
-    if watch.learned > SETTLED:
-        charts.learn(watch, ranges, sample)
-    if not evidence.is_frozen(watch, ranges, now[REPEATS]):
-        _learn(watch, past, ranges, index, rows, sample)
-    watch.repeats = int(now[REPEATS])
-    watch.samples += 1
-    _close_gap(watch)
+def learn(watch: Record, rings: Singles, sample: Record) -> None:
+    """Take a sample that has been measured and judged."""
+    span = min(max(SPAN, watch.samples / 4), BLOCKS * SPAN)
+    span = max(span, (RECURRING + 1) * watch.period)
+    is_frozen, digit = watch.searches.tile > 0, measures.digit(watch, sample.value)
+    if not is_frozen:
+        _widen(watch, sample, span)
+    is_held = is_frozen or math.isnan(sample.measures[DRIFT])
+    level, unrelated = watch.level, watch.unrelated
+    level.is_shifted = sample.shift >= 1
+    charts.follow(
+        level,
+        sample.tame,
+        is_held or level.is_shifted > 0,
+        span,
+        LEVEL_LIMIT,
+        digit,
+    )
+    left = sample.tame - sample.related
+    if not math.isnan(left):
+        unrelated.is_shifted = sample.excesses[RELATION] >= 1
+        charts.follow(
+            unrelated, left, is_held or unrelated.is_shifted > 0, span, RELATION_LIMIT, digit
+        )
+    measures.advance(watch, sample)
+    watch.age += 1
+    if watch.samples % (WINDOW // 2) == 0 and not is_frozen:
+        refresh(watch, rings)

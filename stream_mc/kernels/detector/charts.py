@@ -1,70 +1,59 @@
-"""A channel's three control charts: of its level, and of what its relation and its cycle leave."""
+"""A control chart: whether a signal's smoothed level has left its baseline, and stays away.
+
+    mean      ← mean + SMOOTHING · (y − mean)
+    tolerance = limit · spread · (3 + wander) / 4
+
+`spread` is the mean of |mean − baseline|. `wander` is that spread over what the noise alone would
+give, so a temperature that drifts is allowed far more than a flow that holds its level. One chart
+watches a channel, and another what its relation leaves unexplained.
+"""
 
 import math
 
-from stream_mc._common.arrays import Floats, Record, Records
-from stream_mc.kernels import cycles
-from stream_mc.kernels.compiler import inlined
-from stream_mc.kernels.detector import evidence, levels
-from stream_mc.kernels.detector.levels import LASTING
-from stream_mc.kernels.detector.measures import MEAN_16, TAME, VALUE
+from stream_mc._common.arrays import Record
+from stream_mc.kernels.compiler import inlined, kernel
+from stream_mc.kernels.detector.layout import WARM_UP
+from stream_mc.kernels.scale import clip
 
-LIMIT = 5.0
-"""In mean deviations, which is four standard ones. A residual has no range to pass as well, and
-must go twice as far."""
-SPAN = 4096.0
-TURNS = 5
-"""How many of a cycle's last turns say what is usual."""
-UNEXPLAINED = 1 / 32
-"""A cycle is judged if it leaves a spread of at most this share of the level's range."""
+SMOOTHING = 1 / 8
+RETURN = 0.7
+"""A shift ends within this share of the tolerance."""
+FARTHEST = 4.0
+"""A sample counts as no more tolerances away than this, so that no single one makes a shift."""
+MOST_WANDER = 32.0
 
 
 @inlined
-def timely(watch: Record, memory: Floats, y: float) -> float:
-    """What the cycle gives, or NaN: the median of its last turns or, if nearer, the very last.
-
-    So a lasting change is unusual for one turn, and the turn after a bad one is not.
-    """
-    if not watch.period:
-        return math.nan
-    median = cycles.usual(memory, watch.clock, watch.period, 0.0, TURNS)
-    last = cycles.usual(memory, watch.clock, watch.period, 0.0, 1)
-    return last if abs(y - last) < abs(y - median) else median
+def _bounded(chart: Record, y: float) -> float:
+    bounded: float = chart.baseline + clip(y - chart.baseline, FARTHEST * chart.tolerance)
+    return bounded if chart.count >= WARM_UP else y
 
 
 @inlined
-def judge(watch: Record, ranges: Records, sensitivity: float, sample: Record) -> None:
-    """Fill `sample.shifts`. No level within its range starts a shift, so what recurs is usual."""
-    y, usual, cycle = sample.moment[TAME], ranges[MEAN_16], watch.untimely
-    beyond = max(usual.low - sample.moment[MEAN_16], sample.moment[MEAN_16] - usual.high)
-    widening = 1 + evidence.is_settling(watch)
-    if watch.level.shifted or sensitivity * beyond > evidence.MARGIN * usual.width * widening:
-        sample.shifts[0] = levels.excess(watch.level, y)
-    sample.shifts[1] = levels.excess(watch.unrelated, y - sample.related)
-    is_known = cycle.count >= watch.period and cycle.spread < UNEXPLAINED * usual.width
-    if cycle.shifted or is_known:
-        sample.shifts[2] = levels.excess(cycle, y - sample.timely) / widening
+def excess(chart: Record, y: float) -> float:
+    """How many tolerances from the baseline `y` takes the mean. A NaN takes it none."""
+    if chart.count < WARM_UP or not math.isfinite(y):
+        return 0.0
+    mean = chart.mean + SMOOTHING * (_bounded(chart, y) - chart.mean)
+    return float(abs(mean - chart.baseline) / chart.tolerance / (RETURN if chart.is_shifted else 1))
 
 
-@inlined
-def learn(watch: Record, ranges: Records, sample: Record) -> None:
-    """A night at exactly zero says nothing of how far a day may stray, so the cycle skips it."""
-    y, limit, cycle = sample.moment[TAME], LIMIT / watch.sensitivity, watch.untimely
-    quantum = evidence.quantum(watch, ranges, y)
-    widest = ranges[VALUE].width + abs(y - ranges[VALUE].floor) + quantum
-    levels.follow(watch.level, y, sample.shifts[0] >= 1, SPAN)
-    levels.tolerate(watch.level, limit, quantum)
-    levels.accept(watch.level, LASTING, widest)
-    if math.isfinite(y - sample.related):
-        levels.follow(watch.unrelated, y - sample.related, sample.shifts[1] >= 1, SPAN)
-        levels.tolerate(watch.unrelated, 2 * limit, quantum)
-        if watch.unrelated.held >= LASTING:
-            watch.relation.size = 0
-        levels.accept(watch.unrelated, LASTING, widest)
-    if math.isfinite(y - sample.timely) and (y != sample.timely or cycle.shifted):
-        span = max(SPAN, 2 * watch.period)
-        levels.follow(cycle, y - sample.timely, sample.shifts[2] >= 1, span)
-        levels.tolerate(cycle, 2 * limit, quantum)
-        if not cycle.shifted:  # the baseline is the drift from turn to turn, which may stop
-            cycle.tolerance += abs(cycle.baseline)
-        levels.accept(cycle, max(LASTING, watch.period / 2), widest)
+@kernel
+def follow(chart: Record, y: float, is_held: bool, span: float, limit: float, digit: float) -> None:
+    """Take a sample. It moves the baseline and the tolerance unless it `is_held`."""
+    if chart.count == 0:
+        chart.last = chart.mean = chart.baseline = y
+        chart.spread = chart.noise = 0.0
+    y = _bounded(chart, y)
+    chart.mean += SMOOTHING * (y - chart.mean)
+    if not is_held or chart.count < WARM_UP:
+        chart.count += 1
+        rate = 1 / min(chart.count, span)
+        chart.spread += rate * (abs(chart.mean - chart.baseline) - chart.spread)
+        chart.baseline += rate * (chart.mean - chart.baseline)
+        chart.noise += rate * (abs(y - chart.last) - chart.noise)
+        from_noise = chart.noise * math.sqrt(SMOOTHING / (2 - SMOOTHING) / 2)
+        wander = min(max(chart.spread / (from_noise + 1e-300), 1.0), MOST_WANDER)
+        least = digit - chart.noise / SMOOTHING  # noise lets a mean tell less than the last digit
+        chart.tolerance = max(limit * chart.spread * (3 + wander) / 4, least, 1e-300)
+    chart.last = y

@@ -1,88 +1,66 @@
-"""Which channels' evidence belongs to one incident.
+"""Which channels' evidence belongs to one incident, and how that ends.
 
 An episode is held by its *leader*, the channel that started it. Others join it while it is young.
 Later evidence starts an episode of its own, so a dead sensor hides no fault in another.
 """
 
-import numpy as np
-
 from stream_mc._common.arrays import Record, Records
-from stream_mc.kernels.compiler import inlined
-from stream_mc.kernels.detector.evidence import NOTHING, RELATION
-from stream_mc.kernels.detector.levels import LASTING
-from stream_mc.kernels.detector.measures import GAP, KINK, REPEATS, WINDOW
+from stream_mc.kernels.compiler import inlined, kernel
+from stream_mc.kernels.detector import channel, measures
+from stream_mc.kernels.detector.kinds import EXTREME, IS_RUN, IS_SIGNED, KINK, NOTHING, RANGED
+from stream_mc.kernels.detector.layout import LASTING, SHORT_WINDOW, WINDOW
+from stream_mc.kernels.stack import copy
 
-QUIET = WINDOW
-"""This many usual samples end an episode."""
-SETTLING = 4
-"""A change settles for this many times its length, counted up to two blocks."""
-
-EPISODE = np.dtype(
-    [
-        ("start", "i8"),
-        ("last", "i8"),  # the position of the latest evidence
-        ("until", "i8"),  # the position at which it ends, if all is usual until then
-        ("peak", "f8"),  # the largest excess
-    ]
-)
-FINDING = np.dtype(
-    [("measure", "i8"), ("excess", "f8"), ("seen", "f8"), ("low", "f8"), ("high", "f8")]
-)
-"""A channel's strongest evidence in its episode."""
+LINGERING = 0.5
+"""A channel is back when it is within this share of a margin of its earlier ranges."""
+SETTLING = 4.0
+"""For this many times its length, what an episode reached raises no other."""
 
 
 @inlined
-def blame(finding: Record) -> float:
-    """A fault in one channel breaks the relations of others, so those count for less."""
-    excess: float = finding.excess
-    return 1 - 1 / (1 + excess) if finding.measure == RELATION else excess
+def is_over(watch: Record) -> bool:
+    return bool(watch.leader == watch.number and not watch.episode.restless)
 
 
 @inlined
-def is_over(watch: Record, position: int) -> bool:
-    is_over: bool = watch.leader == watch.number and position >= watch.episode.until
-    return is_over
+def _join(machine: Record, watch: Record, found: Record) -> None:
+    if machine.newest == NOTHING or found.position >= machine.joinable:
+        machine.newest, episode = watch.number, watch.episode
+        machine.joinable = found.position + (WINDOW if IS_RUN[found.kind] else LASTING)
+        episode.start, episode.peak, episode.is_accepted = found.position, 0.0, 0
+    watch.leader, watch.calm, watch.astray, watch.lasted = machine.newest, WINDOW, 0.0, 0
+    copy(watch.first, found)
+    copy(watch.worst, found)
+    for kind in range(RANGED):
+        usual = watch.ranges[kind]
+        slack = LINGERING * channel.margin_of(watch, kind, measures.digit(watch, 0.0))
+        watch.lows_before[kind], watch.highs_before[kind] = usual.low - slack, usual.high + slack
 
 
-@inlined
-def is_lasting(watches: Records, watch: Record) -> bool:
-    """Whether a channel is in an episode whose evidence has outlasted the measures' window."""
+@kernel
+def note_evidence(machine: Record, watches: Records, watch: Record, found: Record) -> None:
+    """Add a channel's evidence to its episode, which may be a new one."""
     if watch.leader == NOTHING:
-        return False
-    episode = watches[watch.leader].episode
-    is_lasting: bool = episode.last - episode.start >= WINDOW
-    return is_lasting
+        _join(machine, watch, found)
+    worst, episode = watch.worst, watches[watch.leader].episode
+    is_way_back = found.kind == KINK and found.position <= worst.position + 2
+    is_worse = found.kind == worst.kind and found.excess > worst.excess and not is_way_back
+    if found.kind < worst.kind or is_worse:
+        copy(worst, found)
+    episode.restless += watch.calm >= WINDOW
+    episode.last, watch.calm = found.position, 0
+    watch.settled = watch.samples + min(SETTLING * watch.lasted, LASTING)
 
 
-@inlined
-def prolong(watches: Records, watch: Record, position: int) -> None:
-    watches[watch.leader].episode.until = position + 1 + QUIET
-
-
-@inlined
-def _join(machine: Record, watch: Record, measure: int, position: int) -> None:
-    if machine.newest == NOTHING or position >= machine.joinable:
-        machine.newest, watch.episode.start, watch.episode.peak = watch.number, position, 0.0
-        machine.joinable = position + (QUIET if measure in (REPEATS, GAP) else LASTING)
-    watch.leader, watch.finding.excess = machine.newest, 0.0
-
-
-@inlined
-def note(machine: Record, watches: Records, watch: Record, found: Record, position: int) -> None:
-    """Add a channel's evidence to its episode, which may be a new one.
-
-    The way back from a spike is a larger kink than the spike, but is not what happened. So a kink
-    adds to a channel's blame, and leaves its story as it is.
-    """
-    if watch.leader == NOTHING:
-        _join(machine, watch, found.measure, position)
-    kept, episode = watch.finding, watches[watch.leader].episode
-    if blame(found) > blame(kept):
-        if found.measure != KINK or blame(kept) < 1:
-            kept.measure, kept.seen = found.measure, found.seen
-            kept.low, kept.high = found.low, found.high
-        kept.excess = found.excess
-    episode.last, episode.peak = position, max(episode.peak, found.excess)
-    length = min(position - episode.start, 2 * watch.length)
-    watch.settled = watch.learned + SETTLING * length
-    prolong(watches, watch, position)
+@kernel
+def note_sample(watches: Records, watch: Record, sample: Record, is_evidence: bool) -> None:
+    """Evidence also ends when the ranges have widened, so only the ranges from before give calm."""
+    is_astray = False
+    for kind in range(EXTREME, RANGED):
+        value, low, high = sample.measures[kind], watch.lows_before[kind], watch.highs_before[kind]
+        is_astray |= value > high or (value < low and IS_SIGNED[kind])
+    watch.astray += (is_astray - watch.astray) / SHORT_WINDOW
+    watch.lasted += 1
+    if watch.calm < WINDOW and not is_evidence:
+        watch.calm = watch.calm + 1 if watch.astray < 0.5 else 0
+        watches[watch.leader].episode.restless -= watch.calm == WINDOW

@@ -2,39 +2,27 @@
 
 import math
 
-import numpy as np
-
-from stream_mc._common.arrays import Floats, Ints, Record, Records
+from stream_mc._common.arrays import Floats, Record, Records, Singles
+from stream_mc.kernels import memory
 from stream_mc.kernels.compiler import inlined, kernel
-from stream_mc.kernels.detector import channel, charts, episodes, evidence, measures, relations
-from stream_mc.kernels.detector.channel import SAMPLE
-from stream_mc.kernels.detector.episodes import QUIET
-from stream_mc.kernels.detector.evidence import FIRST_JUDGED, NOTHING
-from stream_mc.kernels.detector.measures import TABLES, TAME
-from stream_mc.kernels.index import room
-from stream_mc.kernels.memory import capacity, pass_over, remember
-from stream_mc.kernels.scale import clip
+from stream_mc.kernels.detector import channel, episodes, measures, relations, search
+from stream_mc.kernels.detector.kinds import IS_RUN, MISSING, NOTHING
+from stream_mc.kernels.detector.layout import FEW_VALUES, LASTING, SAMPLE, WARM_UP, WINDOW
+from stream_mc.kernels.scale import clip, octaves
 from stream_mc.kernels.stack import scratch
 
 LARGEST = 1e300
 """Samples are clipped to this, so that their sums cannot overflow."""
 MAX_COUNT = 2**62
-CAPACITY = 8192
-"""Of a channel's memory, once it is grown."""
-MOST_CAUTION = 4.0
+MOST_CAUTION = 6.0
+SWAY = 3.0
+"""It ranks a large shape that comes often, and so has near neighbours, above a small one."""
+SWITCH_SHARE = 0.001
+"""In a machine's score, a channel with few values counts for this share of another."""
 
-MACHINE = np.dtype(
-    [
-        ("samples", "i8"),
-        ("missing", "i8"),  # rows without any value
-        ("alarms", "i8"),
-        ("raised", "i8"),  # 1 if the last row started an episode
-        ("newest", "i8"),  # the leader of the newest episode while it is open, or NOTHING
-        ("joinable", "i8"),  # the position from which no channel joins that episode
-        ("window", "i8"),  # the rows that relations are next fitted to
-        ("gathered", "i8"),  # how many of those have come
-    ]
-)
+EXTRAS = 2
+RUNNING, HOLIDAY = range(-EXTRAS, 0)
+"""The columns after the channels'. NaN says that it runs, or stands, as it did."""
 
 
 @inlined
@@ -43,30 +31,24 @@ def _clipped(y: float) -> float:
 
 
 @inlined
-def _sound_values(
-    watches: Records, pasts: Floats, ranges: Records, row: Floats, out: Floats
-) -> None:
-    """The row, with NaN for what no relation should rest on."""
-    for c in range(len(watches)):
-        y = _clipped(row[c])
-        out[c] = math.nan if measures.is_glitch(watches[c], pasts[c], ranges[c], y) else y
-
-
-@inlined
 def _caution(watches: Records) -> float:
     """Many channels set many records, so the margins of n are (n + 1) / 2 times as wide."""
     n = 0
     for watch in watches:
-        n += watch.learned >= FIRST_JUDGED
-    return min((n + 1) / 2, MOST_CAUTION)
+        n += watch.samples >= WARM_UP
+    return min(max((n + 1) / 2, 1.0), MOST_CAUTION)
 
 
 @inlined
-def _score(excess: float, rareness: float) -> float:
-    return 1 - 1 / (1 + excess) if excess >= 1 else 0.5 * rareness
+def _score(excess: float, novelty: float) -> float:
+    """Evidence has the upper half, and within each half the more novel stretch comes first."""
+    if excess >= 1:
+        return 1 - 1 / (2 + max(novelty, octaves(1 + excess)))
+    rise = (novelty * novelty / 4) ** 2
+    return 0.4999 * (1 - 1 / (1 + rise))
 
 
-@inlined
+@kernel
 def _relate(machine: Record, watches: Records, products: Floats, sound: Floats) -> None:
     machine.gathered += 1
     relations.gather(watches, products, sound, machine.gathered)
@@ -76,102 +58,137 @@ def _relate(machine: Record, watches: Records, products: Floats, sound: Floats) 
         machine.window, machine.gathered = min(2 * machine.window, relations.LAST_WINDOW), 0
 
 
+@kernel
+def _follow_episode(
+    machine: Record, watches: Records, watch: Record, rings: Singles, sample: Record, excess: float
+) -> None:
+    """For a channel that gives evidence or is in an episode. No gap or stuck run gets normal."""
+    position = machine.samples + machine.missing
+    if excess >= 1:
+        channel.describe(watch, sample, position)
+        episodes.note_evidence(machine, watches, watch, sample.finding)
+    if math.isnan(sample.value) or (excess >= 1 and IS_RUN[sample.finding.kind]):
+        watch.lasted = 0
+        return
+    episodes.note_sample(watches, watch, sample, excess >= 1)
+    if watch.lasted >= max(LASTING, watch.period / 2) and not (watch.calm or watch.searches.tile):
+        watches[watch.leader].episode.is_accepted, watch.lasted = 1, 0
+        if watch.unrelated.is_shifted:
+            # In a shorter window, smooth signals go together by chance.
+            machine.window, machine.gathered = 2 * LASTING, 0
+        channel.accept(watch, rings)
+
+
 @inlined
-def _is_ready(watches: Records, memories: Floats, index: Ints, position: int) -> bool:
-    is_ready = room(index) >= TABLES * len(watches)
+def _remember(watch: Record, kept: Floats, sample: Record, excess: float) -> None:
+    """A holiday is no part of a cycle, and neither is evidence once the channel is frozen."""
+    y = math.nan if sample.is_holiday else measures.bounded(watch, sample.value)
+    y = sample.timely if watch.searches.tile and excess >= 1 else y
+    if watch.repeated:
+        watch.repeated -= 1
+    else:
+        memory.remember(kept, watch.clock, y)
+        watch.clock += 1
+
+
+@kernel
+def _pass(watch: Record, rings: Singles, kept: Floats, n: int, is_planned: bool) -> None:
+    """Rows without a value. Those of a planned stop are no gap."""
+    search.pass_over(watch.searches, rings, min(n, search.MOST_LAGS - watch.gap) * (not is_planned))
+    waited = min(n, watch.repeated)
+    memory.pass_over(kept, watch.clock, n - waited)
+    watch.clock, watch.repeated = min(watch.clock + n - waited, MAX_COUNT), watch.repeated - waited
+    watch.gap = 0 if is_planned else min(watch.gap + n, MAX_COUNT)
+    watch.is_torn, watch.muted = 1, WINDOW if is_planned else watch.muted
+
+
+@kernel
+def skip(state: Records, watches: Records, rings: Singles, memories: Floats, n: int) -> None:
+    """Pass one or more rows. If they become evidence, the next row finds the gap too long."""
+    machine = state[0]
+    machine.missing, machine.raised = min(machine.missing + n, MAX_COUNT), 0
     for c in range(len(watches)):
-        is_full = watches[c].clock >= capacity(memories[c]) * 3 // 4
-        is_ready &= not (is_full and capacity(memories[c]) < CAPACITY)
-        is_ready &= not episodes.is_over(watches[c], position)
-    return is_ready
+        _pass(watches[c], rings[c], memories[c], n, machine.is_stopped > 0)
+
+
+@inlined
+def _close_row(machine: Record, watches: Records, score: float, is_present: bool, due: int) -> bool:
+    """Whether the row needs care."""
+    position = machine.samples + machine.missing
+    is_due = position + 1 >= due
+    for watch in watches:
+        if watch.leader == watch.number and watch.episode.last == position:
+            watch.episode.peak = max(watch.episode.peak, score)
+        is_due |= watch.samples >= watch.next_search
+    machine.raised = machine.newest != NOTHING and watches[machine.newest].episode.start == position
+    machine.alarms += machine.raised
+    machine.samples += is_present
+    machine.missing += not is_present
+    return bool(machine.raised or is_due)
 
 
 @kernel
 def take(
     state: Records,
     watches: Records,
-    pasts: Floats,
-    ranges: Records,
+    rings: Singles,
     memories: Floats,
     products: Floats,
-    index: Ints,
-    rows: Records,
-    y: Floats,
+    sensitivity: float,
+    due: int,
+    rows: Floats,
     scores: Floats,
     learning: bool,
 ) -> tuple[int, bool]:
     """Score rows and, if `learning`, learn them. Returns how many, and whether the last needs care.
 
-    A row does if it starts an episode or makes a search for cycles due. The kernel stops after
-    such a row, and before one by which an episode is over or for which it lacks room.
+    A row does if it starts an episode, makes a search for cycles due, or is the last before the
+    position `due`. The kernel stops after such a row, and before one by which an episode is over.
     """
     machine, sample, sound = state[0], scratch(SAMPLE), scratch(relations.ROW).values
-    for t in range(len(y)):
-        position = machine.samples + machine.missing
-        if learning and not _is_ready(watches, memories, index, position):
-            return t, False
-        if len(watches) > 1:
-            _sound_values(watches, pasts, ranges, y[t], sound)
-        excess, rareness, present, judged, is_due = 0.0, 0.0, 0, 0, False
-        caution = _caution(watches)
+    for t in range(len(rows)):
+        row = rows[t]
+        is_ready, sample.is_holiday = True, row[HOLIDAY] > 0
         for c in range(len(watches)):
-            watch, past, value = watches[c], pasts[c], _clipped(y[t, c])
-            sensitivity, is_present = watch.sensitivity / caution, math.isfinite(value)
-            if learning and is_present and watch.samples == 0:
-                channel.start(past, value)
-            sample.related = relations.explained(watch.relation, sound)
-            sample.timely = charts.timely(watch, memories[c], value)
-            channel.judge(watch, past, ranges[c], index, rows, value, sensitivity, sample)
-            excess, rareness = max(excess, sample.excess), rareness + sample.rareness
-            present += is_present
-            judged += is_present and watch.learned >= FIRST_JUDGED
-            if not learning:
-                continue
-            if sample.excess >= 1:
-                channel.describe(watch, ranges[c], sample)
-                episodes.note(machine, watches, watch, sample.finding, position)
-            elif (
-                is_present
-                and episodes.is_lasting(watches, watch)
-                and evidence.lingers(watch, ranges[c], sample.moment, sensitivity)
-            ):
-                episodes.prolong(watches, watch, position)
-            if is_present:
-                channel.learn(watch, past, ranges[c], index, rows, sample)
-                if math.isfinite(sample.related) and not watch.relation.size:  # it broke for good
-                    machine.window, machine.gathered = relations.FRESH_WINDOW, 0
+            y = _clipped(row[c])
+            sound[c] = y if measures.bounded(watches[c], y) == y else math.nan
+            is_ready &= not episodes.is_over(watches[c])
+        if learning and not is_ready:
+            return t, False
+        is_stopped = machine.is_stopped > 0 if math.isnan(row[RUNNING]) else row[RUNNING] == 0
+        largest = wildest = squares = 0.0
+        weights, present, caution = 1e-300, 0, _caution(watches)
+        for c in range(len(watches)):
+            watch, sample.value = watches[c], _clipped(row[c])
+            is_missing = is_stopped or math.isnan(sample.value)
+            if is_missing:
+                sample.measures[MISSING] = gap = (watch.gap + 1.0) * (not is_stopped)
+                excess = sensitivity * channel.excess_of(watch, MISSING, gap, 0.0)
+                sample.excesses[MISSING] = excess
             else:
-                watch.gap += 1
-            remember(memories[c], watch.clock, sample.moment[TAME] if is_present else math.nan)
-            watch.clock += 1
-            is_due |= watch.samples >= watch.next_search
-        scores[t] = _score(excess, rareness / max(judged, 1))
+                since = watch.lasted * (watch.calm < WINDOW)
+                sample.related = relations.explained(watch.relation, sound)
+                measures.measure(watch, rings[c], memories[c], since, learning, sample)
+                excess, present = channel.judge(watch, sensitivity, caution, sample), present + 1
+                wildest = max(wildest, excess * (sample.tame != sample.value))
+                if watch.samples >= WARM_UP and not math.isnan(sample.sway):
+                    weight = 1.0 if watch.variety > FEW_VALUES else SWITCH_SHARE
+                    squares += weight * (sample.novelty**2 + (SWAY * sample.sway) ** 2)
+                    weights += weight
+            largest = max(largest, excess)
+            if learning:
+                if excess >= 1 or (watch.leader != NOTHING and not is_missing):
+                    _follow_episode(machine, watches, watch, rings[c], sample, excess)
+                if is_missing:
+                    _pass(watch, rings[c], memories[c], 1, is_stopped)
+                else:
+                    _remember(watch, memories[c], sample, excess)
+                    channel.learn(watch, rings[c], sample)
+        scores[t] = _score(largest, max(math.sqrt(squares / weights), wildest))
         if learning:
-            if present and len(watches) > 1:
+            machine.is_stopped = is_stopped
+            if present and len(watches) > 1 and not watches[0].searches.tile:
                 _relate(machine, watches, products, sound)
-            machine.samples += present > 0
-            machine.missing += present == 0
-            newest = machine.newest
-            machine.raised = newest != NOTHING and watches[newest].episode.start == position
-            machine.alarms += machine.raised
-            if machine.raised or is_due:
+            if _close_row(machine, watches, scores[t], present > 0, due):
                 return t + 1, True
-    return len(y), False
-
-
-@kernel
-def skip(state: Records, watches: Records, ranges: Records, memories: Floats, n: int) -> None:
-    """Pass missing rows. If they become evidence, the next row finds the gap too long."""
-    machine = state[0]
-    position = machine.samples + machine.missing
-    machine.missing = min(machine.missing + n, MAX_COUNT)
-    machine.raised *= n == 0
-    for c in range(len(watches)):
-        watch = watches[c]
-        if watch.leader != NOTHING:
-            in_time = min(n, watches[watch.leader].episode.until - position, QUIET)
-            if in_time > 0 and evidence.gap_excess(watch, ranges[c], watch.gap + in_time) >= 1:
-                episodes.prolong(watches, watch, machine.samples + machine.missing - 1)
-        watch.gap = min(watch.gap + n, MAX_COUNT)
-        pass_over(memories[c], watch.clock, n)
-        watch.clock = min(watch.clock + n, MAX_COUNT)
+    return len(rows), False

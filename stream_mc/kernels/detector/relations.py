@@ -11,30 +11,18 @@ import numpy as np
 
 from stream_mc._common.arrays import Floats, Record, Records
 from stream_mc.kernels.compiler import inlined
-from stream_mc.kernels.detector import levels
+from stream_mc.kernels.detector.layout import MAX_PARTNERS
 from stream_mc.kernels.stack import scratch
 
 MAX_CHANNELS = 256
-MAX_PARTNERS = 4
 FIRST_WINDOW, LAST_WINDOW = 256, 8192
-FRESH_WINDOW = 4 * FIRST_WINDOW
-"""After a relation has broken for good. In a shorter one, smooth signals go together by chance."""
-UNEXPLAINED = 0.25
+UNEXPLAINED = 0.2
 """A relation leaves at most this share of the channel's variance."""
 GAIN = 0.8
 """One more partner, or a new relation, must leave at most this share of what was left before."""
 ROUNDING = 1e-9
 """A share of a variance that is too small to be told from none."""
 
-RELATION = np.dtype(
-    [
-        ("size", "i8"),
-        ("partners", "i8", (MAX_PARTNERS,)),
-        ("slopes", "f8", (MAX_PARTNERS,)),
-        ("latest", "f8"),  # the channel's last sound value, which stands in while it is missing
-        ("mean", "f8"),  # in this window
-    ]
-)
 ROW = np.dtype([("values", "f8", (MAX_CHANNELS,))])
 _SELECTION = np.dtype(
     [
@@ -116,7 +104,7 @@ def refit(watch: Record, products: Floats, own: int) -> None:
     found, relation, total = scratch(_SELECTION), watch.relation, products[own, own]
     size = _select(products, own, found)
     left = max(found.variance[own], ROUNDING * total)
-    if watch.unrelated.held or not left < min(
+    if watch.unrelated.is_shifted or not left < min(
         UNEXPLAINED * total, GAIN * _left_by(relation, products, own)
     ):
         return
@@ -127,4 +115,4 @@ def refit(watch: Record, products: Floats, own: int) -> None:
             slope -= found.factor[k, found.partners[m]] * relation.slopes[m]
         relation.partners[k] = found.partners[k]
         relation.slopes[k] = slope / found.factor[k, found.partners[k]]
-    levels.restart(watch.unrelated)
+    watch.unrelated.count = 0

@@ -103,6 +103,7 @@ function fillAlarms(channel, choose) {
     "What happened": ({ sentence }) => sentence,
     From: ({ time, row }) => when(channel, time, row),
     To: ({ lastTime, lastRow }) => (lastRow === null ? "still open" : when(channel, lastTime, lastRow)),
+    Outcome: ({ outcome }) => ({ recovered: "recovered", accepted: "not recovered" })[outcome] ?? "–",
     "Peak score": ({ score }) => score?.toFixed(3) ?? "–",
     [isShared ? "Channels, most to blame first" : "Channel"]: ({ channels }) => channels.join(", ") || channel.name,
   }, choose);

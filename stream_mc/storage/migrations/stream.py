@@ -60,11 +60,22 @@ def _add_plan(old: Snapshot) -> Snapshot:
     return replace(old, fields=old.fields | {"plan": {}})
 
 
+def _to_marks(old: Snapshot) -> Snapshot:
+    """Version 4 kept two moments for each episode. Now each position that it names has its own."""
+    moments: dict[int, object] = {}
+    for start, (began, latest) in old.fields["episode_times"]:
+        watches = old.parts["detector"].arrays["watches"]
+        episodes = watches["episode"][watches["leader"] == watches["number"]]
+        moments |= dict.fromkeys(episodes["last"][episodes["start"] == start].tolist(), latest)
+        moments[start] = began
+    return replace(old, fields=old.fields | {"episode_times": list(moments.items())})
+
+
 def _to_named_channels(old: Snapshot) -> Snapshot:
     """Version 1 had a stream for each channel, under the channel's name."""
     named = (replace(part, fields=part.fields | {"name": name}) for name, part in old.parts.items())
     return replace(old, parts={str(i): part for i, part in enumerate(named)})
 
 
-STEPS = (_to_channels, _to_even_grids, _add_plan)
+STEPS = (_to_channels, _to_even_grids, _add_plan, _to_marks)
 FILE_STEPS = (_to_named_channels,)
