@@ -27,7 +27,7 @@ def _use_ensemble() -> None:
 
 
 def _use_detector() -> None:
-    MarkovAnomalyDetector().score_one({"y": 0.0})
+    MarkovAnomalyDetector().replay(np.arange(600.0) % 24)
 
 
 _PARTS = {"ensemble": (weighing.fit_weights, _use_ensemble), "detector": (take, _use_detector)}
