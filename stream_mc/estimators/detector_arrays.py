@@ -281,10 +281,11 @@ class DetectorArrays:
         if new < (SHORTEST_TIMETABLE if new.is_integer() else 2 * WINDOW):
             return
         compared = max(old, new, cycles.PAIRS - 1)
-        before, after = (
-            cycles.difference_at(kept, now, lag, min(lag + compared, now)) for lag in (old, new)
-        )
-        if not old or after < before:
+
+        def misfit(lag: float) -> float:
+            return cycles.difference_at(kept, now, lag, min(lag + compared, now))
+
+        if not old or misfit(new) < misfit(old):
             if abs(new - old) > SAME_PERIOD * new:
                 watch["ranges"][kinds.CYCLE]["age"], watch["waiting"][:, kinds.CYCLE] = 0, np.nan
             watch["period"] = new
@@ -307,9 +308,10 @@ def _blank_rings(channels: int, capacity: int) -> Singles:
 
 def _resized(rings: Singles, turns: NDArray[Any], capacity: int) -> Singles:
     """The rings for another capacity. A lag that they gain is as far as the farthest they had."""
-    other = _blank_rings(len(rings), capacity)
-    old, new = (own.shape[-1] - search.WIDTH for own in (rings, other))
-    kept = min(old, new)
+    old, new = rings.shape[-1] - search.WIDTH, min(capacity, search.MOST_LAGS)
+    if old == new:
+        return rings
+    other, kept = _blank_rings(len(rings), capacity), min(old, new)
     other[:, :, search.SQUARES] = rings[:, :, search.SQUARES].max(-1, keepdims=True)
     other[:, :, search.SQUARES, :kept] = rings[:, :, search.SQUARES, :kept]
     for c, turn in enumerate(turns.tolist()):
@@ -318,7 +320,7 @@ def _resized(rings: Singles, turns: NDArray[Any], capacity: int) -> Singles:
             ..., places % old
         ]
     other[:, :, search.SIGNAL, new:] = other[:, :, search.SIGNAL, : search.WIDTH]
-    return rings if old == new else other
+    return other
 
 
 def _channel_size(capacity: int) -> int:

@@ -11,7 +11,6 @@ from stream_mc._common.arrays import Flags, Floats, Ints, is_present
 from stream_mc._common.holidays import HOLIDAY
 from stream_mc.clock import Clock
 from stream_mc.clock.grid import Grid
-from stream_mc.clock.zones import in_zone
 from stream_mc.config import Config
 from stream_mc.config.horizon import MAX_STEPS, horizon_steps
 from stream_mc.config.stream import ForecastSettings
@@ -182,7 +181,7 @@ class SeriesForecaster:
             made.times = self._times(np.arange(1.0, n + 1))
 
         aggregate, made.futures = self._readout.total(made, learner.model, levels, limits), None
-        timing: Any = self._offsets(made.times), stream.grid[0], self._dated
+        timing: Any = stream.offsets_of(made.times, self._zone), stream.grid[0], self._dated
         found = ChannelForecast(learner.name, self._columns[c], made, *timing)
         named = {
             *(stream.known_ahead or ()),
@@ -202,14 +201,9 @@ class SeriesForecaster:
             back, found.past = learner.backtest.recent(max(HORIZONS_SHOWN * n, FEWEST_SHOWN))
             found.past_times, trials = self._times(back), learner.backtest.rows()
             trials["origin"] = self._times(trials["origin"])
-            trials["offset"] = self._offsets(trials["origin"])
+            trials["offset"] = stream.offsets_of(trials["origin"], self._zone)
             found.trials = {name: own[trials["step"] <= planned] for name, own in trials.items()}
         return found
-
-    def _offsets(self, times: Floats) -> Any:
-        state = self.stream.clock.state
-        latest = np.full(len(times), state["offset"] if state["has_offset"] else np.nan)
-        return in_zone(self._zone, times, latest)
 
     def _inputs(self, steps: Ints, horizon: int) -> ComingInputs | None:
         """Those of the rows that lie so many steps on, and those measured with the last reading."""

@@ -157,6 +157,15 @@ class Stream(Saveable):
         self.expect_seasons(channel)
         return {str(name): own for name, own in model.effect_ranges().items()}
 
+    def offsets_of(self, times: Floats, zone: tzinfo | None, known: Floats | None = None) -> Floats:
+        """Of the wall clock from UTC. Unless they are `known`, the latest holds."""
+        if known is None:
+            state = self.clock.state
+            known = np.full(len(times), state["offset"] if state["has_offset"] else np.nan)
+        offsets = in_zone(zone, times, known)
+        assert offsets is not None
+        return offsets
+
     def foreseen(
         self,
         times: Floats,
@@ -167,11 +176,7 @@ class Stream(Saveable):
         """The inputs that the plan and the calendar give. `offsets` are by default the latest."""
         if not (self.plan or holidays):
             return {}
-        state, step = self.clock.state, self.clock.step
-        if offsets is None:
-            offsets = np.full(len(times), state["offset"] if state["has_offset"] else np.nan)
-        offsets = in_zone(zone, times, offsets)
-        assert offsets is not None
+        step, offsets = self.clock.step, self.offsets_of(times, zone, offsets)
         inputs = self.plan.at(times, offsets, step or 0.0)
         if holidays:
             shares = holiday_shares(

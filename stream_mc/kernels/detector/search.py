@@ -17,6 +17,7 @@ from stream_mc._common.arrays import Record, Singles
 from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.detector.layout import SCALES, WINDOW
 from stream_mc.kernels.lanes import least, load, minimum, store
+from stream_mc.kernels.scale import clip
 
 NEAR_SPAN, STRIDE = 8.0, 4
 MOST_LAGS = 4096
@@ -97,7 +98,7 @@ def step(
     """
     unit = searches.unit or abs(change)
     total, sway, size, floor = 0.0, 0.0, _size(rings), _floor(unit, width)
-    at, change = -searches.turn & size - 1, min(max(change / unit, -1e6), 1e6)
+    at, change = -searches.turn & size - 1, clip(change / unit, 1e6)
     for scale in range(SCALES):
         state, parts, stride = searches.scales[scale], rings[scale], _stride(scale)
         m, lags, distance = NEAR_SPAN * stride, min(size, MOST_LAGS >> 1 - scale), state.distance
@@ -186,4 +187,4 @@ def rescale(searches: Record, rings: Singles, unit: float) -> None:
 def _scaled(value: float, factor: float) -> float:
     """Within what single precision can square."""
     value *= factor
-    return min(max(value, -1e12), 1e12) * (abs(value) > 1e-30)
+    return clip(value, 1e12) * (abs(value) > 1e-30)
