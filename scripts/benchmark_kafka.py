@@ -22,7 +22,7 @@ from stream_mc import example_ecg
 from stream_mc.config import read_config
 from stream_mc.kafka import connection
 from stream_mc.kafka.outbox import signature
-from stream_mc.kafka.worker import load_kernels
+from stream_mc.stream.warm_up import load_kernels
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 

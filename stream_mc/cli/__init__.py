@@ -1,5 +1,6 @@
 """The `stream-mc` command. Each subcommand is the `command` of the module with its name."""
 
+import gc
 import io
 import logging
 import sys
@@ -55,6 +56,7 @@ class _SayOnce(logging.Handler):
 @click.version_option(package_name="stream_mc")
 def main() -> None:
     """Predict a live sensor or ECG feed, with nothing to tune."""
+    gc.set_threshold(50_000)  # compiling and answering make many objects that are soon dropped
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a Windows code page lacks most scripts
             encoding = stream.encoding if stream.isatty() else "utf-8"

@@ -84,7 +84,7 @@ def command(
     from stream_mc.jobs.streams import StreamMaker, open_files
     from stream_mc.recordings.writers import output_format, write_table
     from stream_mc.stream.backtest import BACKTESTED
-    from stream_mc.stream.warm_up import warming_up
+    from stream_mc.stream.warm_up import warm_up
 
     is_shown = sys.stdout.isatty() and output != STANDARD and not (form and not output)
     target = output or (None if is_shown else STANDARD)
@@ -105,9 +105,9 @@ def command(
     check_targets([output, plot, trials], [*inputs, load])
     check_targets([save], [*inputs, output, plot, trials])
     notes.announce(recordings, streams)
+    warm_up(config, "ensemble")
     try:
-        with warming_up("ensemble"):
-            job.run(sys.maxsize if trials else BACKTESTED, keeps_streams=bool(save))
+        job.run(sys.maxsize if trials else BACKTESTED, keeps_streams=bool(save))
     finally:
         notes.say(*(note for recording in recordings for note in recording.remarks), *job.notes)
 

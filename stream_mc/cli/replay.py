@@ -108,7 +108,7 @@ def command(
     from stream_mc.jobs.episode_files import EpisodeLines, check_target, write_episodes
     from stream_mc.jobs.replay import ReplayJob
     from stream_mc.recordings.writers import output_format
-    from stream_mc.stream.warm_up import warming_up
+    from stream_mc.stream.warm_up import warm_up
 
     form = form or (output_format(output) if output else "csv")
     viewers: dict[str, Any] = {}
@@ -146,9 +146,9 @@ def command(
         with replacing(path) as page:
             viewers["report"].write(page, title=title, coverage=config.forecast.coverage)
 
+    warm_up(config, "detector" if replay.streams.alarms else None)
     with _stopping_on_signals(replay) as caught:
-        with warming_up("detector") if replay.streams.alarms else nullcontext():
-            faults = _run(replay, output, form, viewers.get("watch"), viewers.get("episodes"))
+        faults = _run(replay, output, form, viewers.get("watch"), viewers.get("episodes"))
         kept: list[tuple[Path | None, Callable[[Path], None]]] = [
             (save, replay.save),
             (episodes, partial(write_episodes, replay=replay)),

@@ -123,7 +123,10 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
 
     def learn_one(self, x: Features) -> None:
         """Take the next sample. `alarm` then says whether it started an episode."""
-        self._arrays.learn(self._row(x, is_admitting=True), np.empty(1))
+        arrays = self._arrays
+        is_usual = type(x) is dict and self._running is None and [*x] == arrays.names
+        if not (is_usual and arrays.learn_numbers(x.values())):
+            arrays.learn(self._row(x, is_admitting=True), np.empty(1))
 
     @honouring_times
     def replay(self, y: ArrayLike | Columns, holidays: ArrayLike | None = None) -> Alarms:

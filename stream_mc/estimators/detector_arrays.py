@@ -1,6 +1,7 @@
 """The arrays behind a detector: how they grow with its channels, run, join and are saved."""
 
-from collections.abc import Callable, Collection, Mapping
+import struct
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -21,7 +22,7 @@ from stream_mc.kernels.detector.model import EXTRAS, MAX_COUNT
 from stream_mc.kernels.memory import pass_over
 from stream_mc.storage import Snapshot, expect
 
-CAPACITY = 8192
+CAPACITY = 2 * layout.SPAN
 """Of a channel's memory, once it is grown."""
 SHORTEST_TIMETABLE = 24
 """The searches see a cycle of under two windows as a shape. But one of whole samples, such as a
@@ -46,6 +47,7 @@ class DetectorArrays:
         self.memories = np.zeros((0, len(memory.blank())))
         self.products = np.zeros((0, 0))
         self._largest, self._due = _largest_capacity(bytes_a_channel), 0
+        self._row, self._score, self._packing = np.full((1, EXTRAS), np.nan), np.empty(1), ""
 
     @property
     def position(self) -> int:
@@ -67,6 +69,7 @@ class DetectorArrays:
         self.rings = np.concatenate([self.rings, _blank_rings(n - old, self._capacity)])
         self.memories = np.vstack([self.memories, *[memory.blank(self._capacity)] * (n - old)])
         self.products = np.zeros((n, n))
+        self._row, self._packing = np.full((1, n + EXTRAS), np.nan), f"{n}d"
         self.state["window"], self.state["gathered"] = relations.FIRST_WINDOW, 0
         self._prepare()
 
@@ -96,6 +99,20 @@ class DetectorArrays:
             if taken == len(rows):
                 return records
             rows, scores = rows[taken:], scores[taken:]
+
+    def learn_numbers(self, values: Iterable[Any]) -> bool:
+        """Learn a row with no extras, and at little cost. False if it is not all numbers."""
+        row, score = self._row, self._score
+        try:
+            struct.pack_into(self._packing, row, 0, *values)  # type: ignore[arg-type]
+        except (struct.error, OverflowError):
+            return False
+        taken, needs_care = self.take(row, score, True)
+        if needs_care:
+            self._after_row()
+        elif not taken:
+            self.learn(row, score)
+        return True
 
     def skip(self, n: int) -> None:
         if n:
@@ -302,13 +319,13 @@ class DetectorArrays:
 
 
 def _blank_rings(channels: int, capacity: int) -> Singles:
-    size = min(capacity, search.MOST_LAGS) + search.WIDTH
+    size = min(capacity, layout.SPAN) + search.WIDTH
     return np.zeros((channels, layout.SCALES, search.PARTS, size), np.float32)
 
 
 def _resized(rings: Singles, turns: NDArray[Any], capacity: int) -> Singles:
     """The rings for another capacity. A lag that they gain is as far as the farthest they had."""
-    old, new = rings.shape[-1] - search.WIDTH, min(capacity, search.MOST_LAGS)
+    old, new = rings.shape[-1] - search.WIDTH, min(capacity, layout.SPAN)
     if old == new:
         return rings
     other, kept = _blank_rings(len(rings), capacity), min(old, new)

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints
+from stream_mc.estimators.episodes import Episode
 from stream_mc.jobs.feed import Feed
 from stream_mc.jobs.replay import ReplayJob
 from stream_mc.jobs.totals import LoggedEpisode
@@ -76,6 +77,7 @@ class EpisodeLines:
 
     def __init__(self) -> None:
         self._dated: dict[str, bool] = {}
+        self._alarms: dict[tuple[str, int], Episode] = {}
         self._held: list[tuple[int, bytes]] = []
 
     def describe(self, channel: str, *, unit: str | None, rate: float | None, dated: bool) -> None:
@@ -86,7 +88,10 @@ class EpisodeLines:
     ) -> None:
         for row, _, record in made.changes:
             line = {"event": "start" if record.end is None else "end", "channel": channel}
-            line |= fields(LoggedEpisode(record, record), self._dated[channel])
+            alarm = self._alarms.pop((channel, record.start), record)
+            if record.end is None:
+                self._alarms[channel, record.start] = record
+            line |= fields(LoggedEpisode(alarm, record), self._dated[channel])
             self._held.append((numbers[row], msgspec.json.encode(line) + b"\n"))
 
     def flush(self) -> None:

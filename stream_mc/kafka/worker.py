@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-import numpy as np
 from kafka import errors
 
 from stream_mc.config import Config
@@ -22,7 +21,7 @@ from stream_mc.kafka.state import MismatchError
 from stream_mc.messages.codecs.registry import RegistryDownError
 from stream_mc.messages.logs import log
 from stream_mc.messages.web import ServiceError
-from stream_mc.stream import Stream
+from stream_mc.stream.warm_up import load_kernels
 
 HAND_OVER_SECONDS = 15
 RETRY_SECONDS = 1
@@ -100,26 +99,13 @@ def _wait_out(outage: RegistryDownError, stop: threading.Event) -> None:
 
 @contextmanager
 def _tuned_interpreter() -> Iterator[None]:
-    """By default the collector would scan a batch's many short-lived objects repeatedly.
-
-    A thread that comes back from a kernel or a socket would wait 5 ms for the lock.
-    """
-    thresholds, interval = gc.get_threshold(), sys.getswitchinterval()
+    """By default, a thread that comes back from a kernel or a socket waits 5 ms for the lock."""
+    interval = sys.getswitchinterval()
     bytes(30 * 2**20)  # having freed such a block, glibc keeps a batch's memory for the next
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()
-    gc.set_threshold(50_000)
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
         gc.unfreeze()
         sys.setswitchinterval(interval)
-
-
-def load_kernels(config: Config) -> None:
-    """Compiling takes a while the first time, and must not hold partitions up."""
-    stream = Stream.from_config(config)
-    noise = np.random.default_rng(0).integers(10, size=2000).astype(float)  # so that tables grow
-    stream.process(noise, quantiles=config.forecast.quantiles)
-    stream.forecast(2 if config.forecast.looks_far else 1, config.forecast.quantiles)

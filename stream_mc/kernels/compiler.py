@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, cgutils
+from numba.core import caching, cgutils, codegen, compiler
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -47,9 +47,32 @@ def inlined(function: Function) -> Function:
 
     It should return no record: numba copies one byte by byte, which takes minutes to compile.
     """
-    return cast(
-        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-    )
+    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(pipeline_class=_PartCompiler, **options)(function))
+
+
+class _PartLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _PartCompiler(compiler.Compiler):  # type: ignore[misc]
+    """Leaves optimising a part, and making its machine code, to the kernels that inline it.
+
+    That is a fifth of all compiling, and numba has no public way to spare it.
+    """
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        state = self.state
+        state.library = _PartLibrary(state.targetctx.codegen(), function.__qualname__)
+        state.flags.no_compile = True
+        compiled = super().compile_extra(function)
+        stand_in = [function].clear  # callers look a part up by a builtin that is its own
+        state.targetctx.insert_user_function(stand_in, compiled.fndesc, [state.library])
+        return compiled._replace(entry_point=stand_in)
 
 
 def one_of(functions: Sequence[Callable[..., None]]) -> Callable[..., None]:

@@ -1,13 +1,15 @@
-"""Compiling the kernels that a job needs later on a second core, while the first is busy."""
+"""Compiling kernels ahead of their use, on two cores."""
 
+import gc
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
+from stream_mc.config import Config
+from stream_mc.config.stream import AlarmSettings
 from stream_mc.ensemble import memory, weighing
 from stream_mc.ensemble.ensemble import Ensemble
 from stream_mc.ensemble.reading import read_past
@@ -17,6 +19,15 @@ from stream_mc.estimators.detector import MarkovAnomalyDetector
 from stream_mc.kernels.compiler import awaits_caching
 from stream_mc.kernels.detector.model import take
 from stream_mc.kernels.forecaster.layout import TRIAL
+from stream_mc.stream.stream import Stream
+
+
+def _use_stream(config: Config) -> Stream:
+    """It takes enough noise for its tables to grow."""
+    stream = Stream.from_config(config)
+    noise = np.random.default_rng(0).integers(10, size=2000).astype(float)
+    stream.process(noise, quantiles=config.forecast.quantiles)
+    return stream
 
 
 def _use_ensemble() -> None:
@@ -31,23 +42,23 @@ def _use_detector() -> None:
 
 
 _PARTS = {"ensemble": (weighing.fit_weights, _use_ensemble), "detector": (take, _use_detector)}
-"""Each with the kernel that it compiles last."""
+"""Each with a kernel that shows whether it has been compiled."""
 
 
-@contextmanager
-def warming_up(part: Literal["ensemble", "detector"]) -> Iterator[None]:
-    """The helper only fills numba's cache, so nothing waits for it or depends on it."""
-    if not awaits_caching(_PARTS[part][0]):  # type: ignore[arg-type]
-        yield
-        return
-    quiet = subprocess.DEVNULL
-    words = [sys.executable, "-P", "-m", __name__, part]
-    with subprocess.Popen(words, stdin=quiet, stdout=quiet, stderr=quiet) as helper:
-        try:
-            yield
-        finally:
-            helper.kill()
+def load_kernels(config: Config) -> None:
+    """All that a live stream will need, so that compiling them holds no samples up."""
+    warm_up(config, "detector" if config.alarms.enabled else None)
+    _use_stream(config).forecast(2 if config.forecast.looks_far else 1, config.forecast.quantiles)
+
+
+def warm_up(config: Config, part: Literal["ensemble", "detector"] | None) -> None:
+    """On first use, a helper process compiles the part while this one compiles the model."""
+    if part and awaits_caching(_PARTS[part][0]):  # type: ignore[arg-type]
+        quiet, words = subprocess.DEVNULL, [sys.executable, "-P", "-m", __name__, part]
+        with subprocess.Popen(words, stdin=quiet, stdout=quiet, stderr=quiet):
+            _use_stream(replace(config, alarms=AlarmSettings()))
 
 
 if __name__ == "__main__":
+    gc.disable()
     _PARTS[sys.argv[1]][1]()

@@ -161,6 +161,7 @@ def test_standard_output_gets_each_start_and_end():
         records()[0].sentence,
         "2024-05-02T06:00:00",
     )
+    assert lines[1]["score"] == lines[0]["score"] < lines[1]["peak_score"]
     for rival in "--json", "--output -":
         assert "cannot share" in replay(f"pump.csv --column all --episodes - {rival}", 2).stderr
 

@@ -274,3 +274,13 @@ def test_rivers_general_checks(check):
 def test_rivers_checks_on_our_own_samples(check):
     """`check_estimator` would download its data set."""
     check(MarkovAnomalyDetector(on="flow"), spiky_samples()[1100:])
+
+
+def test_numbers_of_any_type_are_learned_as_their_floats():
+    given = [None, float("inf"), *[1, True, np.float32(0.5), np.int64(3), 2.5] * 100]
+    own, plain = MarkovAnomalyDetector(), MarkovAnomalyDetector()
+    for value in given:
+        own.learn_one({"y": value, "z": 1.0})
+    plain.replay({"y": np.array(given, float), "z": np.ones(len(given))})
+    assert own.counters == plain.counters
+    assert own.score_one({"y": 2.0, "z": 1.0}) == plain.score_one({"y": 2.0, "z": 1.0}) > 0

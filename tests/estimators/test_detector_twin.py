@@ -20,7 +20,7 @@ def watches_after(y):
 def searched(y):
     """Both searches' records after each sample."""
     searches = np.zeros(1, layout.SEARCHES)
-    rings = np.zeros((2, search.PARTS, search.MOST_LAGS + search.WIDTH), np.float32)
+    rings = np.zeros((2, search.PARTS, layout.SPAN + search.WIDTH), np.float32)
     searches["unit"], found = 1, []
     for change in np.diff(y, prepend=y[0]):
         search.step(searches[0], rings, change, 1.0, 0, True)

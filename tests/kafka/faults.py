@@ -14,7 +14,7 @@ from stream_mc import MarkovAnomalyDetector, MarkovForecaster, example_ecg
 from stream_mc.config import read_config
 from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.state import SnapshotStore
-from stream_mc.kafka.worker import load_kernels
+from stream_mc.stream.warm_up import load_kernels
 from tests.kafka.cluster import strict_json, wait_until
 
 FAULTS = ("scale out", "kill", "freeze", "kill", "scale in", "restart the broker")

@@ -3,9 +3,12 @@ import shutil
 import subprocess
 import sys
 
+import numba
 import pytest
+from numba.core import codegen
 
 import stream_mc.kernels.compiler
+from stream_mc.kernels.compiler import inlined
 
 CALLEE = "from toy.compiler import inlined\n@inlined\ndef answer():\n    return {}\n"
 CALLER = """
@@ -68,3 +71,13 @@ def test_the_helper_fills_a_cache_that_awaits_it(tmp_path):
         subprocess.run([sys.executable, *own], env=env, check=False).returncode for own in runs
     ]
     assert codes == [1, 0, 0]
+
+
+def test_numba_still_lets_a_part_go_without_machine_code():
+    """`_PartCompiler` relies on private names. If numba renames one, compiling gets slower."""
+    for name in "_optimize_final_module", "_finalize_final_module":
+        assert hasattr(codegen.JITCodeLibrary, name), f"numba no longer has {name}"
+    part = inlined(lambda x: x + 1)
+    assert numba.njit(lambda x: part(x))(1) == 2
+    (compiled,) = part.overloads.values()
+    assert compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name) == 0

@@ -43,7 +43,7 @@ def chart(y, limit):
     baselines = means.cumsum() / np.arange(1, len(y) + 1)
     spread = abs(means - np.r_[y[0], baselines[:-1]]).mean()
     from_noise = abs(np.diff(y, prepend=y[0])).mean() / np.sqrt(30)
-    return baselines[-1], limit * spread * (3 + np.clip(spread / from_noise, 1, 32)) / 4
+    return baselines[-1], limit * spread * (3 + max(spread / from_noise, 1)) / 4
 
 
 def relation(rows, own):

@@ -30,7 +30,7 @@ from stream_mc.kernels.detector.kinds import (
     SHAPE,
     STUCK,
 )
-from stream_mc.kernels.detector.layout import BLOCKS, FEW_VALUES, WARM_UP, WINDOW
+from stream_mc.kernels.detector.layout import BLOCKS, FEW_VALUES, SPAN, WARM_UP, WINDOW
 from stream_mc.kernels.detector.measures import RECURRING, WILD
 
 YOUTH = 360.0
@@ -39,10 +39,8 @@ MOST_YOUTH = 2.8
 """A range whose margins would grow by more times than this is too young to judge."""
 TRUSTING = 1024.0
 """Until this age whatever has happened once is usual, since a first heartbeat is no anomaly."""
-SPAN = 4096.0
-"""What is usual spans so many samples or, up to BLOCKS times as many, a quarter of the stream."""
 SHAPE_SPAN = 0.4
-"""As a share of that. The searches remember for themselves."""
+"""The range of shapes spans this share of the others. The searches remember for themselves."""
 MOST_ROAMING = 4.0
 LEVEL_LIMIT, RELATION_LIMIT = 5.0, 15.0
 """Of the charts, in mean deviations. The level must have left its range as well."""
@@ -182,8 +180,8 @@ def _widen(watch: Record, sample: Record, span: float) -> None:
 
 @inlined
 def learn(watch: Record, rings: Singles, sample: Record) -> None:
-    """Take a sample that has been measured and judged."""
-    span = min(max(SPAN, watch.samples / 4), BLOCKS * SPAN)
+    """Take a sample that has been measured and judged. Ranges span a quarter of the stream."""
+    span = min(max(watch.samples / 4, SPAN), BLOCKS * SPAN)
     span = max(span, (RECURRING + 1) * watch.period)
     is_frozen, digit = watch.searches.tile > 0, measures.digit(watch, sample.value)
     if not is_frozen:
@@ -191,14 +189,7 @@ def learn(watch: Record, rings: Singles, sample: Record) -> None:
     is_held = is_frozen or math.isnan(sample.measures[DRIFT])
     level, unrelated = watch.level, watch.unrelated
     level.is_shifted = sample.shift >= 1
-    charts.follow(
-        level,
-        sample.tame,
-        is_held or level.is_shifted > 0,
-        span,
-        LEVEL_LIMIT,
-        digit,
-    )
+    charts.follow(level, sample.tame, is_held or level.is_shifted > 0, span, LEVEL_LIMIT, digit)
     left = sample.tame - sample.related
     if not math.isnan(left):
         unrelated.is_shifted = sample.excesses[RELATION] >= 1

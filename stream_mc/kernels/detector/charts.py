@@ -12,20 +12,17 @@ import math
 
 from stream_mc._common.arrays import Record
 from stream_mc.kernels.compiler import inlined, kernel
-from stream_mc.kernels.detector.layout import WARM_UP
+from stream_mc.kernels.detector.layout import OUTLIER, RETURN, SHORT_WINDOW, WARM_UP
 from stream_mc.kernels.scale import clip
 
-SMOOTHING = 1 / 8
-RETURN = 0.7
-"""A shift ends within this share of the tolerance."""
-FARTHEST = 4.0
-"""A sample counts as no more tolerances away than this, so that no single one makes a shift."""
-MOST_WANDER = 32.0
+SMOOTHING = 2 / SHORT_WINDOW
+"""The fading mean is then as old as that of the short window."""
 
 
 @inlined
 def _bounded(chart: Record, y: float) -> float:
-    bounded: float = chart.baseline + clip(y - chart.baseline, FARTHEST * chart.tolerance)
+    """So that no single sample makes a shift."""
+    bounded: float = chart.baseline + clip(y - chart.baseline, OUTLIER * chart.tolerance)
     return bounded if chart.count >= WARM_UP else y
 
 
@@ -53,7 +50,7 @@ def follow(chart: Record, y: float, is_held: bool, span: float, limit: float, di
         chart.baseline += rate * (chart.mean - chart.baseline)
         chart.noise += rate * (abs(y - chart.last) - chart.noise)
         from_noise = chart.noise * math.sqrt(SMOOTHING / (2 - SMOOTHING) / 2)
-        wander = min(max(chart.spread / (from_noise + 1e-300), 1.0), MOST_WANDER)
+        wander = max(chart.spread / (from_noise + 1e-300), 1.0)
         least = digit - chart.noise / SMOOTHING  # noise lets a mean tell less than the last digit
         chart.tolerance = max(limit * chart.spread * (3 + wander) / 4, least, 1e-300)
     chart.last = y

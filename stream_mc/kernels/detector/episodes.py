@@ -8,11 +8,9 @@ from stream_mc._common.arrays import Record, Records
 from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.detector import channel, measures
 from stream_mc.kernels.detector.kinds import EXTREME, IS_RUN, IS_SIGNED, KINK, NOTHING, RANGED
-from stream_mc.kernels.detector.layout import LASTING, SHORT_WINDOW, WINDOW
+from stream_mc.kernels.detector.layout import LASTING, RETURN, SHORT_WINDOW, WINDOW
 from stream_mc.kernels.stack import copy
 
-LINGERING = 0.5
-"""A channel is back when it is within this share of a margin of its earlier ranges."""
 SETTLING = 4.0
 """For this many times its length, what an episode reached raises no other."""
 
@@ -33,7 +31,7 @@ def _join(machine: Record, watch: Record, found: Record) -> None:
     copy(watch.worst, found)
     for kind in range(RANGED):
         usual = watch.ranges[kind]
-        slack = LINGERING * channel.margin_of(watch, kind, measures.digit(watch, 0.0))
+        slack = RETURN * channel.margin_of(watch, kind, measures.digit(watch, 0.0))
         watch.lows_before[kind], watch.highs_before[kind] = usual.low - slack, usual.high + slack
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-LEVEL_MARGIN, SHAPE_MARGIN, NOISE_MARGIN, CYCLE_MARGIN = 0.16, 0.29, 0.1, 0.8
+LEVEL_MARGIN, SHAPE_MARGIN, CYCLE_MARGIN = 0.16, 0.29, 0.8
 LEAST_RATIO = 0.1
 """For a measure without units, whose range on a clean signal has next to no width."""
 SHORTEST_STUCK = 32.0
@@ -47,7 +47,7 @@ KINDS = (
     Kind("jump", SHAPE_MARGIN, Trait.SIGNED | Trait.UNITS),
     Kind("level", LEVEL_MARGIN, _LEVEL | Trait.SLOW),
     Kind("level", LEVEL_MARGIN, _LEVEL | Trait.SLOW),
-    Kind("noise", NOISE_MARGIN, Trait.SIGNED | Trait.SLOW, LEAST_RATIO),
+    Kind("noise", LEVEL_MARGIN, Trait.SIGNED | Trait.SLOW, LEAST_RATIO),
     Kind("shape", SHAPE_MARGIN, Trait.SLOW, LEAST_RATIO),
     Kind("relation", 0.0, Trait.UNITS),
 )

@@ -1,4 +1,4 @@
-"""The records that a detector keeps, and the spans of time that all its parts share."""
+"""The records that a detector keeps, and the constants that all its parts share."""
 
 import numpy as np
 
@@ -12,11 +12,17 @@ WARM_UP = 3 * WINDOW
 """The samples before a range or a chart judges."""
 LASTING = 512
 """A change that has lasted this long is the new normal."""
+SPAN = 4096
+"""How far back a detector looks: the lags of a search, and the least that a range spans."""
 BLOCKS = 32
 FEW_VALUES = 8
 """A channel that has had no more is a switch or a count, and may rest at any of them."""
 MAX_PARTNERS = 4
 SCALES = 2
+OUTLIER = 4.0
+"""No distance counts as more than so many usual ones."""
+RETURN = 0.5
+"""What was evidence is over once it is within this share of its margin or tolerance."""
 
 RANGE = np.dtype(
     [

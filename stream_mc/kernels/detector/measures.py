@@ -32,12 +32,12 @@ WILD = 32.0
 """A sample or a change counts as no more than so many usual ranges outside its own."""
 DIGITS = 1.25
 """No margin is less than this many of the sensor's smallest steps."""
-TURNS = 5
-"""How many of a cycle's last turns say what is usual."""
 LEAST_NOVELTY = 4.0
 """A stretch that is less novel counts as this, so that no such one is ever evidence."""
 RECURRING = 3
 """What comes this often is usual: a rest at one value, or equal samples in a row."""
+TURNS = 2 * RECURRING - 1
+"""The median of so many turns of a cycle shows what recurs in them."""
 
 
 @inlined

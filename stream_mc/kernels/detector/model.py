@@ -7,7 +7,7 @@ from stream_mc.kernels import memory
 from stream_mc.kernels.compiler import inlined, kernel
 from stream_mc.kernels.detector import channel, episodes, measures, relations, search
 from stream_mc.kernels.detector.kinds import IS_RUN, MISSING, NOTHING
-from stream_mc.kernels.detector.layout import FEW_VALUES, LASTING, SAMPLE, WARM_UP, WINDOW
+from stream_mc.kernels.detector.layout import FEW_VALUES, LASTING, SAMPLE, SPAN, WARM_UP, WINDOW
 from stream_mc.kernels.scale import clip, octaves
 from stream_mc.kernels.stack import scratch
 
@@ -94,7 +94,7 @@ def _remember(watch: Record, kept: Floats, sample: Record, excess: float) -> Non
 @kernel
 def _pass(watch: Record, rings: Singles, kept: Floats, n: int, is_planned: bool) -> None:
     """Rows without a value. Those of a planned stop are no gap."""
-    search.pass_over(watch.searches, rings, min(n, search.MOST_LAGS - watch.gap) * (not is_planned))
+    search.pass_over(watch.searches, rings, min(n, SPAN - watch.gap) * (not is_planned))
     waited = min(n, watch.repeated)
     memory.pass_over(kept, watch.clock, n - waited)
     watch.clock, watch.repeated = min(watch.clock + n - waited, MAX_COUNT), watch.repeated - waited

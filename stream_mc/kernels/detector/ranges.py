@@ -8,10 +8,8 @@ import math
 
 from stream_mc._common.arrays import Floats, Record
 from stream_mc.kernels.compiler import inlined, kernel
+from stream_mc.kernels.detector.kinds import LEVEL_MARGIN
 from stream_mc.kernels.detector.layout import BLOCKS, SHORT_WINDOW
-
-STRETCH = 0.16
-"""What fewer than three blocks have reached moves an edge by up to this share of the width."""
 
 
 @kernel
@@ -55,11 +53,14 @@ def _first_and_third(values: Floats, count: int, sign: float) -> tuple[float, fl
 
 @inlined
 def refresh(usual: Record, is_trusting: bool, is_signed: bool) -> None:
-    """Set the edges at what three blocks have reached, or any if `is_trusting`."""
+    """Set the edges at what three blocks have reached, or any if `is_trusting`.
+
+    What fewer have reached moves an edge by up to a level's margin.
+    """
     lowest, low = _first_and_third(usual.lows, usual.block + 1, -1.0)
     highest, high = _first_and_third(usual.highs, usual.block + 1, 1.0)
     if is_trusting or not low <= high:
         low, high = lowest, highest
-    stretch = STRETCH * (high - low)
+    stretch = LEVEL_MARGIN * (high - low)
     usual.low, usual.high = max(lowest, low - stretch), min(highest, high + stretch)
     usual.width = high - low * is_signed

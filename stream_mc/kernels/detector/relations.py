@@ -11,11 +11,11 @@ import numpy as np
 
 from stream_mc._common.arrays import Floats, Record, Records
 from stream_mc.kernels.compiler import inlined
-from stream_mc.kernels.detector.layout import MAX_PARTNERS
+from stream_mc.kernels.detector.layout import LASTING, MAX_PARTNERS, SPAN
 from stream_mc.kernels.stack import scratch
 
 MAX_CHANNELS = 256
-FIRST_WINDOW, LAST_WINDOW = 256, 8192
+FIRST_WINDOW, LAST_WINDOW = LASTING // 2, 2 * SPAN
 UNEXPLAINED = 0.2
 """A relation leaves at most this share of the channel's variance."""
 GAIN = 0.8

@@ -15,18 +15,16 @@ import numpy as np
 
 from stream_mc._common.arrays import Record, Singles
 from stream_mc.kernels.compiler import inlined, kernel
-from stream_mc.kernels.detector.layout import SCALES, WINDOW
+from stream_mc.kernels.detector.layout import OUTLIER, SCALES, SHORT_WINDOW, SPAN, WINDOW
 from stream_mc.kernels.lanes import least, load, minimum, store
 from stream_mc.kernels.scale import clip
 
-NEAR_SPAN, STRIDE = 8.0, 4
-MOST_LAGS = 4096
+NEAR_SPAN, STRIDE = SHORT_WINDOW / 2, WINDOW // SHORT_WINDOW
+"""The fading means of the two searches are as old as the means of the two windows."""
 NEIGHBOURS_SHARE = 0.16
 """Of the distance that is expected. A neighbour that was itself far from all is a poor fit."""
 FLOOR = 0.001
 """Of the signal's range. No distance is expected to be less."""
-OUTLIER = 4.0
-"""An earlier distance counts as no more than so many usual ones."""
 
 WIDTH, PARTS = 32, 3
 SQUARES, SIGNAL, DISTANCES = range(PARTS)
@@ -101,7 +99,7 @@ def step(
     at, change = -searches.turn & size - 1, clip(change / unit, 1e6)
     for scale in range(SCALES):
         state, parts, stride = searches.scales[scale], rings[scale], _stride(scale)
-        m, lags, distance = NEAR_SPAN * stride, min(size, MOST_LAGS >> 1 - scale), state.distance
+        m, lags, distance = NEAR_SPAN * stride, min(size, SPAN >> 1 - scale), state.distance
         high = state.high * (1 - 1 / m) + change
         smooth = state.smooth + (high - state.smooth) * 2 / (stride + 1)
         high, smooth = high * (abs(high) > 1e-12), smooth * (abs(smooth) > 1e-12)
