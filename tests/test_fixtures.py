@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from stream_mc import MarkovAnomalyDetector, MarkovClassifier, example_ecg, storage
-from stream_mc.kafka import state
+from stream_mc.messages import state
 from stream_mc.storage import kinds, migrations
 from stream_mc.storage.file import FORMAT_VERSION
 from stream_mc.stream.loading import load_contents, save_streams

@@ -16,8 +16,8 @@ from pandas.testing import assert_frame_equal
 import stream_mc
 from stream_mc.cli import main
 from stream_mc.config import read_config
-from stream_mc.kafka.partition import Partition
-from stream_mc.kafka.state import SnapshotStore
+from stream_mc.kafka.partition import InputPartition as Partition
+from stream_mc.messages.state import SnapshotStore
 
 Record = namedtuple("Record", "offset key value timestamp", defaults=[0])
 Row = namedtuple("Row", "key time value")

@@ -15,6 +15,7 @@ _COMMANDS = {
     "forecast": "Print the rows that come after a recording's end.",
     "fill": "Fill the gaps of a recording from both sides.",
     "replay": "Predict a recording, or live standard input.",
+    "serve": "Predict live feeds from HTTP and MQTT, with a page and a pager.",
     "publish": "Send a recording to Kafka.",
     "consume": "Run a Kafka prediction worker.",
     "inspect": "Describe a saved model.",

@@ -10,6 +10,7 @@ import msgspec
 from stream_mc.config.kafka import KafkaSettings
 from stream_mc.config.recording import RecordingSettings
 from stream_mc.config.section import Section
+from stream_mc.config.service import ServiceSettings
 from stream_mc.config.stream import (
     AlarmSettings,
     ClassifierSettings,
@@ -27,6 +28,7 @@ class Config(Section, frozen=True):
     alarms: AlarmSettings = AlarmSettings()
     recording: RecordingSettings = RecordingSettings()
     kafka: KafkaSettings = KafkaSettings()
+    service: ServiceSettings = ServiceSettings()
 
     @property
     def predicts_labels(self) -> bool:

@@ -1,10 +1,8 @@
 """The `[kafka]` section, and those within it. See `docs/kafka.md` and `docs/messages.md`."""
 
-import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta
@@ -12,7 +10,7 @@ from msgspec import Meta
 from stream_mc._common.durations import seconds
 from stream_mc._common.keyed import DEFAULT_MAX_KEYS
 from stream_mc.config.recording import unit_seconds
-from stream_mc.config.section import Section, dotted
+from stream_mc.config.section import Secret, Section, check_url, dotted, revealed
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _WITH_PASSWORD = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -22,6 +20,8 @@ _MECHANISMS = (*_WITH_PASSWORD, "GSSAPI", "OAUTHBEARER", "AWS_MSK_IAM")
 Format: TypeAlias = Literal["json", "connect", "influx", "avro"]
 MESSAGE_KEY = "$key"
 """Stands for the message's own key among the fields of `key` and `only`."""
+ARRIVAL = "$arrival"
+"""As the field of the time, it stands for when the message came."""
 
 
 def is_wildcard(path: str) -> bool:
@@ -74,6 +74,11 @@ class FieldSettings(Section, frozen=True):
             return (self.value,) * is_wildcard(self.value)
         return self.value
 
+    @property
+    def single(self) -> str:
+        """What a message's only value is called."""
+        return "value" if self.with_defaults().channel_paths else str(self.value) or "value"
+
     def takes(self, path: str) -> bool:
         """Whether `value` names this field."""
         given = [self.value] if isinstance(self.value, str) else self.value
@@ -84,27 +89,10 @@ class FieldSettings(Section, frozen=True):
         return dotted(self.only or {})
 
 
-class FromEnvironment(Section, frozen=True):
-    env: str
-
-    def read(self) -> str:
-        if self.env not in os.environ:
-            raise ValueError(f"the settings need the environment variable {self.env}")
-        return os.environ[self.env]
-
-
-def _check_url(name: str, url: str) -> None:
-    """It is never repeated here, since it might hold a password."""
-    if "@" in url:
-        raise ValueError(f"{name} is logged, so give the login in settings of its own")
-    if (parts := urlsplit(url)).scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError(f"{name} must start with https:// or http://, and name a host")
-
-
 def _resolve(section: Section) -> dict[str, Any]:
     """The settings that were given, with those from the environment read."""
     given = {
-        name: value.read() if isinstance(value, FromEnvironment) else value
+        name: revealed(value)
         for name, value in msgspec.structs.asdict(section).items()
         if value is not None
     }
@@ -118,22 +106,22 @@ class ClientSettings(Section, frozen=True):
     """TLS and SASL, under kafka-python's names."""
 
     security_protocol: str = "PLAINTEXT"
-    ssl_cafile: str | FromEnvironment | None = None
-    ssl_certfile: str | FromEnvironment | None = None
-    ssl_keyfile: str | FromEnvironment | None = None
-    ssl_crlfile: str | FromEnvironment | None = None
-    ssl_password: str | FromEnvironment | None = None
+    ssl_cafile: Secret | None = None
+    ssl_certfile: Secret | None = None
+    ssl_keyfile: Secret | None = None
+    ssl_crlfile: Secret | None = None
+    ssl_password: Secret | None = None
     ssl_check_hostname: bool = True
     sasl_mechanism: str | None = None
-    sasl_plain_username: str | FromEnvironment | None = None
-    sasl_plain_password: str | FromEnvironment | None = None
+    sasl_plain_username: Secret | None = None
+    sasl_plain_password: Secret | None = None
     sasl_kerberos_service_name: str | None = None
     sasl_kerberos_domain_name: str | None = None
     sasl_oauth_token_url: str | None = None
-    sasl_oauth_client_id: str | FromEnvironment | None = None
-    sasl_oauth_client_secret: str | FromEnvironment | None = None
+    sasl_oauth_client_id: Secret | None = None
+    sasl_oauth_client_secret: Secret | None = None
     sasl_oauth_scope: str | None = None
-    sasl_oauth_token_file: str | FromEnvironment | None = None
+    sasl_oauth_token_file: Secret | None = None
     """Holds a token that something else keeps fresh, and takes the place of the four above."""
     sasl_oauth_extensions: dict[str, str] | None = None
     sasl_aws_metadata: bool = False
@@ -180,22 +168,22 @@ class ClientSettings(Section, frozen=True):
                 "sasl_oauth_client_id and sasl_oauth_client_secret"
             )
         if self.sasl_oauth_token_url:
-            _check_url("sasl_oauth_token_url", self.sasl_oauth_token_url)
+            check_url("sasl_oauth_token_url", self.sasl_oauth_token_url)
 
 
 class RegistrySettings(Section, frozen=True):
     """A schema registry with Confluent's interface."""
 
     url: str | None = None
-    username: str | FromEnvironment | None = None
-    password: str | FromEnvironment | None = None
-    ssl_cafile: str | FromEnvironment | None = None
-    ssl_certfile: str | FromEnvironment | None = None
-    ssl_keyfile: str | FromEnvironment | None = None
+    username: Secret | None = None
+    password: Secret | None = None
+    ssl_cafile: Secret | None = None
+    ssl_certfile: Secret | None = None
+    ssl_keyfile: Secret | None = None
 
     def __post_init__(self) -> None:
         if self.url is not None:
-            _check_url("the registry's url", self.url)
+            check_url("the registry's url", self.url)
         if (self.username is None) != (self.password is None):
             raise ValueError("the registry's login needs both username and password")
 

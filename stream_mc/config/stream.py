@@ -137,6 +137,8 @@ class ForecastSettings(Section, frozen=True):
     above: float | dict[str, Any] | None = None
     below: float | dict[str, Any] | None = None
     """Limits whose chance of being passed is forecast: one for all channels, or a table by name."""
+    alarm_chance: Annotated[float, Meta(gt=0, le=1)] | None = None
+    """Live, such a chance of passing a limit raises an alarm."""
 
     def __post_init__(self) -> None:
         if self.horizon is not None:
@@ -148,6 +150,8 @@ class ForecastSettings(Section, frozen=True):
         for name in ["", *self.limited_channels]:
             if limits := self.limits(name):
                 validation.limits(*limits)
+        if self.alarm_chance and not self.has_limits:
+            raise ValueError("alarm_chance needs a limit: give above or below")
 
     @property
     def has_limits(self) -> bool:
@@ -171,9 +175,14 @@ class ForecastSettings(Section, frozen=True):
         )
         return None if above is None and below is None else (above, below)
 
-    def only(self, channel: str) -> Self:
-        """These settings with that channel's limits for all."""
-        above, below = self.limits(channel) or (None, None)
+    def calling(self, channel: str, name: str) -> Self:
+        """These settings, with a channel's limits under another name too."""
+        above, below = (
+            given | {name: dotted(given)[channel]}
+            if isinstance(given, dict) and channel in dotted(given)
+            else given
+            for given in (self.above, self.below)
+        )
         return msgspec.structs.replace(self, above=above, below=below)
 
     @property

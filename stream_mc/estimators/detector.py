@@ -17,7 +17,7 @@ from stream_mc.estimators.detector_arrays import CAPACITY, DetectorArrays
 from stream_mc.estimators.episodes import Episode, Name
 from stream_mc.estimators.estimator import Estimator
 from stream_mc.estimators.timing import honouring_times
-from stream_mc.kernels.detector.layout import WARM_UP
+from stream_mc.kernels.detector.layout import LASTING, WARM_UP
 from stream_mc.kernels.detector.model import EXTRAS, HOLIDAY, RUNNING
 from stream_mc.storage import Snapshot
 
@@ -181,6 +181,26 @@ class MarkovAnomalyDetector(Estimator, AnomalyDetector):
     def skip(self, n: int) -> None:
         """Pass `n` missing samples in bounded time. An alarm for them falls on the next sample."""
         self._arrays.skip(validation.whole_number("n", n, 0, MAX_SKIP))
+
+    def pause(self, n: int) -> None:
+        """Pass `n` samples as a planned stop: they are neither judged, learned nor missing."""
+        self._arrays.skip(validation.whole_number("n", n, 0, MAX_SKIP), is_planned=True)
+
+    def accept(self) -> list[Episode]:
+        """Take the present for the new normal. Returns the episodes that this ends.
+
+        A frozen detector learns again, for as long as a change takes to become usual.
+        """
+        if self.freeze_after is not None and self.open_episodes:
+            self.freeze_after = max(self.freeze_after, self.n_samples + LASTING)
+        return self._arrays.accept()
+
+    def rename(self, names: Mapping[Any, Name]) -> None:
+        """Give channels new names, by their old ones."""
+        renamed = [channels.checked(names.get(name, name)) for name in self.names]
+        if len(set(renamed)) < len(renamed):
+            raise ValueError(f"each channel must have a name of its own, and these are {renamed}")
+        self._arrays.admit(renamed)
 
     @property
     def alarm(self) -> str | None:

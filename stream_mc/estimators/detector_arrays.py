@@ -18,6 +18,7 @@ from stream_mc.kernels.detector import channel, kinds, layout, relations, search
 from stream_mc.kernels.detector import model as kernels
 from stream_mc.kernels.detector.kinds import NOTHING
 from stream_mc.kernels.detector.layout import LASTING, WINDOW
+from stream_mc.kernels.detector.measures import RECURRING
 from stream_mc.kernels.detector.model import EXTRAS, MAX_COUNT
 from stream_mc.kernels.memory import pass_over
 from stream_mc.storage import Snapshot, expect
@@ -114,11 +115,24 @@ class DetectorArrays:
             self.learn(row, score)
         return True
 
-    def skip(self, n: int) -> None:
+    def skip(self, n: int, is_planned: bool = False) -> None:
         if n:
             self._prepare(n)
-            kernels.skip(self.state, self.watches, self.rings, self.memories, n)
+            kernels.skip(self.state, self.watches, self.rings, self.memories, n, is_planned)
             self._prepare()
+
+    def accept(self) -> list[Episode]:
+        """End every episode. A sensor may rest where it is stuck, and stay away if it is."""
+        for c in np.flatnonzero(self.watches["leader"] != NOTHING):
+            watch = self.watches[c]
+            watch["episode"]["is_accepted"], watch["episode"]["restless"] = 1, 0
+            if watch["is_stuck"]:
+                watch["rest"], watch["rests"] = watch["recent"]["last"], RECURRING
+            if watch["gap"]:
+                watch["ranges"][kinds.MISSING]["age"] = 0
+            channel.accept(watch, self.rings[c])
+        self.state["raised"] = 0
+        return self._before_row()
 
     def slip(self, n: int, unmoved: Collection[Name]) -> None:
         """Move the channels' cycles on, or have them wait."""

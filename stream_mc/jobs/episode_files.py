@@ -84,7 +84,13 @@ class EpisodeLines:
         self._dated[channel] = dated
 
     def add(
-        self, channel: str, values: Values, made: Predictions, times: Floats | None, numbers: Ints
+        self,
+        channel: str,
+        values: Values,
+        made: Predictions,
+        times: Floats | None,
+        numbers: Ints,
+        offsets: Floats,
     ) -> None:
         for row, _, record in made.changes:
             line = {"event": "start" if record.end is None else "end", "channel": channel}

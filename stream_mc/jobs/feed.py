@@ -18,6 +18,8 @@ from stream_mc.stream.engine import Round
 from stream_mc.stream.stream import Map
 
 FORECAST_COLUMNS = ("forecast_time", "forecast", "forecast_lower", "forecast_upper", "chance")
+MANY_KEYS, BACKTESTED_OF_MANY = 100, 2
+"""Among so many, a reader will hardly open the keys whose trials would take most of the time."""
 
 
 class Viewer(Protocol):
@@ -28,7 +30,13 @@ class Viewer(Protocol):
     ) -> None: ...
 
     def add(
-        self, channel: str, values: Values, made: Predictions, times: Floats | None, numbers: Ints
+        self,
+        channel: str,
+        values: Values,
+        made: Predictions,
+        times: Floats | None,
+        numbers: Ints,
+        offsets: Floats,
     ) -> None: ...
 
 
@@ -64,7 +72,7 @@ class Feed:
             on_evict=self._drop,
         )
         self.rows = self.learned = 0
-        self.chosen, self._prefix, self._streams = chosen, prefix, streams
+        self.chosen, self.prefix, self._streams = chosen, prefix, streams
         self._viewers, self._backtests, self._keeps_episodes = viewers, backtests, keeps_episodes
         self._dropped: list[tuple[int, str, LoggedEpisode]] = []
         self._held, self._due, self._next = Batch(np.empty((0, 0))), np.empty(0), 0
@@ -76,6 +84,10 @@ class Feed:
     def runs(self) -> list[Totals]:
         states = self.engine.states
         return [states[key].runs[c] for c in range(len(self.columns)) for key in sorted(states)]
+
+    @property
+    def runs_by_key(self) -> dict[str, list[Totals]]:
+        return {key: state.runs for key, state in self.engine.states.items()}
 
     @property
     def is_empty(self) -> bool:
@@ -142,7 +154,9 @@ class Feed:
                     made = group.state.runs[c].count(results, rows)
                     own = None if results.batch.times is None else times[rows]
                     for viewer in self._viewers:
-                        viewer.add(name, values[rows], made, own, index[rows])
+                        viewer.add(
+                            name, values[rows], made, own, index[rows], results.offsets[rows]
+                        )
             made = results.predictions(c)
             self.learned += int((is_present(values) & ~made.late).sum())
             columns = {"index": index, "time": times, "value": values, "channel": names}
@@ -174,13 +188,17 @@ class Feed:
             self._dropped += self._blamed(key, state.log)
 
     def _name(self, c: int, key: str) -> str:
-        return self._prefix + channel_names(self.recording, key)[self.chosen[c]]
+        return self.prefix + channel_names(self.recording, key)[self.chosen[c]]
 
     def _start(self, key: str) -> _KeyState:
-        stream = self._streams.start(self.recording, self.chosen, key, self._prefix)
+        stream = self._streams.start(self.recording, self.chosen, key, self.prefix)
         if self._backtests and not stream.is_categorical:
             for channel in stream.channels:
                 channel.backtest = next(self._backtests, None)
+        if self._backtests and len(self.engine.states) == MANY_KEYS:
+            for state in list(self.engine.states.values())[BACKTESTED_OF_MANY:]:
+                for channel in state.stream.channels:
+                    channel.backtest = None
         log = EpisodeLog(stream, watched_names(self.columns), self._keeps_episodes)
         runs = [Totals(stream, c, column, log) for c, column in enumerate(self.columns)]
         for viewer in self._viewers:

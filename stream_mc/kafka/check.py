@@ -75,6 +75,8 @@ def _latest(config: Config) -> tuple[topics.Topic, list[Any]]:
 
 def _describe(message: Message, one_stream: bool) -> list[str]:
     rows = [] if one_stream else [("key", decoded(message.key))]
+    if message.command:
+        return [" ".join([f"the command {message.command.name}", *(f"for {k}" for _, k in rows)])]
     if message.times and message.utc_offsets:
         rows.append(("time", _moment(message.times[0], message.utc_offsets[0])))
     else:

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import zstandard
 
-from stream_mc.kafka.state import CHUNK_BYTES, MismatchError, Write
+from stream_mc.messages.state import CHUNK_BYTES, MismatchError, Write
 
 _KEY = re.compile(rb"input/(\d+)-(\d+)/(\d+)")
 

@@ -14,14 +14,14 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 from stream_mc._common.durations import seconds
 from stream_mc.config.kafka import KafkaSettings
 from stream_mc.kafka import connection
-from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.placement import home
 from stream_mc.kafka.producer import OutgoingRecords, Producer
-from stream_mc.kafka.state import Write
 from stream_mc.kafka.topics import Topics
 from stream_mc.messages.alarms import Alarm
 from stream_mc.messages.answers import Outcome
+from stream_mc.messages.partition import Partition
 from stream_mc.messages.reader import MAX_NAME, PASSED_OVER
+from stream_mc.messages.state import Write
 
 _A_HEADER = 10
 """The most bytes that Kafka adds to one."""
@@ -39,8 +39,7 @@ class Transaction:
     counts: Counter[str] = field(default_factory=Counter)
     predictions: list[bytes] = field(default_factory=list)
     alarms: list[Alarm] = field(default_factory=list)
-    refusals: list[tuple[int, int, str]] = field(default_factory=list)
-    """Each is a partition, an offset and a reason."""
+    refusals: list[dict[str, object]] = field(default_factory=list)
 
 
 class Outbox:
@@ -175,5 +174,7 @@ class Outbox:
             notes["truncated"] = "true"
         ours = [(name, str(note).encode(errors="replace")[:1000]) for name, note in notes.items()]
         self.filling.outgoing[topic, number % topic.partitions].append((key, value, [*own, *ours]))
-        self.filling.refusals.append((number, record.offset, reason))
+        self.filling.refusals.append(
+            {"partition": number, "offset": record.offset, "reason": reason}
+        )
         self.filling.counts["dead_letters"] += 1

@@ -1,154 +1,21 @@
-"""The models of one input partition, with their snapshots and their replay after a takeover."""
+"""A partition of a topic, which minds where its keys belong."""
 
-import math
-import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-
-from stream_mc.config import Config
 from stream_mc.kafka.placement import is_at_home
-from stream_mc.kafka.state import VERSION as STATE_VERSION
-from stream_mc.kafka.state import Entry, Manifest, SnapshotStore, Write, identity
-from stream_mc.messages.alarms import AlarmState
-from stream_mc.messages.answers import Outcome
+from stream_mc.messages.partition import Partition
 from stream_mc.messages.reader import Message
-from stream_mc.messages.responder import InputRecord, KeyState, Responder, Rules
-
-BACKLOG, BACKLOG_A_KEY = 100_000, 500
-"""A key is saved once a takeover would replay more messages for it than the larger of these."""
-BYTES_A_MESSAGE = 2048
-"""A large model waits longer: a message for each so many of its bytes, in place of 500."""
-CHECKPOINT_BYTES = 2**21
-"""No further snapshot joins a transaction that has this much of them."""
+from stream_mc.messages.responder import InputRecord
 
 
-class Partition(Responder):
-    """A responder that knows which of its models Kafka has yet to save."""
-
-    def __init__(
-        self, config: Config, number: int, count: int, position: int, store: SnapshotStore
-    ) -> None:
-        super().__init__(config, Rules.of(config, count), number)
-        self.position, self.store, self._count = position, store, count
-        self.identity = identity(config, count)
-        self._unsaved: dict[bytes, tuple[int, float]] = {}
-        """Each key's first offset that its snapshot lacks, and when it came. Oldest first."""
-        self._listed = position
-        """The position of the latest manifest."""
-        self._listed_at = -math.inf
-        self._came = -math.inf
-        """When the records in hand came. Those that are replayed are long due."""
-
+class InputPartition(Partition):
     @property
-    def needed(self) -> int:
-        """The first offset that a takeover would replay."""
-        return min((since for since, _ in self._unsaved.values()), default=self._listed)
-
-    def restore(self, manifest: Manifest) -> Iterator[None]:
-        """Load what the store has read, yielding after each key. `position` is then to be read."""
-        self._adopt(manifest.rules, manifest.ledger)
-        self.models.traffic = manifest.traffic
-        for entry in manifest.entries:
-            is_saved = entry.checksum is not None
-            state = KeyState(self.store.take_stream(entry)) if is_saved else self._new(entry.key)
-            state.checksum = entry.checksum
-            if entry.detector_is_old:
-                self._renew_detector(state)
-            self.models.put(entry.key, state, entry.last_used)
-            yield
-        lacking = sorted((e.since, e.key) for e in manifest.entries if e.since is not None)
-        self._unsaved = {key: (since, -math.inf) for since, key in lacking}
-        self._listed = manifest.position
-        self.position = lacking[0][0] if lacking else manifest.position
-
-    def change_rules(self, rules: Rules) -> None:
-        """Only once all is saved: a manifest has one set of rules for the input that it lacks."""
-        models, alarms = self.models, self.rules.alarms
-        self._adopt(rules, self.alarms.saved() if rules.alarms.enabled else AlarmState())
-        self.models.traffic = models.traffic
-        for key, state in models.items():
-            if rules.alarms != alarms:
-                self._renew_detector(state)
-            self.models.put(key, state, models.last_used[key])
-        self._listed_at = -math.inf
-
-    def replay(self, records: Sequence[InputRecord], position: int) -> None:
-        """Learn from records that were answered already."""
-        settled = [record for record in records if record.offset < self._listed]
-        for messages in self._batches(settled, {}):
-            # The manifest has settled the keys and their order up to its position.
-            lacking = defaultdict(list)
-            for i, message in enumerate(messages):
-                if message.offset >= self._unsaved.get(message.key, (math.inf,))[0]:
-                    lacking[message.key].append(i)
-            assigned = [(key, self.models[key], own) for key, own in lacking.items()]
-            for _ in self._run(assigned, messages, Outcome()):
-                pass
-        self._came = -math.inf
-        for _ in self._learn(records[len(settled) :], Outcome()):
-            pass
-        self.position = position
-        self.notable.clear()
-        self.alarms.take_news()
-
-    def answer(self, records: Sequence[InputRecord], position: int) -> Outcome:
-        self._came, self.position = time.monotonic(), position
-        return self.respond(records)
-
-    def checkpoint(self, age: float) -> list[Write]:
-        """The records that save some of what has been unsaved for `age` seconds, if anything."""
-        now = time.monotonic()
-        writes: list[Write] = []
-        size = 0
-        while self._unsaved and size < CHECKPOINT_BYTES:
-            key, (since, came) = next(iter(self._unsaved.items()))
-            state = self.models[key]
-            if now - came < age and self.position - since < self._backlog(state):
-                break
-            chunks, state.checksum = self.store.put_stream(key, state.stream)
-            state.detector_is_old = False
-            del self._unsaved[key]
-            writes += chunks
-            size += max(sum(len(value or b"") for _, value in chunks), state.stream.nbytes // 4)
-        is_stale = self.position != self._listed and now - self._listed_at >= age
-        if not (writes or is_stale or self._listed_at == -math.inf):
-            return []
-        self._listed, self._listed_at = self.position, now
-        return writes + self.store.put_manifest(self._manifest())
-
-    def _backlog(self, state: KeyState) -> int:
-        own = max(BACKLOG_A_KEY, state.stream.nbytes // BYTES_A_MESSAGE)
-        return max(BACKLOG, own * len(self.models))
-
-    def _manifest(self) -> Manifest:
-        since = {key: offset for key, (offset, _) in self._unsaved.items()}
-        entries = [
-            Entry(key, since.get(key), state.checksum, state.detector_is_old, used)
-            for (key, used), state in zip(
-                self.models.last_used.items(), self.models.values(), strict=True
-            )
-        ]
-        rest = self.position, entries, self.models.traffic, self.alarms.saved()
-        return Manifest(STATE_VERSION, self.identity, self.rules, *rest)
-
-    def _renew_detector(self, state: KeyState) -> None:
-        for stream in filter(None, [state.stream, state.stream.before_jump]):
-            stream.watch_with(self.rules.alarms.build())
-        state.detector_is_old = True
-
-    def _evict(self, key: bytes, state: KeyState) -> None:
-        self._unsaved.pop(key, None)
-        super()._evict(key, state)
-
-    def _changed(self, key: bytes, offset: int) -> None:
-        self._unsaved.setdefault(key, (offset, self._came))
+    def keeps_recent(self) -> bool:
+        return self._config.kafka.metrics_port is not None
 
     def _key(self, record: InputRecord, message: Message, waiting: set[bytes]) -> bytes:
         key = super()._key(record, message, waiting)
-        if not self.rules.one_stream:
-            is_home = is_at_home(
-                message, record.key, self.number, self._count, self.rules.partitioner
-            )
+        if not (self.rules.one_stream or message.command):
+            place = self.number, self._count, self.rules.partitioner
+            is_home = is_at_home(message, record.key, *place)
             if not is_home and key not in self.models and key not in waiting:
                 self._note("misplaced", key)
         return key

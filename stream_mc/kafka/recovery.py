@@ -14,10 +14,11 @@ from stream_mc._common.durations import seconds
 from stream_mc.config import Config
 from stream_mc.kafka.journal import Journal
 from stream_mc.kafka.outbox import signature
-from stream_mc.kafka.partition import Partition
-from stream_mc.kafka.state import MismatchError, SnapshotStore
+from stream_mc.kafka.partition import InputPartition
 from stream_mc.kafka.topics import Topics
 from stream_mc.messages.logs import log
+from stream_mc.messages.partition import Partition
+from stream_mc.messages.state import MismatchError, SnapshotStore
 
 PROGRESS_SECONDS = 5
 
@@ -92,7 +93,7 @@ class Recovery:
         partition.replay([], first)
 
     def _blank(self, number: int, position: int, store: SnapshotStore) -> Partition:
-        return Partition(self._config, number, self._topics.input.partitions, position, store)
+        return InputPartition(self._config, number, self._topics.input.partitions, position, store)
 
     def _committed(self, source: Any) -> Generator[None, None, Any]:
         """This waits until any offsets that a former owner sent are committed or aborted."""

@@ -15,14 +15,15 @@ from stream_mc.config import Config
 from stream_mc.config.horizon import USUAL_STEPS
 from stream_mc.kafka import connection, topics
 from stream_mc.kafka.journal import Journal
-from stream_mc.kafka.metrics import Metrics
 from stream_mc.kafka.outbox import Outbox, Transaction
-from stream_mc.kafka.partition import Partition
 from stream_mc.kafka.recovery import Recovery
-from stream_mc.kafka.reporter import Reporter
 from stream_mc.messages.logs import log
+from stream_mc.messages.partition import Partition
 from stream_mc.messages.responder import InputRecord, Rules, score
 from stream_mc.messages.survey import Survey
+from stream_mc.monitoring.board import Board
+from stream_mc.monitoring.metrics import Metrics
+from stream_mc.monitoring.reporter import Reporter
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -80,8 +81,14 @@ RECOVERY_SLICE = 0.2
 
 class Session:
     def __init__(
-        self, config: Config, name: str, metrics: Metrics, echo: Callable[[bytes], None] | None
+        self,
+        config: Config,
+        name: str,
+        metrics: Metrics,
+        echo: Callable[[bytes], None] | None,
+        board: Board | None = None,
     ) -> None:
+        self._board = board or Board(config)
         self._config, self._name, self._metrics, self._echo = config, name, metrics, echo
         self._survey = Survey(config)
         self._reporter = Reporter(metrics, self._survey)
@@ -124,6 +131,7 @@ class Session:
         self._reporter.tell_findings()
         self._clients.close()
         self._metrics.show({}, {})
+        self._board.partitions, self._board.trouble = {}, "it is not connected to Kafka"
 
     def step(self) -> None:
         """Answer one poll's records, save what is due, and take recovery a little further."""
@@ -146,6 +154,7 @@ class Session:
             lags[number] = max((self._consumer.highwater(source) or 0) - partition.position, 0)
         self._commit()
         self._is_saving, self._is_behind = self._save_next(), any(lags.values())
+        self._board.partitions, self._board.trouble = dict(self._live), None
         self._reporter.status(self._live, lags, len(self._recovering))
         self._recover()
 
@@ -170,6 +179,7 @@ class Session:
         self._live = {n: partition for n, partition in self._live.items() if n in kept}
         self._recovering = {n: steps for n, steps in self._recovering.items() if n in kept}
         self._recovering |= {n: self._take_over(n) for n in sorted(membership.fresh)}
+        self._board.partitions = dict(self._live)
         log.info("assigned", partitions=sorted(membership.owned), new=sorted(membership.fresh))
         membership.fresh, membership.changed = set(), False
         gc.collect()  # or the models that were dropped might stay beside those that are loaded
@@ -203,7 +213,8 @@ class Session:
         self._survey.look_at(records)
         copies = self._journals[partition.number].keep(records, partition.position, position)
         self._outbox.add_state(partition.number, copies)
-        outcome = partition.answer(records, position)
+        with self._board.lock:
+            outcome = partition.answer(records, position)
         if records:
             self._metrics.hear(partition.number)
         self._outbox.add_outcome(partition.number, records, outcome)
@@ -212,7 +223,9 @@ class Session:
             self._outbox.filling.counts.update(score(outcome, partition.models))
 
     def _save(self, partition: Partition, age: float) -> bool:
-        if writes := partition.checkpoint(age):
+        with self._board.lock:
+            writes = partition.checkpoint(age)
+        if writes:
             writes += self._journals[partition.number].trim(partition.needed)
             self._outbox.add_state(partition.number, writes)
             self._outbox.add_position(partition)
@@ -235,6 +248,7 @@ class Session:
 
     def _report(self, done: Transaction) -> None:
         self._reporter.committed(done.counts, done.refusals, done.alarms)
+        self._board.note(done.alarms)
         if self._echo and done.predictions:
             self._echo(b"\n".join(done.predictions))
 

@@ -12,8 +12,8 @@ from kafka.admin import ConfigResource
 from stream_mc._common.durations import seconds
 from stream_mc.config.kafka import KafkaSettings
 from stream_mc.kafka.connection import LARGEST_MESSAGE
-from stream_mc.kafka.state import CHUNK_BYTES, MismatchError
 from stream_mc.messages.logs import log
+from stream_mc.messages.state import CHUNK_BYTES, MismatchError
 
 AWAIT_SECONDS = 4
 """For a topic to appear, as when its publisher was started at the same time."""

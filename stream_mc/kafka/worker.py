@@ -1,7 +1,5 @@
 """A prediction worker: one session after another, until it is told to stop."""
 
-import gc
-import sys
 import threading
 import time
 import uuid
@@ -11,33 +9,32 @@ from contextlib import ExitStack, closing, contextmanager
 from kafka import errors
 
 from stream_mc.config import Config
-from stream_mc.config.horizon import TooFarError, horizon_steps
 from stream_mc.kafka import connection
-from stream_mc.kafka.metrics import Metrics
 from stream_mc.kafka.recovery import ExpiredError
-from stream_mc.kafka.reporter import client_warnings
 from stream_mc.kafka.session import Session
-from stream_mc.kafka.state import MismatchError
+from stream_mc.messages import running
 from stream_mc.messages.codecs.registry import RegistryDownError
-from stream_mc.messages.logs import log
+from stream_mc.messages.logs import log, passing_on
+from stream_mc.messages.state import MismatchError
 from stream_mc.messages.web import ServiceError
-from stream_mc.stream.warm_up import load_kernels
+from stream_mc.monitoring.board import Board
+from stream_mc.monitoring.metrics import Metrics
 
 HAND_OVER_SECONDS = 15
 RETRY_SECONDS = 1
 REMIND_SECONDS = 60
-SWITCH_SECONDS = 2e-4
+_HARMLESS = (
+    "offset_reset_strategy",
+    "blocking the event loop",
+    "No partition metadata",
+    "UnstableOffsetCommit",
+)
+"""What the client says of a healthy worker that is starting or busy."""
 
 
 def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | None = None) -> None:
     """`echo` gets output messages, one a line, once they are committed."""
-    asked, step = config.forecast, config.time.step_seconds
-    asked.check(config.model.build(step), config.kafka.fields.with_defaults().takes)
-    try:
-        if step or not isinstance(asked.horizon, str):
-            horizon_steps(asked.horizon, step)
-    except TooFarError as error:
-        raise ValueError(error.rule) from None  # a worker does not resample
+    running.check(config, config.kafka.fields.with_defaults().takes)
     try:
         with connection.explained():
             _run(config, stop, echo)
@@ -52,22 +49,18 @@ def run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | N
 
 
 def _run(config: Config, stop: threading.Event, echo: Callable[[bytes], None] | None) -> None:
-    settings, metrics = config.kafka, Metrics()
+    settings, metrics, board = config.kafka, Metrics(), Board(config)
     name = f"{settings.group_id}.{uuid.uuid4().hex}"
     has_started = False
     with ExitStack() as started:
         while not stop.is_set():
             try:
-                with closing(Session(config, name, metrics, echo)) as session:
+                with closing(Session(config, name, metrics, echo, board)) as session:
                     session.open()
                     if not has_started:
-                        started.enter_context(client_warnings())
-                        started.enter_context(
-                            metrics.served(settings.metrics_host, settings.metrics_port)
-                        )
-                        log.info("loading kernels, which are compiled the first time")
-                        load_kernels(config)
-                        started.enter_context(_tuned_interpreter())
+                        started.enter_context(passing_on("kafka", _HARMLESS))
+                        started.enter_context(_shown(config, metrics, board))
+                        started.enter_context(running.warmed_up(config, metrics.is_served))
                         has_started = True
                     log.info("connected", worker=name, input=settings.topic, output=settings.output)
                     while not stop.is_set():
@@ -98,14 +91,20 @@ def _wait_out(outage: RegistryDownError, stop: threading.Event) -> None:
 
 
 @contextmanager
-def _tuned_interpreter() -> Iterator[None]:
-    """By default, a thread that comes back from a kernel or a socket waits 5 ms for the lock."""
-    interval = sys.getswitchinterval()
-    bytes(30 * 2**20)  # having freed such a block, glibc keeps a batch's memory for the next
-    sys.setswitchinterval(SWITCH_SECONDS)
-    gc.freeze()
-    try:
+def _shown(config: Config, metrics: Metrics, board: Board) -> Iterator[None]:
+    """Off loopback and without a token, only the metrics that hold no sample are served."""
+    host, port = config.kafka.metrics_host, config.kafka.metrics_port
+    if port is None:
         yield
-    finally:
-        gc.unfreeze()
-        sys.setswitchinterval(interval)
+        return
+    from stream_mc.monitoring import guard, web  # they take a quarter of a second
+
+    token = config.service.checked_token()
+    if is_private := bool(token or guard.is_loopback(host)):
+        app = guard.Guard(web.application(board, metrics, config.kafka.topic, False), token)
+    with web.serving(
+        app if is_private else web.totals(metrics), host, port, config.service
+    ) as port:
+        metrics.is_served = True
+        log.info("serving metrics", host=host, port=port, has_page=is_private)
+        yield

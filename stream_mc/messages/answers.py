@@ -26,21 +26,28 @@ class Outcome:
     alarms: list[tuple[bytes, Alarm]] = field(default_factory=list)
     rounds: list[tuple[list[bytes], list[int], Results]] = field(default_factory=list)
     """The same answers as arrays, for scoring, with the keys and the row where each stops."""
+    unplaced: set[int] = field(default_factory=set)
+    """The offsets of the messages whose key found no room."""
+    has_answers: bool = True
+    """Writing them is a third of the work, and is spared if nobody will read them."""
 
     def add(self, done: Round[bytes, Any], messages: Sequence[Message], partition: int) -> None:
         """`messages` are the round's, in the order of its rows."""
         keys, stops = [g.key for g in done.groups], [g.rows.stop for g in done.groups]
         self.rounds.append((keys, stops, done.results))
         self.samples += sum([len(message.values) for message in messages])
-        answers = _answers(done.results, messages, partition)
-        for message, answer in zip(messages, answers, strict=True):
-            self.answers[message.offset] = message.key, answer
+        for group in done.groups:
+            if not group.state:
+                self.unplaced.update(messages[m].offset for m in group.messages)
+        if self.has_answers:
+            answers = _answers(done.results, messages, partition)
+            for message, answer in zip(messages, answers, strict=True):
+                self.answers[message.offset] = message.key, answer
 
-    def acknowledge(self, message: Message, partition: int, is_taken: bool) -> None:
-        """Answer a message that has a plan, and no sample."""
+    def acknowledge(self, message: Message, partition: int, **said: object) -> None:
+        """Answer a message that has no sample."""
         fields = {"key": decoded(message.key), "partition": partition, "offset": message.offset}
-        planned = sorted(message.input_names) if is_taken else []
-        self.answers[message.offset] = message.key, text(fields | {"planned": planned})
+        self.answers[message.offset] = message.key, text(fields | said)
 
 
 def _answers(results: Results, messages: Sequence[Message], partition: int) -> Texts:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -25,6 +25,8 @@ from stream_mc.stream.kinds import Kind
 Names: TypeAlias = tuple[str, ...]
 Result = TypeVar("Result")
 
+SINGLE = "value"
+"""What the engine calls the only value of a message."""
 THREADS = 2
 """A kernel is about half of a sample's cost, so more would only wait for the lock."""
 ROWS_A_SHARE = 2**14
@@ -33,10 +35,11 @@ ROWS_WORTH_A_THREAD = 200
 
 
 class Channels:
-    def __init__(self, fields: FieldSettings, alarms: AlarmSettings) -> None:
-        fields = fields.with_defaults()
-        self._paths, self._only, self._alarms = fields.channel_paths, str(fields.value), alarms
-        self._takes = lru_cache(4096)(fields.takes)
+    def __init__(self, fields: FieldSettings, alarms: AlarmSettings, is_mixed: bool) -> None:
+        """If it `is_mixed`, messages come from several sources, and may have any channels."""
+        fields, self._alarms, self._is_mixed = fields.with_defaults(), alarms, is_mixed
+        self._has_several, self._only = is_mixed or bool(fields.channel_paths), str(fields.value)
+        self._takes = bool if is_mixed else lru_cache(4096)(fields.takes)
 
     def arrange(
         self,
@@ -48,7 +51,7 @@ class Channels:
 
         The names are empty if a message has a single value.
         """
-        if not self._paths:
+        if not self._has_several:
             for _, state, _ in assigned:
                 if state:
                     self._keep_one(state.stream)
@@ -75,11 +78,20 @@ class Channels:
         refusals: dict[int, str],
     ) -> tuple[Names, list[int], int]:
         """The channels, the messages up to the next that brings a new one, and where that is."""
+        first = messages[own[0]].channels
+        if stream and self._is_mixed:
+            _match_names(stream, first or (SINGLE,))
+        if not first and (stream is None or len(stream.channels) == 1):
+            singles = list(takewhile(lambda i: not messages[i].channels, own))
+            return (), singles, len(singles)
         held = [c.name for c in stream.channels if c.name and self._takes(c.name)] if stream else []
         names, stop = dict.fromkeys(held), len(own)
         taken: list[int] = []
         for at, i in enumerate(own):
-            given = messages[i].channels
+            if taken and not messages[i].channels:
+                stop = at
+                break
+            given = messages[i].channels = messages[i].channels or (SINGLE,)
             if new := [name for name in given if name not in names]:
                 if stream and len(names) + len(new) > MAX_CHANNELS:
                     reason = f"its key would have had over {MAX_CHANNELS} different values"
@@ -109,6 +121,18 @@ class Channels:
                 version.select(names)
                 if len(old) == 1 or old != names[: len(old)]:
                     version.watch_with(self._alarms.build())
+
+
+def _match_names(stream: Stream, given: Names) -> None:
+    """A model goes on where another source calls its value SINGLE, or `fields.` and its name."""
+    held = tuple(channel.name for channel in stream.channels)
+    if len(held) == len(given) == 1 and SINGLE in (held[0], given[0]):
+        renamed = {held[0]: given[0]} if held != given else {}
+    else:
+        new = (name for name in given if name not in held)
+        renamed = {old: name for name in new if (old := name.removeprefix("fields.")) in held}
+    if renamed:
+        stream.rename(renamed)
 
 
 def batch_of(messages: Sequence[Message], kind: Kind, channels: Sequence[str] = ()) -> Batch:

@@ -12,10 +12,11 @@ import msgspec
 import numpy as np
 
 from stream_mc.config import Config
-from stream_mc.config.kafka import FieldSettings, RegistrySettings, is_wildcard
+from stream_mc.config.kafka import ARRIVAL, FieldSettings, RegistrySettings, is_wildcard
 from stream_mc.config.recording import unit_seconds
 from stream_mc.config.stream import ForecasterSettings
 from stream_mc.messages.codecs import codec_for
+from stream_mc.messages.commands import Command, command_in
 from stream_mc.messages.fields import ABSENT, Filter, as_text, find, members, stream_key
 from stream_mc.recordings.times import is_unix, parse_time
 from stream_mc.stream.plan import Plan, column_of
@@ -29,6 +30,7 @@ MAX_NAME = 256
 
 PASSED_OVER = "the filter passes over it"
 """The one refusal that makes no dead letter."""
+NO_NUMBER = "the message has no number"
 
 _NO_REGISTRY = RegistrySettings()
 _NUMBERS = (float, int, Decimal)
@@ -49,8 +51,8 @@ class Message:
     key: bytes = b""
     """The stream's, from the key fields or else from the message's own key."""
     offset: int = 0
-    time: float = field(default=math.nan, compare=False, repr=False)
-    """That of its last sample, or else Kafka's timestamp. The partition adds these two."""
+    arrival: float = field(default=math.nan, compare=False, repr=False)
+    """Kafka's timestamp, or when the service got it. The responder adds this and the offset."""
     utc_offsets: list[float] | None = field(default=None, compare=False, repr=False)
     """For each of `times`, in seconds. NaN where it had no zone."""
     channels: tuple[str, ...] = field(default=(), repr=False)
@@ -59,6 +61,13 @@ class Message:
     """Every message of this stream has the same message key, and so the same partition."""
     plan: Plan | None = field(default=None, compare=False, repr=False)
     """A message that has one needs no samples."""
+    command: Command | None = field(default=None, compare=False, repr=False)
+    """A message that is one has none."""
+
+    @property
+    def time(self) -> float:
+        """That of its last sample, or else of its arrival."""
+        return self.times[-1] if self.times and abs(self.times[-1]) < 2**53 else self.arrival
 
     @property
     def input_names(self) -> set[str]:
@@ -101,11 +110,15 @@ class Reader:
         self._no_channels = {fields.time, *self._key_paths, *inputs}
         self._needs_key = bool(self._key_paths or self._filter)
         is_plain = fields.format == "json" and not (self._needs_key or self._channel_paths)
-        self._takes_lists = is_plain and not labels
+        self.stamps = fields.time == ARRIVAL
+        """Whether a message without a time gets that of its arrival."""
+        self._takes_lists = is_plain and not (labels or self.stamps)
         if labels and self._channel_paths:
             raise ValueError("labels are read from one field, and value names several")
 
-    def __call__(self, payload: bytes | None, key: bytes | None = None) -> Message:
+    def __call__(
+        self, payload: bytes | None, key: bytes | None = None, arrival: float = 0
+    ) -> Message:
         if self._takes_lists and payload and payload[0] == 91 and len(payload) <= 2 * MAX_SAMPLES:
             try:  # "[", so very likely the cheapest kind of message: a bare block of numbers
                 if values := _decode_floats(payload):
@@ -114,6 +127,9 @@ class Reader:
                 pass
         own = key and self.codec.key(key)
         text = as_text(own) if self._needs_key or own is not key else ""
+        if payload and (command := command_in(payload)):
+            named = command.key or (None if own is key else text)
+            return Message([], key=_short(named, "a key") if named else key or b"", command=command)
         if self._filter and not self._filter.takes_key(text):
             raise ValueError(PASSED_OVER)
         if payload and len(payload) > MAX_BYTES:
@@ -131,6 +147,8 @@ class Reader:
                 n = len(message)
                 message.times, message.utc_offsets = self._times(body, n)
                 message.inputs = self._inputs(body, n)
+            if self.stamps and message.times is None:
+                message.times, message.utc_offsets = self._from_first(arrival, 0.0, len(message))
         message.plan = plan
         if self._key_paths:
             text, message.follows_key = stream_key(body, self._key_paths, text)
@@ -196,7 +214,7 @@ class Reader:
         given = [item for item in found.values() if item is not ABSENT]
         if not given:
             names = " or ".join(map(repr, self._channel_paths))
-            raise ValueError(f"the message has no number in {names}{self._hint(body)}")
+            raise ValueError(f"{NO_NUMBER} in {names}{self._hint(body)}")
         n = max(len(item) if type(item) is list else 1 for item in given)
         values: list[float] = []
         for name, item in found.items():
@@ -236,7 +254,9 @@ class Reader:
                 return list(map(float, given)), [0.0] * n
             times, zones = zip(*map(self._time, given), strict=True)
             return list(times), list(zones)
-        first, zone = self._time(given)
+        return self._from_first(*self._time(given), n)
+
+    def _from_first(self, first: float, zone: float, n: int) -> tuple[list[float], list[float]]:
         if n == 1:
             return [first], [zone]
         if not self._step:  # the other samples' times cannot be told from that of the first

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from stream_mc._common.arrays import is_present
 from stream_mc._common.holidays import HOLIDAY
@@ -17,14 +18,15 @@ from stream_mc.clock import LATE
 from stream_mc.config import Config
 from stream_mc.config.horizon import COMFORTABLE_STEPS, MAX_STEPS
 from stream_mc.config.kafka import FieldSettings
-from stream_mc.config.stream import AlarmSettings
+from stream_mc.config.stream import AlarmSettings, ForecastSettings
 from stream_mc.estimators.forecaster import MarkovForecaster
 from stream_mc.messages.alarms import AlarmRecords, AlarmState
 from stream_mc.messages.answers import Outcome
-from stream_mc.messages.batches import Channels, Names, batch_of, in_shares
+from stream_mc.messages.batches import SINGLE, Channels, Names, batch_of, in_shares
 from stream_mc.messages.logs import log
 from stream_mc.messages.reader import MAX_INPUTS, Message, Reader, required_key
-from stream_mc.stream import Engine, Stream
+from stream_mc.messages.recent import Recent, remember
+from stream_mc.stream import Engine, Episode, Stream
 from stream_mc.stream.engine import Round
 from stream_mc.stream.kinds import kind_for
 from stream_mc.stream.stream import MAX_PERIOD
@@ -50,6 +52,7 @@ class KeyState:
     """Each channel's latest sample that was scored for the metrics. It is not saved."""
     inputs: Any = None
     """The names of the last inputs that the model was found to have room for."""
+    recent: Recent = field(default_factory=Recent)
 
 
 class Rules(msgspec.Struct, frozen=True):
@@ -66,6 +69,8 @@ class Rules(msgspec.Struct, frozen=True):
     silence: float | None
     """See `KafkaSettings.silence_seconds`."""
     holidays: str | None = None
+    forecast: ForecastSettings | None = None
+    """Given only if its chances raise alarms."""
 
     @classmethod
     def of(cls, config: Config, partitions: int) -> "Rules":
@@ -78,11 +83,15 @@ class Rules(msgspec.Struct, frozen=True):
             max_keys,
             *watching,
             config.time.holidays,
+            config.forecast if config.forecast.alarm_chance else None,
         )
 
 
 class Responder:
     """The models of all the keys in one sequence of messages, which has this `number`."""
+
+    is_mixed = False
+    """See `Channels`."""
 
     def __init__(self, config: Config, rules: Rules, number: int = 0) -> None:
         self.number, self._config = number, config
@@ -102,8 +111,13 @@ class Responder:
     def models(self) -> Keyed[bytes, KeyState]:
         return self._engine.states
 
-    def respond(self, records: Sequence[InputRecord]) -> Outcome:
-        outcome = Outcome()
+    @property
+    def keeps_recent(self) -> bool:
+        """Whether a page shows its keys."""
+        return True
+
+    def respond(self, records: Sequence[InputRecord], has_answers: bool = True) -> Outcome:
+        outcome = Outcome(has_answers=has_answers)
         for done, messages in self._learn(records, outcome):
             outcome.add(done, messages, self.number)
             self._review(done)
@@ -114,19 +128,24 @@ class Responder:
 
     def _adopt(self, rules: Rules, ledger: AlarmState) -> None:
         self.rules, config = rules, self._config
-        self.alarms = AlarmRecords(ledger, self.number, rules.fields, rules.silence, rules.max_keys)
-        fields = rules.fields.with_defaults()
+        forecast = rules.forecast or replace(config.forecast, alarm_chance=None)
+        self.forecast = forecast = forecast.calling(rules.fields.single, SINGLE)
+        watching = rules.fields, rules.silence, rules.max_keys, forecast
+        self.alarms = AlarmRecords(ledger, self.number, *watching)
         self._engine: Engine[bytes, KeyState] = Engine(
             self._new,
-            config.forecast if fields.channel_paths else config.forecast.only(str(fields.value)),
+            forecast,
             max_keys=rules.max_keys,
             alarms=rules.alarms.enabled,
             zone=config.time.tzinfo,
             holidays=rules.holidays,
             on_evict=self._evict,
         )
-        self._read = Reader.of(rules.fields, config)
-        self._channels = Channels(rules.fields, rules.alarms)
+        self._reader = Reader.of(rules.fields, config)
+        self._channels = Channels(rules.fields, rules.alarms, self.is_mixed)
+
+    def _read(self, record: InputRecord) -> Message:
+        return self._reader(record.value, record.key, record.timestamp / 1000)
 
     def _new(self, key: bytes) -> KeyState:
         config = Config(self._config.model, self._config.time, alarms=self.rules.alarms)
@@ -146,6 +165,9 @@ class Responder:
         self, records: Sequence[InputRecord], outcome: Outcome
     ) -> Iterator[tuple[Round[bytes, KeyState], list[Message]]]:
         for messages in self._batches(records, outcome.refusals):
+            if messages[0].command:
+                self._take_command(messages[0], outcome)
+                continue
             for assigned in self.models.assign([message.key for message in messages], self._new):
                 for key, state, own in assigned:
                     if state and state is self.models.get(key):
@@ -157,25 +179,65 @@ class Responder:
                 self.alarms.hear(heard)
                 self.alarms.review(self.models, heard[-1])
 
+    def _take_command(self, message: Message, outcome: Outcome) -> None:
+        """A command is no use of its key, and makes none."""
+        assert message.command
+        name = message.command.name
+        if state := None if name == "tick" else self.models.get(message.key):
+            self._changed(message.key, message.offset)
+        if state or name == "tick":
+            self.alarms.obey(message, self._obey(message, state) if state else [])
+        known = {"is_known": bool(state), "muted_until": state and state.stream.muted_until}
+        outcome.acknowledge(message, self.number, command=name, **known)
+
+    def _obey(self, message: Message, state: KeyState) -> list[tuple[int, Episode]]:
+        """Gives the episodes that the command ends."""
+        assert message.command
+        name, stream = message.command.name, state.stream
+        if name == "reset":
+            state.stream, state.recent = self._new(message.key).stream, Recent()
+            state.last, state.inputs = {}, None
+        elif name == "mute" or (name == "unmute" and stream.muted_until is not None):
+            stream.muted_until = message.arrival + message.command.seconds
+        return stream.accept() if name == "accept" else []
+
     def _run(
         self,
         assigned: Sequence[Assignment[bytes, Any]],
         messages: list[Message],
         outcome: Outcome,
     ) -> Iterator[tuple[Round[bytes, KeyState], list[Message]]]:
-        """Only the first of a key's messages may have a plan."""
-        sampled = []
+        """Only the first of a key's messages may have a plan.
+
+        A mute covers the first message after its end too, and so any gap before that.
+        """
+        sampled, unmuted = [], []
         for key, state, own in assigned:
             if (first := messages[own[0]]).plan:
                 if state:
                     state.stream.take_plan(first.plan)
                 if not first.values:
-                    outcome.acknowledge(first, self.number, bool(state))
+                    planned = sorted(first.input_names) if state else []
+                    outcome.acknowledge(first, self.number, planned=planned)
                     own = own[1:]
+            if state and (until := state.stream.muted_until) is not None:
+                later = (at + 1 for at, i in enumerate(own) if messages[i].arrival >= until)
+                if stop := next(later, 0):
+                    unmuted.append((key, state, own[stop:]))
+                    own = own[:stop]
             if own:
                 sampled.append((key, state, own))
         for names, batch in self._channels.arrange(sampled, messages, outcome.refusals):
-            yield from in_shares(partial(self._run_share, messages, names), batch, messages)
+            for done, chosen in in_shares(
+                partial(self._run_share, messages, names), batch, messages
+            ):
+                if self.keeps_recent:
+                    remember(done, chosen, len(self.models))
+                yield done, chosen
+        for _, state, _ in unmuted:
+            state.stream.muted_until = None
+        if rest := [own for own in unmuted if own[2]]:
+            yield from self._run(rest, messages, outcome)
 
     def _run_share(
         self, messages: list[Message], names: Names, assigned: list[Assignment[bytes, Any]]
@@ -193,21 +255,24 @@ class Responder:
         """The records that can be read. Each batch must be learned before the next is taken.
 
         It ends early where a model must be asked whether it has room for other inputs or a plan, or
-        where the inputs of all its keys would make too wide a table.
+        where the inputs of all its keys would make too wide a table. A command is a batch alone.
         """
         messages: list[Message] = []
         keys: set[bytes] = set()
         names: set[str] = set()
-        is_watched = self.rules.alarms.enabled
         for record in records:
             try:
-                message = self._read(record.value, record.key)
-                message.key, message.offset = self._key(record, message, keys), record.offset
+                message = self._read(record)
+                if not (message.command and message.command.name == "tick"):
+                    message.key = self._key(record, message, keys)
             except ValueError as error:
                 refusals[record.offset] = str(error)
                 continue
-            if is_watched:
-                message.time = _time_of(message, record)
+            message.offset, message.arrival = record.offset, record.timestamp / 1000
+            if message.command:
+                yield from filter(None, [messages, [message]])
+                messages, keys, names = [], set(), set()
+                continue
             if message.inputs or message.plan:
                 state, given = self.models.get(message.key), message.input_names
                 is_known = state and state.inputs == given and not message.plan
@@ -283,12 +348,6 @@ class Responder:
 
     def _key(self, record: InputRecord, message: Message, waiting: set[bytes]) -> bytes:
         return b"" if self.rules.one_stream else required_key(message)
-
-
-def _time_of(message: Message, record: InputRecord) -> float:
-    if message.times and abs(message.times[-1]) < 2**53:
-        return message.times[-1]
-    return record.timestamp / 1000
 
 
 @cache

@@ -45,6 +45,8 @@ class Pulses(msgspec.Struct):
     unix_time: float | None = None
     """That of `now`, by the last key to move the clock that counts from 1970."""
     keys: list[Pulse] = []
+    ticked: float = 0.0
+    """What `now` was after the latest tick."""
 
 
 class Silence:
@@ -59,7 +61,7 @@ class Silence:
 
     def __init__(self, saved: Pulses, limit: float | None, max_keys: int) -> None:
         """`limit` is the seconds that a key may stay away. None is learned for each key."""
-        self.now, self._unix_time = saved.now, saved.unix_time
+        self.now, self._unix_time, self._ticked = saved.now, saved.unix_time, saved.ticked
         self._limit, self._max_keys = limit, max_keys
         self._pulses = OrderedDict((pulse.key, pulse) for pulse in saved.keys)
         self._due: list[tuple[float, bytes]] = []
@@ -68,7 +70,7 @@ class Silence:
         self._queue_all()
 
     def saved(self) -> Pulses:
-        return Pulses(self.now, self._unix_time, list(self._pulses.values()))
+        return Pulses(self.now, self._unix_time, list(self._pulses.values()), self._ticked)
 
     def is_silent(self, key: bytes) -> bool:
         return key in self._pulses and self._pulses[key].is_silent
@@ -96,6 +98,22 @@ class Silence:
             self._queue(pulse)
         if self._due and self._due[0][0] < self.now:
             yield from self._overdue()
+
+    def tick(self, seconds: float) -> list[Pulse]:
+        """So long has passed since the last tick, at least. Gives the keys that are now silent."""
+        lack = max(self._ticked + seconds - self.now, 0)
+        self._ticked = self.now = self.now + lack
+        self._unix_time = self._unix_time and self._unix_time + lack
+        return self._overdue()
+
+    def excuse(self, pulse: Pulse) -> None:
+        """Start a silent key's wait again."""
+        pulse.is_silent, pulse.heard = False, self.now
+        self._queue(pulse)
+
+    def forget(self, key: bytes) -> None:
+        if self._pulses.pop(key, None):
+            self._queue_all()
 
     def _add(self, key: bytes, time: float) -> Pulse:
         pulse = self._pulses[key] = Pulse(key, time, self._place(time), self.now)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from stream_mc.config import Config
-from stream_mc.config.kafka import MESSAGE_KEY, FieldSettings, is_wildcard
+from stream_mc.config.kafka import ARRIVAL, MESSAGE_KEY, FieldSettings, is_wildcard
 from stream_mc.messages.fields import ABSENT, Filter, as_text, find, members
 from stream_mc.messages.reader import MAX_BYTES, Reader
 
@@ -27,7 +27,7 @@ class Survey:
                 self._unseen |= dict.fromkeys([given] if isinstance(given, str) else given, name)
         if fields.with_defaults().channel_paths:
             self._unseen |= dict.fromkeys(config.forecast.limited_channels, "a limit")
-        for path in ("", MESSAGE_KEY):
+        for path in ("", MESSAGE_KEY, ARRIVAL):
             self._unseen.pop(path, None)
         self._takes_none = bool(fields.only)
 

@@ -88,7 +88,8 @@ def parse_time(given: object, unit: float | None = None, order: str | None = Non
         return _only_reading(given, order)
     if not math.isfinite(number):
         return _UNREAD
-    seconds = number * unit if unit else number / per_second(number)
+    parts = round(1 / unit, 3) if unit else per_second(number)  # 1e9 is exact, and 1e-9 is not
+    seconds = number * unit if unit and (unit >= 1 or parts % 1) else number / parts
     return seconds, 0.0 if is_unix(seconds) else math.nan
 
 

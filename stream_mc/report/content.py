@@ -1,6 +1,7 @@
 """A digest as the plain data that the page's script draws. NaN and infinity become null there."""
 
 import math
+from collections import Counter
 from typing import Any, Literal
 
 import numpy as np
@@ -55,13 +56,14 @@ FINE_ROWS = 20_000
 """Past so many rows, predictions are coarse. Their last digits are noise, which fills the page."""
 
 
-def summary(name: str, digest: Digest) -> dict[str, Any]:
+def summary(digest: Digest, drawn: dict[str, Any]) -> dict[str, Any]:
     track, tally, ahead = digest.track, digest.track.tally, digest.past_the_end.ahead
+    step = 1e-3 if drawn["axis"] == "sample" else drawn["step"]
     return {
-        "name": printable(name),
+        "clock": {"dated": track.dated, "zone": track.zone if track.dated else [], "step": step},
+        "limits": digest.past_the_end.limits,
         "unit": printable(track.unit, 24) if track.unit else None,
         "rate": float(track.rate) if track.rate else None,
-        "dated": track.dated,
         "categorical": track.is_categorical,
         "samples": track.samples,
         "missing": track.missing,
@@ -78,6 +80,31 @@ def summary(name: str, digest: Digest) -> dict[str, Any]:
         "ahead": ahead
         and {"steps": ahead.horizon, "error": ahead.error, "baseline": ahead.baseline_error},
     }
+
+
+def ranked(
+    channels: dict[str, list[dict[str, Any]]], incidents: list[dict[str, Any]], most: int
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The keys, by their worst incidents and then their errors, and the `most` worst incidents."""
+
+    def gravity(incident: dict[str, Any]) -> tuple[bool, float]:
+        return incident["lastRow"] is None, incident["score"]
+
+    keys: dict[str, dict[str, Any]] = {}
+    for name, own in channels.items():
+        ratios = [c["error"] / c["baseline"] for c in own if c["baseline"] > 0]
+        counted = max(channel["alarms"] or 0 for channel in own)
+        keys[name] = {"name": name, "title": printable(name), "channels": own, "incidents": counted}
+        keys[name] |= {"ratio": max(ratios, default=None), "isOpen": False, "score": 0.0}
+    incidents = sorted(incidents, key=gravity)
+    for incident in incidents:
+        key = keys[incident["key"]]
+        key["isOpen"], key["score"] = gravity(incident)
+    for name, count in Counter(incident["key"] for incident in incidents).items():
+        keys[name]["incidents"] = max(keys[name]["incidents"], count)
+    worst = sorted(keys.values(), key=lambda k: (-k["isOpen"], -k["score"], -(k["ratio"] or 0)))
+    in_order = sorted(incidents[-most:], key=lambda incident: incident["x"])
+    return worst, [own | {"id": str(i + 1)} for i, own in enumerate(in_order)]
 
 
 def detail(digest: Digest, budget: Budget) -> dict[str, Any]:
@@ -169,6 +196,7 @@ def _episodes(digest: Digest, rows: Records, axis: Axis) -> list[dict[str, Any]]
             "lastTime": record.end and digest.track.time_of(record.end, record.end_time),
             "outcome": record.outcome,
             "score": record.peak_score,
+            "lag": record.lag,
             "sentence": printable(record.sentence, 400),
             "channels": [printable(name, 40) for name in record.channels if name is not None],
         }
@@ -187,6 +215,7 @@ def _forecast(forecast: Forecast, rows: Records, axis: Axis) -> dict[str, Any] |
         "point": packed(point, scale),
         "lower": packed(lower, scale),
         "upper": packed(upper, scale),
+        "chance": None if forecast.chance is None else forecast.chance.round(3).tolist(),
     }
 
 

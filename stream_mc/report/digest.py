@@ -12,6 +12,7 @@ from stream_mc.report.thinning import Moments, Outline, Trend, around, examples
 from stream_mc.report.track import MAX_LABELS, ROW, Track
 from stream_mc.stream import Episode, Forecast, Predictions, Values
 from stream_mc.stream.backtest import HorizonErrors
+from stream_mc.stream.kinds import Limits
 from stream_mc.stream.tally import HorizonTally
 
 
@@ -99,6 +100,7 @@ class PastTheEnd:
     ahead: HorizonTally | None = None
     effects: Mapping[str, tuple[float, float]] | None = None
     """The least and the most that each input has added."""
+    limits: Limits | None = None
 
 
 class Digest:

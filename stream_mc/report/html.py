@@ -1,13 +1,15 @@
-"""The report: one page that holds its data, its script and plotly, and asks for nothing else."""
+"""The report, and the page that shows it or a live service. It holds its script and plotly."""
 
 import base64
 import gzip
 import html
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.resources import files
 from string import Template
 from threading import Lock
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -17,33 +19,28 @@ from stream_mc.report import content
 from stream_mc.report.digest import Budget, Digest, PastTheEnd
 from stream_mc.stream import Episode, Forecast, Predictions, Values
 from stream_mc.stream.backtest import HorizonErrors
+from stream_mc.stream.kinds import Limits
 from stream_mc.stream.tally import HorizonTally
 
 MAX_CHANNELS = 1000
+MAX_INCIDENTS = 5000
 ROWS = 1_500_000
 """The rows that all channels' outlines hold together."""
 DATA_BYTES = 7_500_000
 """What all channels' details may take of the page. plotly takes two million more."""
 
 _ASSETS = files(__package__) / "assets"
-_SCRIPTS = (
-    "format",
-    "columns",
-    "thinning",
-    "plots",
-    "timeline",
-    "charts",
-    "tables",
-    "touch",
-    "page",
-)
+_SCRIPTS = "format columns thinning plots timeline stack charts tables touch live page"
 
 
 class Report:
     """Takes predictions a block at a time, from any thread, and then writes the page."""
 
-    def __init__(self) -> None:
+    def __init__(self, rows: int | None = None) -> None:
+        """It holds up to so many `rows`, by default ROWS."""
+        self._rows = rows or ROWS
         self._digests: dict[str, Digest] = {}
+        self._places: dict[str, tuple[str, str]] = {}
         self._lock = Lock()
 
     def describe(
@@ -58,6 +55,10 @@ class Report:
         track = self._digest(channel).track
         track.unit, track.rate, track.dated = unit, rate, dated
 
+    def group(self, key: str, sensors: Mapping[str, str]) -> None:
+        """Draw these channels as one machine. `sensors` has the name that episodes give each."""
+        self._places |= {channel: (key, sensor) for channel, sensor in sensors.items()}
+
     def add(
         self,
         channel: str,
@@ -65,12 +66,16 @@ class Report:
         made: Predictions,
         times: Floats | None = None,
         numbers: Ints | None = None,
+        offsets: Floats | None = None,
     ) -> None:
         """Take a channel's next block. Blocks of one channel must not come at the same time.
 
         `numbers` are the rows' places in their recording, if it has other rows between them.
+        `offsets` are those of the times' wall clock from UTC.
         """
-        self._digest(channel).add(values, made, times, numbers, self._budget)
+        digest = self._digest(channel)
+        digest.track.note_offsets(times, offsets)
+        digest.add(values, made, times, numbers, self._budget)
 
     def look_ahead(
         self,
@@ -79,9 +84,10 @@ class Report:
         errors: HorizonErrors | None = None,
         ahead: HorizonTally | None = None,
         effects: Mapping[str, tuple[float, float]] | None = None,
+        limits: Limits | None = None,
     ) -> None:
         """Draw a forecast past the channel's end, with the errors that such forecasts had."""
-        self._digest(channel).past_the_end = PastTheEnd(forecast, errors, ahead, effects)
+        self._digest(channel).past_the_end = PastTheEnd(forecast, errors, ahead, effects, limits)
 
     def list_episodes(self, channel: str, records: Sequence[Episode]) -> None:
         """Give all that the channel took part in, as they stand, with rows numbered as in `add`."""
@@ -89,23 +95,31 @@ class Report:
 
     def write(self, file: BinaryIO, *, title: str, coverage: float) -> None:
         """Write the page. `coverage` is the share of samples that the intervals should hold."""
-        channels = [
-            content.summary(name, digest) | {"detail": self._packed_detail(digest)}
-            for name, digest in self._digests.items()
-        ]
-        data = msgspec.json.encode({"coverage": coverage, "channels": channels}).decode()
-        page = Template((_ASSETS / "page.html").read_text("utf-8")).substitute(
-            title=html.escape(printable(title, 200)),
-            style=(_ASSETS / "page.css").read_text("utf-8"),
-            plotly=_packed((files("plotly") / "package_data" / "plotly.min.js").read_bytes()),
-            data=data.replace("<", "\\u003c"),
-            script="\n".join((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS),
-        )
-        file.write(page.encode())
+        keys, incidents = self.contents()
+        data = {"keys": keys, "incidents": _packed(msgspec.json.encode(incidents))}
+        file.write(page(title, coverage, data))
+
+    def contents(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        """The keys with their channels, the worst first, and the incidents in order of time."""
+        channels: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        incidents: dict[tuple[str, int, str], dict[str, Any]] = {}
+        fitting: dict[int, Budget] = {}
+        for name, digest in self._digests.items():
+            key, sensor = self._places.get(name, (name, name))
+            size = digest.track.samples
+            channel, episodes, fitting[size] = self._fitted(digest, fitting.get(size, self._budget))
+            for own in episodes:
+                own |= {"key": key, "members": [], "clock": channel["clock"]}
+                known = incidents.setdefault((key, own["row"], own["sentence"]), own)
+                known["members"].append(len(channels[key]))
+            channels[key].append(
+                channel | {"name": printable(name), "sensor": printable(sensor, 40)}
+            )
+        return content.ranked(channels, list(incidents.values()), MAX_INCIDENTS)
 
     @property
     def _budget(self) -> Budget:
-        return Budget(ROWS // len(self._digests))
+        return Budget(self._rows // len(self._digests))
 
     def _digest(self, channel: str) -> Digest:
         with self._lock:
@@ -115,15 +129,36 @@ class Report:
                 self._digests[channel] = Digest()
             return self._digests[channel]
 
-    def _packed_detail(self, digest: Digest) -> str:
-        """As much of a channel as fits its share of the page."""
-        budget, share = self._budget, DATA_BYTES / len(self._digests)
+    def _fitted(
+        self, digest: Digest, budget: Budget
+    ) -> tuple[dict[str, Any], list[dict[str, Any]], Budget]:
+        """As much of a channel as fits its share of the page, its episodes, and what that took."""
         while True:
             digest.settle(budget)
-            packed = _packed(msgspec.json.encode(content.detail(digest, budget)))
-            if len(packed) <= share or budget.rows < 16:
-                return packed
+            detail = content.detail(digest, budget)
+            episodes, packed = detail.pop("episodes"), _packed(msgspec.json.encode(detail))
+            if len(packed) <= DATA_BYTES / len(self._digests) or budget.rows < 16:
+                return content.summary(digest, detail) | {"detail": packed}, episodes, budget
             budget = Budget(min(budget.rows, len(digest.outline.rows) + 16) * 2 // 3)
+
+
+def page(title: str, coverage: float, data: Mapping[str, Any]) -> bytes:
+    """One whose `data` has `live` asks its own server for the rest. Any other asks for nothing."""
+    scripts = ((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS.split())
+    text = Template((_ASSETS / "page.html").read_text("utf-8")).substitute(
+        title=html.escape(printable(title, 200)),
+        servers="'self'" if "live" in data else "'none'",
+        style=(_ASSETS / "page.css").read_text("utf-8"),
+        plotly=_plotly(),
+        data=msgspec.json.encode({"coverage": coverage, **data}).decode().replace("<", "\\u003c"),
+        script="\n".join(scripts),
+    )
+    return text.encode()
+
+
+@cache
+def _plotly() -> str:
+    return _packed((files("plotly") / "package_data" / "plotly.min.js").read_bytes())
 
 
 def _packed(data: bytes) -> str:

@@ -80,11 +80,14 @@ def plot(rows: Records, track: Track, alarm: Alarm | None, width: int, height: i
     spots = np.linspace(first, first + span - 1, max(columns // 24, 1) + 1)
     ticked = shown[np.searchsorted(shown["index"], spots[spots <= shown["index"][-1]])]
     duration = abs(shown["time"][-1] - shown["time"][0]) * span / len(shown)
-    names = [moment(row["index"], row["time"], track.dated, duration) for row in ticked]
+    names = [
+        moment(row["index"], track.on_the_wall(row["time"]), track.dated, duration)
+        for row in ticked
+    ]
     ticks = across(ticked).tolist(), names
     above = signal.lines([], []) if lower_height else signal.lines(*ticks)
     if alarm:
-        when = moment(alarm.sample, alarm.time, track.dated, duration)
+        when = moment(alarm.sample, track.on_the_wall(alarm.time), track.dated, duration)
         _entitle(above, Text(f" alarm at {when}: {alarm.evidence} ", _ALARMING))
     if not lower_height:
         return above
@@ -104,7 +107,7 @@ def episode(record: Episode, track: Track) -> Text:
     """One line: when, how bad, and what happened."""
 
     def when(sample: int, time: float | None) -> str:
-        time = track.time_of(sample, time)
+        time = track.on_the_wall(track.time_of(sample, time))
         return moment(sample, time, track.dated, 10 if (track.rate or 0) > 1 else 60)
 
     end = "now" if record.end is None else when(record.end, record.end_time)

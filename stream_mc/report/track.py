@@ -17,6 +17,7 @@ keys. NaN marks what does not apply. `baseline` is the error of repeating the la
 `alarm` the score of a sample that raised one. A label's `value` and `point` index `labels`."""
 
 MAX_LABELS = 1000
+MAX_ZONE_CHANGES = 200
 OTHER_LABELS = "(other labels)"
 LARGEST = 1e150
 """Larger numbers are drawn as this, so that ranges and sums stay finite."""
@@ -41,6 +42,8 @@ class Track:
     missing: int = 0
     late: int = 0
     alarms: int = 0
+    zone: list[tuple[float, float]] = field(default_factory=list)
+    """Each offset from UTC that its times have had, after the time from which it holds."""
     tally: Tally = field(default_factory=Tally)
     _numbers: dict[Any, int] = field(default_factory=dict)
     _names: list[str] = field(default_factory=list)
@@ -53,6 +56,21 @@ class Track:
     def time_of(self, number: int, time: float | None) -> float:
         """A row's own time, or else the one that the rate gives it, or else NaN."""
         return number / (self.rate or np.nan) if time is None else time
+
+    def on_the_wall(self, time: float) -> float:
+        """A time as the source's own clock shows it."""
+        earlier = (offset for since, offset in reversed(self.zone) if since <= time)
+        return time + next(earlier, 0.0)
+
+    def note_offsets(self, times: Floats | None, offsets: Floats | None) -> None:
+        if times is None or offsets is None or len(self.zone) > MAX_ZONE_CHANGES:
+            return
+        latest = self.zone[-1][1] if self.zone else np.nan
+        if (offsets != latest).any() and (known := np.isfinite(times + offsets)).any():
+            times, offsets = times[known], offsets[known]
+            changes = np.diff(offsets, prepend=latest) != 0
+            self.zone += zip(times[changes].tolist(), offsets[changes].tolist(), strict=True)
+            del self.zone[MAX_ZONE_CHANGES + 1 :]
 
     def take(
         self, values: Values, made: Predictions, times: Floats | None, numbers: Ints | None

@@ -91,10 +91,12 @@ class Watch:
         made: Predictions,
         times: Floats | None = None,
         numbers: Ints | None = None,
+        offsets: Floats | None = None,
     ) -> None:
         """Take a channel's next block, from any thread."""
         with self._lock:
             own = self._channels.setdefault(channel, _Channel())
+            own.track.note_offsets(times, offsets)
             own.add(values, made, times, numbers)
             for *_, record in made.changes:
                 self._note(record, own.track)

@@ -57,6 +57,8 @@ class Stream(Saveable):
     episode_times: EpisodeTimes = field(default_factory=EpisodeTimes)
     plan: Plan = field(default_factory=Plan)
     """It gives the inputs that rows lack, and those of the steps to come."""
+    muted_until: float | None = None
+    """While it is set, the detector takes rows as a planned stop. Whoever sets it ends it."""
 
     @classmethod
     def from_config(cls, config: Config, channels: int = 1) -> Self:
@@ -232,6 +234,21 @@ class Stream(Saveable):
             for name in names
         ]
 
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Give channels new names, by their old ones."""
+        for version in filter(None, [self, self.before_jump]):
+            for channel in version.channels:
+                channel.name = names.get(channel.name, channel.name)
+            if version.detector:
+                version.detector.rename(names)
+
+    def accept(self) -> list[tuple[int, Episode]]:
+        """Take the present for the new normal. Gives the episodes that end, by their starts."""
+        ended = self.detector.accept() if self.detector else []
+        stamped = [(record.start, self.episode_times.stamp(record)) for record in ended]
+        self.episode_times.moments, self.before_jump = {}, None
+        return stamped
+
     def take_plan(self, plan: Plan) -> None:
         """It replaces what was planned for its inputs, from its first time on."""
         self.plan = self.plan.followed_by(plan, float(self.clock.state["latest"]))
@@ -250,6 +267,7 @@ class Stream(Saveable):
                 "known_ahead": self.known_ahead,
                 "episode_times": list(self.episode_times.moments.items()),
                 "plan": self.plan.saved(),
+                "muted_until": self.muted_until,
             },
             parts={name: part.snapshot() for name, part in parts.items() if part},
         )
@@ -270,6 +288,7 @@ class Stream(Saveable):
             cls.restore(parts["before_jump"]) if "before_jump" in parts else None,
             EpisodeTimes(dict(msgspec.convert(fields["episode_times"], list[tuple[int, Moment]]))),
             Plan.restore(fields["plan"]),
+            msgspec.convert(fields["muted_until"], float | None),
         )
         wanted = MarkovClassifier if stream.is_categorical else StreamForecaster
         expect(all(isinstance(c.model, wanted) for c in channels), "it has no predictor")
@@ -416,6 +435,9 @@ class Stream(Saveable):
             rows, values = rows[taken], np.where(np.isfinite(gaps), values, np.nan)[:, taken]
             least = least[taken]
             skips = {int(i): int(least[i]) for i in np.flatnonzero(least)}
+        if self.muted_until is not None:
+            self.detector.pause(len(rows) + sum(skips.values()))
+            return
         inputs = {name: x[rows - at.start] for name, x in stretch.inputs.items()}
         columns = {name: x for name, x in inputs.items() if name == running}
         columns |= {

@@ -45,10 +45,11 @@ _PARTS = {"ensemble": (weighing.fit_weights, _use_ensemble), "detector": (take, 
 """Each with a kernel that shows whether it has been compiled."""
 
 
-def load_kernels(config: Config) -> None:
+def load_kernels(config: Config, looks_far: bool = False) -> None:
     """All that a live stream will need, so that compiling them holds no samples up."""
-    warm_up(config, "detector" if config.alarms.enabled else None)
-    _use_stream(config).forecast(2 if config.forecast.looks_far else 1, config.forecast.quantiles)
+    looks_far &= not config.predicts_labels
+    warm_up(config, "ensemble" if looks_far else "detector" if config.alarms.enabled else None)
+    _use_stream(config).forecast(1 + looks_far, config.forecast.quantiles)
 
 
 def warm_up(config: Config, part: Literal["ensemble", "detector"] | None) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 
 from stream_mc import MarkovAnomalyDetector, MarkovForecaster, example_ecg
 from stream_mc.config import read_config
-from stream_mc.kafka.partition import Partition
-from stream_mc.kafka.state import SnapshotStore
+from stream_mc.kafka.partition import InputPartition as Partition
+from stream_mc.messages.state import SnapshotStore
 from stream_mc.stream.warm_up import load_kernels
 from tests.kafka.cluster import strict_json, wait_until
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from stream_mc import MarkovAnomalyDetector
 from stream_mc.config import read_config
-from stream_mc.kafka import metrics, reporter
 from stream_mc.messages.alarms import Alarm
 from stream_mc.messages.responder import Rules
 from stream_mc.messages.silence import Pulses, Silence
+from stream_mc.monitoring import metrics, reporter
 from tests.kafka.cluster import ROOT, scrape, strict_json, wait_until
 from tests.kafka.test_partition import blank, records_of, save_all, take_over
 from tests.kafka.test_worker import events, working

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from stream_mc import MarkovAnomalyDetector, MarkovForecaster
 from stream_mc.config import read_config
-from stream_mc.kafka.partition import Partition
-from stream_mc.kafka.state import SnapshotStore
+from stream_mc.kafka.partition import InputPartition as Partition
 from stream_mc.messages import batches
 from stream_mc.messages.responder import Rules, score
+from stream_mc.messages.state import SnapshotStore
 
 
 def configured(value, **flags):

@@ -16,13 +16,12 @@ from hypothesis import strategies as st
 from stream_mc import MarkovForecaster
 from stream_mc.config import read_config
 from stream_mc.estimators.arrays import MAX_NAMED_INPUTS
-from stream_mc.kafka import partition as partitions
-from stream_mc.kafka import state
-from stream_mc.kafka.partition import Partition
+from stream_mc.kafka.partition import InputPartition as Partition
 from stream_mc.kafka.placement import home
-from stream_mc.kafka.state import MismatchError, SnapshotStore
-from stream_mc.messages import batches, responder
+from stream_mc.messages import batches, responder, state
+from stream_mc.messages import partition as partitions
 from stream_mc.messages.responder import Rules, score
+from stream_mc.messages.state import MismatchError, SnapshotStore
 from stream_mc.storage.migrations import CHAINS
 from stream_mc.stream.tally import Tally
 
@@ -319,7 +318,7 @@ def test_answered_input_is_replayed_under_the_rules_that_it_was_answered_under()
     [
         ({b"model/a/0": None}, "the model of 'a'.*records are missing"),
         ({b"manifest/0": b"junk"}, "manifest is damaged"),
-        ({b"manifest/0": zstandard.compress(b'{"version": 3}')}, "format version is 3"),
+        ({b"manifest/0": zstandard.compress(b'{"version": 4}')}, "format version is 4"),
     ],
 )
 def test_damaged_or_newer_state_is_never_taken_for_empty(damage, cause):

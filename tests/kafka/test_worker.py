@@ -18,7 +18,7 @@ from stream_mc import BinnedMarkovForecaster, MarkovForecaster
 from stream_mc.cli import main
 from stream_mc.config import read_config
 from stream_mc.kafka import connection, session, topics, worker
-from stream_mc.kafka.metrics import Metrics
+from stream_mc.monitoring.metrics import Metrics
 from stream_mc.storage.migrations import CHAINS
 from tests import test_tutorial as tutorial
 from tests.kafka.cluster import PATIENCE, ROOT, deliver, scrape, strict_json, wait_until

@@ -51,9 +51,11 @@ class Chromium(Browser):
     def set_zone(self, zone):
         self.call("Emulation.setTimezoneOverride", timezoneId=zone)
 
-    def open(self, path):
+    def open(self, url):
+        self.call("Page.navigate", url="about:blank")  # or a new fragment would load nothing
+        self.until("document.readyState === 'complete' && !window.Plotly")
         self._events.clear()
-        self.call("Page.navigate", url=path.as_uri())
+        self.call("Page.navigate", url=url)
         while not self._seen("Page.loadEventFired"):
             self._read()
         self.evaluate("ready")

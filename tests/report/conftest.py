@@ -25,7 +25,7 @@ def visit(browser, tmp_path):
     def visit(report, size=DESKTOP, **options):
         path.write_bytes(page(report, **options))
         browser.resize(*size, touch=size != DESKTOP)
-        browser.open(path)
+        browser.open(path.as_uri())
         return browser
 
     yield visit

@@ -49,11 +49,12 @@ class Firefox(Browser):
     def set_zone(self, zone):
         self.call("emulation.setTimezoneOverride", timezone=zone, contexts=[self._page])
 
-    def open(self, path):
-        self._events.clear()
+    def open(self, url):
         self.call(
-            "browsingContext.navigate", context=self._page, url=path.as_uri(), wait="complete"
+            "browsingContext.navigate", context=self._page, url="about:blank", wait="complete"
         )
+        self._events.clear()
+        self.call("browsingContext.navigate", context=self._page, url=url, wait="complete")
         self.evaluate("ready")
 
     def evaluate(self, expression):

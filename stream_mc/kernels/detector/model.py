@@ -103,12 +103,14 @@ def _pass(watch: Record, rings: Singles, kept: Floats, n: int, is_planned: bool)
 
 
 @kernel
-def skip(state: Records, watches: Records, rings: Singles, memories: Floats, n: int) -> None:
+def skip(
+    state: Records, watches: Records, rings: Singles, memories: Floats, n: int, is_planned: bool
+) -> None:
     """Pass one or more rows. If they become evidence, the next row finds the gap too long."""
     machine = state[0]
     machine.missing, machine.raised = min(machine.missing + n, MAX_COUNT), 0
     for c in range(len(watches)):
-        _pass(watches[c], rings[c], memories[c], n, machine.is_stopped > 0)
+        _pass(watches[c], rings[c], memories[c], n, is_planned or machine.is_stopped > 0)
 
 
 @inlined

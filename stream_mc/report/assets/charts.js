@@ -1,21 +1,4 @@
-// The figures that do not move with the view: the forecast, its errors, and calibration.
-
-/** The forecast after three times as much of the past. */
-function outlook({ detail, unit }, coverage, pixels) {
-  const { forecast, step } = detail, end = detail.x.at(-1), reach = forecast.x.at(-1) - end;
-  const range = [Math.max(end - Math.max(3 * reach, 30 * step), detail.x[0] - step / 2), end + reach + step];
-  const samples = sampleTraces(detail, thin(detail, range, pixels)), coming = forecastTraces(detail, range, coverage);
-  const height = heights([...samples, coming[1]].flatMap(({ y }) => y), coming[0].y, 2);
-  return {
-    data: [...samples, ...coming],
-    layout: frame({
-      hovermode: "x",
-      xaxis: timeRuler(detail, range, pixels),
-      yaxis: ruler(plain(unit ?? "value"), { range: height }),
-      shapes: [{ type: "line", x0: end, x1: end, yref: "paper", y0: 0, y1: 1, line: { color: colour("baseline"), width: 1, dash: "dot" } }],
-    }),
-  };
-}
+// The figures that do not move with the view: the forecast's errors, and calibration.
 
 /** The mean error of the trial forecasts at each step ahead, beside that of the best simple rule. */
 function horizonErrors({ detail, unit }) {

@@ -29,12 +29,18 @@ function numberColumns(packed) {
   return { value, point, lower, upper, miss, under, over };
 }
 
-async function readDetail(base64) {
+/** Give a channel its `detail` as columns, unless it has them. */
+async function unfold(channel) {
+  if (typeof channel.detail === "string") channel.detail = await readDetail(channel.detail, channel.clock);
+}
+
+async function readDetail(base64, { zone }) {
   const packed = JSON.parse(await inflate(base64));
   return {
     ...packed,
+    zone,
     ...unpackAll(packed, ["x", "sample"]),
     ...(packed.labels ? unpackAll(packed, ["wrong", "changed", "bits"]) : numberColumns(packed)),
-    forecast: packed.forecast && unpackAll(packed.forecast, ["x", "point", "lower", "upper"]),
+    forecast: packed.forecast && { ...packed.forecast, ...unpackAll(packed.forecast, ["x", "point", "lower", "upper"]) },
   };
 }

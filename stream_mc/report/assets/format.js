@@ -1,4 +1,4 @@
-// Numbers and times as text. Times are seconds, and dates never move to the browser's zone.
+// Numbers and times as text. Times are seconds.
 
 const MINUTE = 60, HOUR = 3600, DAY = 86400, MONTH = 2629746;
 
@@ -11,9 +11,19 @@ const steps = (n) => `${count(n)} step${n === 1 ? "" : "s"}`;
 function number(value, digits = 3) {
   if (!Number.isFinite(value)) return "–";
   const size = Math.abs(value);
-  if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(Math.min(digits, 6) - 1);
+  if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(digits - 1).replace(/\.?0+e/, "e");
   const whole = Math.floor(Math.log10(size || 1)) + 1;
   return count(Number(value.toPrecision(Math.max(digits, whole))));
+}
+
+/** Numbers with enough digits to tell them apart. */
+function apart(...values) {
+  const distinct = new Set(values.filter(Number.isFinite)).size;
+  const spelt = (digits) => values.map((value) => number(value, digits));
+  const isEnough = (digits) => new Set(spelt(digits).filter((text) => text !== "–")).size >= distinct;
+  let digits = 4;
+  while (digits < 15 && !isEnough(digits)) digits++;
+  return spelt(digits + 1);
 }
 
 /** Seconds in the largest unit that they fill. Months differ in length, so are taken whole. */
@@ -39,7 +49,8 @@ function surpriseText(surprise, isLabel) {
 function surpriseSentence({ value, point, surprise }, isLabel) {
   const size = surpriseText(surprise, isLabel);
   if (isLabel) return `${value} came, and ${point} was predicted (${size})`;
-  return `${number(value, 5)} came, and ${number(point, 5)} was predicted: ${size} the error that the interval allowed`;
+  const [came, predicted] = apart(value, point);
+  return `${came} came, and ${predicted} was predicted: ${size} the error that the interval allowed`;
 }
 
 /** Plotly reads tags and entities in its text, so users' text goes through this. */
@@ -60,6 +71,28 @@ function place(x, axis, step) {
     return `${day} ${step >= MINUTE && whole % MINUTE === 0 ? clock.slice(0, 5) : clock}${fraction}`;
   }
   return `${rounded < 0 ? "−" : ""}${Math.floor(whole / HOUR)}:${clock.slice(3)}${fraction}`;
+}
+
+/** A zone lists each offset from UTC after the time from which it holds, or is "local". Null if it has none. */
+function offsetAt(zone, time) {
+  if (zone === "local") return -60 * new Date(1000 * time).getTimezoneOffset();
+  return (zone.findLast(([since]) => since <= time) ?? zone[0])?.[1] ?? null;
+}
+
+function zoneName(offset) {
+  const clock = offset ? new Date(1000 * Math.abs(offset)).toISOString().slice(11, 16) : "";
+  return offset === null ? "" : `UTC${clock && (offset > 0 ? "+" : "−")}${clock}`;
+}
+
+/** A place on the wall clock, with its zone if it has one. */
+function stamp({ axis, step, zone }, x) {
+  const offset = axis === "date" ? offsetAt(zone, x) : null;
+  return `${place(x + offset, axis, step)} ${zoneName(offset)}`.trim();
+}
+
+/** A time as it was read or, without one, the row's number. */
+function when({ dated, ...clock }, time, row) {
+  return time === null ? `row ${count(row)}` : stamp({ ...clock, axis: dated ? "date" : "elapsed" }, time);
 }
 
 /** The first of 1, 2, 5, 10, 20 and so on that is at least `size`. */

@@ -38,9 +38,12 @@ function ruler(text, more) {
   };
 }
 
-function timeRuler({ axis, step }, range, pixels, more) {
-  const title = { date: "time", elapsed: "elapsed time", sample: "sample" }[axis];
-  const marks = ticks(range, axis, step, Math.max(Math.floor((pixels - 70) / 90), 3));
+function timeRuler({ axis, step, zone }, range, pixels, more) {
+  const offset = (x) => (axis === "date" ? offsetAt(zone, x) : null);
+  const zones = [...new Set(range.map((x) => zoneName(offset(x))))].join(" to ");
+  const title = { date: zones ? `time (${zones})` : "time", elapsed: "elapsed time", sample: "sample" }[axis];
+  const { tickvals, ticktext } = ticks(range.map((x) => x + offset(x)), axis, step, Math.max(Math.floor((pixels - 70) / 90), 3));
+  const marks = { ticktext, tickvals: tickvals.map((wall) => wall - offset(wall - offset(wall))) };
   return ruler(title, { range: [...range], tickangle: 0, automargin: "height", ...marks, ...more });
 }
 

@@ -3,10 +3,11 @@
 const LAST_VALUE = "repeating the last value";
 
 /** The signal itself, which says everything about a sample when the pointer is over it. */
-function signalTrace({ x, value, point, lower, upper, labels, axis, step }, rows) {
+function signalTrace(detail, rows) {
+  const { x, value, point, lower, upper, labels } = detail;
   const show = (y) => (y === null ? "–" : labels ? plain(labels[y]) : number(y, 12));
   const describe = (i) => [
-    `<b>${place(x[i], axis, step)}</b>`,
+    `<b>${stamp(detail, x[i])}</b>`,
     `sample ${show(value[i])}`,
     `prediction ${show(point[i])}`,
     ...(labels ? [] : [`interval ${show(lower[i])} to ${show(upper[i])}`]),
@@ -92,14 +93,16 @@ function sampleTraces(detail, shown) {
 }
 
 /** The forecast between two places, as its band and its line. */
-function forecastTraces({ forecast, axis, step }, range, coverage) {
+function forecastTraces(detail, range, coverage) {
+  const { forecast } = detail;
   if (!forecast || forecast.x[0] > range[1]) return [];
   const { x, point, lower, upper } = forecast, [first, stop] = between(x, range);
   const rows = Array.from({ length: stop - first }, (_, k) => first + k);
   const describe = (i) => [
-    `<b>${place(x[i], axis, step)}</b>, ${steps(i + 1)} ahead`,
+    `<b>${stamp(detail, x[i])}</b>, ${steps(i + 1)} ahead`,
     `forecast ${number(point[i], 12)}`,
     `${share(coverage)} interval ${number(lower[i], 12)} to ${number(upper[i], 12)}`,
+    ...(forecast.chance ? [`chance of having passed a limit ${percent(forecast.chance[i])}`] : []),
   ].join("<br>");
   const edge = stroke("outlook", x.length > 1 ? 0 : 8); // the band of one step has no width
   return [
@@ -124,8 +127,26 @@ function forecastTraces({ forecast, axis, step }, range, coverage) {
   ];
 }
 
+/** What the signal did around an incident's nearest earlier stretch, moved on to the incident. */
+function usualTraces(detail, incident, range, pixels) {
+  if (!incident?.lag) return [];
+  const shift = incident.lag * detail.step, reach = Math.min(shift / 2, Math.max(300 * detail.step, incident.until - incident.x));
+  const span = [Math.max(range[0], incident.x - reach), Math.min(range[1], incident.x + shift, incident.until + reach)];
+  const earlier = span.map((x) => x - shift);
+  if (span[0] >= span[1] || earlier[1] < detail.x[0]) return [];
+  const { rows } = thin(detail, earlier, pixels), x = rows.map((i) => (i === null ? null : detail.x[i] + shift));
+  return [{ ...SILENT, x, y: pick(detail.value, rows), name: "what it usually does", line: stroke("baseline", 3), opacity: 0.6, legendrank: 6 }];
+}
+
+function limitTraces({ limits }, range) {
+  return (limits ?? []).filter((limit) => limit !== null).map((limit, i) => (
+    { ...SILENT, name: "limit", x: range, y: [limit, limit], line: stroke("alarm", 1, "dash"), showlegend: !i, legendrank: 7 }
+  ));
+}
+
 /** The signal's panel, and under it the same less the prediction, where a narrow interval shows. */
-function numberPanels({ detail, unit }, shown, range, coverage) {
+function numberPanels(channel, shown, range, coverage, usual) {
+  const { detail, unit } = channel, limits = limitTraces(channel, range);
   const pen = pens(detail, shown), ys = (traces) => traces.flatMap(({ y }) => y);
   const interval = { ...pen.interval(detail.lower, detail.upper), name: `${share(coverage)} interval`, legendrank: 3 };
   const prediction = { ...pen.line("prediction", detail.point), name: "prediction, 1 step ahead", legendrank: 2 };
@@ -134,10 +155,10 @@ function numberPanels({ detail, unit }, shown, range, coverage) {
   const allowed = { ...pen.interval(detail.under, detail.over), ...below, name: "allowed error" };
   const miss = { ...pen.line("signal", detail.miss), ...below, name: "error", legendgroup: "signal" };
   return {
-    data: [interval, prediction, ...samples, ...forecast, allowed, miss],
+    data: [...usual, interval, prediction, ...samples, ...forecast, ...limits, allowed, miss],
     yaxis: ruler(plain(unit ?? "value"), {
       domain: [0.5, 0.95],
-      range: heights(ys([...samples, ...forecast.slice(1)]), ys([interval, ...forecast])),
+      range: heights(ys([...samples, ...usual, ...forecast.slice(1)]), ys([interval, ...forecast, ...limits])),
     }),
     yaxis2: ruler("error", { domain: [0.29, 0.47], range: heights(miss.y, allowed.y), nticks: 5 }),
   };
@@ -208,9 +229,11 @@ function trendTraces(detail, range, coverage) {
   ];
 }
 
-function timeline(channel, range, coverage, pixels) {
-  const { detail } = channel, { labels, surprises, episodes } = detail, shown = thin(detail, range, pixels);
-  const { data, ...rulers } = labels ? labelPanels(channel, shown, pixels) : numberPanels(channel, shown, range, coverage);
+function timeline(channel, incidents, chosen, range, coverage, pixels) {
+  const { detail } = channel, { labels, surprises } = detail, shown = thin(detail, range, pixels);
+  const { data, ...rulers } = labels
+    ? labelPanels(channel, shown, pixels)
+    : numberPanels(channel, shown, range, coverage, usualTraces(detail, chosen, range, pixels));
   const alarms = { symbol: "triangle-down", strip: 1, describe: ({ sentence }) => sentence };
   const surprising = { symbol: "diamond", strip: -1, describe: (moment) => surpriseSentence(moment, labels) };
   const isNarrow = pixels < 600; // the legend is then a column, which would push the plot off the screen
@@ -232,7 +255,7 @@ function timeline(channel, range, coverage, pixels) {
     data: [
       ...data,
       ...trendTraces(detail, range, coverage),
-      ...eventTraces("alarm", episodes, alarms, range, rulers.yaxis.range),
+      ...eventTraces("alarm", incidents, alarms, range, rulers.yaxis.range),
       ...eventTraces("surprise", surprises, surprising, range, rulers.yaxis.range),
     ],
     layout,

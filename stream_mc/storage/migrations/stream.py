@@ -71,11 +71,15 @@ def _to_marks(old: Snapshot) -> Snapshot:
     return replace(old, fields=old.fields | {"episode_times": list(moments.items())})
 
 
+def _add_mute(old: Snapshot) -> Snapshot:
+    return replace(old, fields=old.fields | {"muted_until": None})
+
+
 def _to_named_channels(old: Snapshot) -> Snapshot:
     """Version 1 had a stream for each channel, under the channel's name."""
     named = (replace(part, fields=part.fields | {"name": name}) for name, part in old.parts.items())
     return replace(old, parts={str(i): part for i, part in enumerate(named)})
 
 
-STEPS = (_to_channels, _to_even_grids, _add_plan, _to_marks)
+STEPS = (_to_channels, _to_even_grids, _add_plan, _to_marks, _add_mute)
 FILE_STEPS = (_to_named_channels,)

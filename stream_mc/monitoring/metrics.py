@@ -1,8 +1,7 @@
-"""What a worker shows to Prometheus."""
+"""What a service or a worker shows to Prometheus."""
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
@@ -12,12 +11,14 @@ from prometheus_client import (
     Gauge,
     ProcessCollector,
     Summary,
-    start_http_server,
+    generate_latest,
 )
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from stream_mc._common.printing import decoded
-from stream_mc.kafka.partition import Partition
-from stream_mc.messages.logs import log
+from stream_mc.messages.partition import Partition
+from stream_mc.monitoring.board import Board
 
 _COUNTERS = {
     "messages": "Input messages committed.",
@@ -40,7 +41,48 @@ _GAUGES = {
     "alarming_keys": "Keys that are in an episode now.",
     "idle_seconds": "Time since the last message, or since a partition with keys was taken over.",
 }
+_OF_A_CHANNEL = {
+    "value": "The latest sample.",
+    "prediction": "What was predicted of it.",
+    "lower": "The lower end of that prediction's interval.",
+    "upper": "Its upper end.",
+    "chance": "Of passing a limit within the horizon.",
+}
+_OF_A_KEY = {
+    "score": "The latest sample's, from 0 to 1.",
+    "open_episodes": "Those that have started and not ended.",
+    "muted": "1 while the key is muted.",
+}
 NAMED_KEYS = 100
+GAUGED_CHANNELS = 2000
+"""The worst keys have gauges of their own, up to so many channels."""
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class _Keys(Collector):
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        gauges = {
+            name: GaugeMetricFamily(f"stream_mc_{name}", text, labels=labels)
+            for table, labels in [(_OF_A_KEY, ["key"]), (_OF_A_CHANNEL, ["key", "channel"])]
+            for name, text in table.items()
+        }
+        (keys, left_out), room = self._board.keys(most=GAUGED_CHANNELS), GAUGED_CHANNELS
+        for key in keys:
+            if (room := room - len(key.channels)) < 0:
+                break
+            left_out -= 1
+            own = key.recent.score, len(key.incidents), key.muted_until is not None
+            for name, value in zip(_OF_A_KEY, own, strict=True):
+                gauges[name].add_metric([key.name], value)
+            for channel, latest in () if self._board.config.predicts_labels else key.latest():
+                for name, value in latest.items():
+                    if value is not None:
+                        gauges[name].add_metric([key.name, channel], value)
+        yield from gauges.values()
+        yield GaugeMetricFamily("stream_mc_keys_without_gauges", "Those past the cap.", left_out)
 
 
 class Metrics:
@@ -58,22 +100,9 @@ class Metrics:
         self.recovering = Gauge("recovering", "Partitions assigned and not live yet.", **ours)
         self.recoveries = Summary("recovery_seconds", "Time to take a partition over.", **ours)
 
-    @contextmanager
-    def served(self, host: str, port: int | None) -> Iterator[None]:
-        if port is None:
-            yield
-            return
-        try:
-            server, _ = start_http_server(port, host, self._registry)
-        except OSError as error:
-            raise OSError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from error
-        self.is_served = True
-        log.info("serving metrics", host=host, port=server.server_port)
-        try:
-            yield
-        finally:
-            server.shutdown()
-            server.server_close()
+    def text(self, board: Board | None) -> bytes:
+        """Without a board, no key's samples are given away."""
+        return generate_latest(self._registry) + (generate_latest(_Keys(board)) if board else b"")
 
     def count(self, amounts: Mapping[str, float]) -> None:
         for name, amount in amounts.items():

@@ -1,4 +1,4 @@
-"""What one partition of the state topic holds: a manifest, and a snapshot for each key.
+"""What is saved of one partition: a manifest, and a snapshot for each key.
 
 Each snapshot is taken at its own time. The manifest says which input each one lacks, and every
 write of snapshots ends with a new manifest in the same transaction. See `docs/formats.md`.
@@ -15,11 +15,12 @@ import zstandard
 from stream_mc._common.keyed import Traffic
 from stream_mc.config import Config
 from stream_mc.messages.alarms import AlarmState
-from stream_mc.messages.responder import Rules
+from stream_mc.messages.recent import Recent
+from stream_mc.messages.responder import KeyState, Rules
 from stream_mc.storage import expect, read, refusing, write
 from stream_mc.stream import Stream
 
-VERSION = 2
+VERSION = 3
 CHUNK_BYTES = 2**19
 MANIFEST, MODEL = b"manifest", b"model/"
 
@@ -28,7 +29,7 @@ Write: TypeAlias = tuple[bytes, bytes | None]
 
 
 class MismatchError(ValueError):
-    """The state in Kafka cannot be continued."""
+    """The saved state cannot be continued."""
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -107,6 +108,8 @@ class SnapshotStore:
             head = msgspec.json.decode(zstandard.decompress(blob))
             if head["version"] == 1:
                 head = _from_version_1(head)
+            if head["version"] == 2:  # what it lacks has a default
+                head["version"] = 3
             if head["version"] != VERSION:
                 raise MismatchError(
                     f"its format version is {head['version']}, and this release reads {VERSION}"
@@ -118,18 +121,20 @@ class SnapshotStore:
         except (zstandard.ZstdError, msgspec.DecodeError, LookupError, TypeError) as error:
             raise MismatchError(f"its manifest is damaged ({error})") from None
 
-    def take_stream(self, entry: Entry) -> Stream:
+    def take_state(self, entry: Entry) -> KeyState:
         blob = self._take(MODEL + entry.key)
         try:
             with refusing(f"the model of {entry.key.decode(errors='replace')!r}"):
                 expect(zlib.crc32(blob) == entry.checksum, "its records are missing")
-                return Stream.restore(read(io.BytesIO(zstandard.decompress(blob))))
+                snapshot = read(io.BytesIO(zstandard.decompress(blob)))
+                return KeyState(Stream.restore(snapshot), recent=Recent.restore(snapshot))
         except ValueError as error:
             raise MismatchError(str(error)) from None
 
-    def put_stream(self, key: bytes, stream: Stream) -> tuple[list[Write], int]:
+    def put_state(self, key: bytes, state: KeyState) -> tuple[list[Write], int]:
         """The records to write, and their checksum."""
-        write(stream.snapshot(), file := io.BytesIO())
+        state.recent.save_in(snapshot := state.stream.snapshot())
+        write(snapshot, file := io.BytesIO())
         blob = zstandard.compress(file.getbuffer(), level=1)
         return self._put(MODEL + key, blob), zlib.crc32(blob)
 

@@ -1,30 +1,20 @@
-"""Telling the log and the metrics what a worker did. A flood of events is one line a second."""
+"""Telling the log and the metrics what was done. A flood of events is one line a second."""
 
-import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 from stream_mc._common.printing import decoded
-from stream_mc.kafka.metrics import Metrics
-from stream_mc.kafka.partition import Partition
 from stream_mc.messages.alarms import Alarm
 from stream_mc.messages.logs import log
+from stream_mc.messages.partition import Partition
 from stream_mc.messages.survey import ENOUGH, Survey
+from stream_mc.monitoring.metrics import Metrics
 
 STATUS_SECONDS = 60
 ALARMS_A_SECOND = 50
 
-QUIET_SECONDS = 10
-_HARMLESS = (
-    "offset_reset_strategy",
-    "blocking the event loop",
-    "No partition metadata",
-    "UnstableOffsetCommit",
-)
-"""What the client says of a healthy worker that is starting or busy."""
 _WARNINGS = {
     "evicted": "keys evicted at max_keys",
     "misplaced": "keys may be split over partitions; set partitioner to refuse strays",
@@ -32,8 +22,9 @@ _WARNINGS = {
 
 
 class Reporter:
-    def __init__(self, metrics: Metrics, survey: Survey) -> None:
-        self._metrics, self._survey = metrics, survey
+    def __init__(self, metrics: Metrics, survey: Survey, refused: str = "dead letters") -> None:
+        """`refused` is what the log calls messages that could not be read."""
+        self._metrics, self._survey, self._refused_name = metrics, survey, refused
         self._surveyed = 0
         self._counts: Counter[str] = Counter()
         self._refused = self._alarms = 0
@@ -44,7 +35,7 @@ class Reporter:
     def committed(
         self,
         counts: Counter[str],
-        refusals: Sequence[tuple[int, int, str]],
+        refusals: Sequence[dict[str, object]],
         alarms: Sequence[Alarm],
     ) -> None:
         for alarm in alarms[: max(ALARMS_A_SECOND - self._alarms, 0)]:
@@ -57,7 +48,7 @@ class Reporter:
         self._counts.update(counts)
         if refusals:
             self._refused += len(refusals)
-            self._refusal = dict(zip(("partition", "offset", "reason"), refusals[-1], strict=True))
+            self._refusal = refusals[-1]
 
     def recovered(self, partition: Partition, seconds: float) -> None:
         self._metrics.recoveries.observe(seconds)
@@ -94,10 +85,10 @@ class Reporter:
     def warn(self, live: Mapping[int, Partition]) -> None:
         """Log what has gone wrong since the last call."""
         if self._alarms > ALARMS_A_SECOND:
-            log.warning("more in the alarms topic", count=self._alarms - ALARMS_A_SECOND)
+            log.warning("more alarms", count=self._alarms - ALARMS_A_SECOND)
         self._alarms = 0
         if self._refused:
-            log.warning("dead letters", count=self._refused, **self._refusal)
+            log.warning(self._refused_name, count=self._refused, **self._refusal)
             self._refused = 0
         for number, partition in live.items():
             for what, count in partition.notable.items():
@@ -105,25 +96,3 @@ class Reporter:
                 log.warning(_WARNINGS[what], partition=number, count=count, latest=key)
                 self._metrics.count({f"{what}_keys": count})
             partition.notable.clear()
-
-
-@contextmanager
-def client_warnings() -> Iterator[None]:
-    """Pass on what kafka-python warns of, which in an outage is many times a second."""
-    handler = _Seldom(logging.WARNING)  # its debug lines hold passwords
-    logging.getLogger("kafka").addHandler(handler)
-    try:
-        yield
-    finally:
-        logging.getLogger("kafka").removeHandler(handler)
-
-
-class _Seldom(logging.Handler):
-    _quiet_until = 0.0
-
-    def emit(self, record: logging.LogRecord) -> None:
-        detail = record.getMessage()
-        is_harmless = any(words in detail for words in _HARMLESS)
-        if time.monotonic() > self._quiet_until and not is_harmless:
-            self._quiet_until = time.monotonic() + QUIET_SECONDS
-            log.warning("client warning", detail=detail[:500])

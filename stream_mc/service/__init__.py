@@ -1,0 +1,1 @@
+"""`stream-mc serve`: HTTP and MQTT in, SQLite for the state, and a webhook out."""
