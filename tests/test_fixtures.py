@@ -15,6 +15,7 @@ import pytest
 
 from stream_mc import MarkovAnomalyDetector, MarkovClassifier, example_ecg, storage
 from stream_mc.messages import state
+from stream_mc.service import store
 from stream_mc.storage import kinds, migrations
 from stream_mc.storage.file import FORMAT_VERSION
 from stream_mc.stream.loading import load_contents, save_streams
@@ -144,6 +145,7 @@ def test_every_version_of_every_kind_has_a_fixture():
     for kind in *kinds.MODULES, "Stream", "Streams":
         assert {v for k, v in kept if k == kind} == {*range(1, migrations.version(kind) + 1)}
     assert len(list(FOLDER.glob("state-topic-*"))) == state.VERSION
+    assert len(list(FOLDER.glob("service-*"))) == store.VERSION
 
 
 def test_the_manual_lists_the_current_versions():
@@ -151,6 +153,7 @@ def test_the_manual_lists_the_current_versions():
     listed = dict(re.findall(r"^\| `?(.+?)`? \|[ \d|]* (\d+) \|$", manual, re.MULTILINE))
     versions = {kind: migrations.version(kind) for kind in [*kinds.MODULES, "Stream", "Streams"]}
     versions |= {"The container": FORMAT_VERSION, "Kafka's manifest": state.VERSION}
+    versions["The service's store"] = store.VERSION
     assert listed == {name: str(version) for name, version in versions.items()}
 
 

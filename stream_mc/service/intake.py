@@ -50,7 +50,7 @@ class Delivery:
         for number, value in enumerate(values, 1):
             record = Record(0, now, source, key, value)
             try:
-                record.message = partition.read(record)
+                partition.read(record)
             except ValueError as error:
                 reason = str(error)
                 if reason == PASSED_OVER or (source != HTTP and reason.startswith(NO_NUMBER)):

@@ -181,7 +181,7 @@ class Keeper(Board):
         self._unlearned += deliveries
         self.intake.release(deliveries)
         for delivery in deliveries:
-            keys = {record.message.key for record in delivery.records if record.message}
+            keys = {self.partition.read(record).key for record in delivery.records}
             delivery.stored.set_result(all(key in self.partition.models for key in keys))
         return True
 

@@ -54,8 +54,8 @@ class Routes:
         if not delivery.records:
             return Response(status_code=204)
         answer = outcome.answers[delivery.records[0].offset][1]
-        message = delivery.records[0].message
-        if message and message.command and not msgspec.json.decode(answer)["is_known"]:
+        message = self._keeper.partition.read(delivery.records[0])
+        if message.command and not msgspec.json.decode(answer)["is_known"]:
             raise UnknownKeyError(f"there is no key {message.key.decode()!r}")
         return Response(answer, media_type="application/json")
 

@@ -70,7 +70,9 @@ class ServicePartition(Partition):
         self.wanted_rules = self.rules
 
     def read(self, record: Record) -> Message:
-        """Any thread may call this."""
+        """Any thread may call this. The record keeps its message."""
+        if record.message is not None:
+            return record.message
         source, is_object = record.source, False
         time = self.rules.fields.time
         if source == MQTT and self._guesses and record.value and len(record.value) <= MAX_BYTES:
@@ -84,11 +86,12 @@ class ServicePartition(Partition):
         )
         if not (message.command and message.command.name == "tick"):
             required_key(message)
+        record.message = message
         return message
 
     def _read(self, record: InputRecord) -> Message:
         assert isinstance(record, Record)
-        return record.message or self.read(record)
+        return self.read(record)
 
     def _adopt(self, rules: Rules, ledger: AlarmState) -> None:
         super()._adopt(rules, ledger)

@@ -10,7 +10,8 @@ DESKTOP, PHONE = (1280, 900), (375, 667)
 
 
 def program(*names):
-    found = next(filter(None, map(shutil.which, names)), None)
+    path = f"{os.environ['PATH']}:/usr/sbin"
+    found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
     if found is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not on PATH")
     return found

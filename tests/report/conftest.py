@@ -1,20 +1,7 @@
-import os
-
 import pytest
 
 from tests.report.browser import DESKTOP
 from tests.report.made_up import page
-
-
-@pytest.fixture(scope="session")
-def browser(tmp_path_factory):
-    if os.environ.get("TEST_BROWSER") == "firefox":
-        from tests.report.firefox import Firefox as Browser
-    else:
-        from tests.report.chromium import Chromium as Browser
-    browser = Browser(tmp_path_factory.mktemp("profile"))
-    yield browser
-    browser.close()
 
 
 @pytest.fixture

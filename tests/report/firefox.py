@@ -90,7 +90,8 @@ class Firefox(Browser):
 
     @property
     def requests(self):
-        return [event["request"]["url"] for event in self._seen("network.beforeRequestSent")]
+        urls = (event["request"]["url"] for event in self._seen("network.beforeRequestSent"))
+        return [url for url in urls if not url.startswith("data:")]
 
     def _act(self, *sources):
         self.call("input.performActions", context=self._page, actions=sources)

@@ -31,7 +31,7 @@ def labels(sequence, guesses):
     return values, Predictions(point, blank, blank, surprise, np.zeros(len(values), bool))
 
 
-def raise_alarms(made, where, evidence="a spike", length=10, times=None):
+def raise_alarms(made, where, evidence="a spike", length=10, times=None, **more):
     """Episodes of so many rows. One that the rows do not outlast stays open."""
     made.alarm = np.zeros(len(made.point), bool)
     made.alarm[where] = True
@@ -39,6 +39,7 @@ def raise_alarms(made, where, evidence="a spike", length=10, times=None):
     changes = []
     for start in np.flatnonzero(made.alarm).tolist():
         record = Episode(start, None, 0.6, ("signal",), evidence, 1.0, (0.0, 0.5), evidence)
+        record = replace(record, **more)
         if times is not None:
             record = replace(
                 record, start_time=float(times[start]), end_time=float(times[start + length])
@@ -78,17 +79,30 @@ def page(report, title="a title"):
     return file.getvalue()
 
 
-def channels(page):
-    """The data of a page, unpacked."""
+def data_of(page):
     data = json.loads(re.search(rb'type="application/json">(.*?)</script>', page)[1])
-    for channel in data["channels"]:
-        channel["detail"] = json.loads(gzip.decompress(base64.b64decode(channel["detail"])))
+    return data | {"incidents": inflated(data["incidents"])}
+
+
+def inflated(text):
+    return json.loads(gzip.decompress(base64.b64decode(text)))
+
+
+def channels(page):
+    """The channels of a page, unpacked, each with its episodes. Keys are in order of name."""
+    data, found = data_of(page), []
+    for key in sorted(data["keys"], key=lambda key: key["name"]):
+        own = [incident for incident in data["incidents"] if incident["key"] == key["name"]]
+        for c, channel in enumerate(key["channels"]):
+            episodes = [incident for incident in own if c in incident["members"]]
+            found.append(channel | {"detail": inflated(channel["detail"]) | {"episodes": episodes}})
+    for channel in found:
         bases = {"point": "value", "lower": "point", "upper": "point"}
         for table, own in [(channel["detail"], bases), (channel["detail"]["forecast"] or {}, {})]:
             for name, column in table.items():
                 if isinstance(column, dict) and "factor" in column:
                     table[name] = unpacked(column, table.get(own.get(name)))
-    return data["channels"]
+    return found
 
 
 def unpacked(column, base=None):

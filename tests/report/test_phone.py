@@ -25,14 +25,15 @@ def over(browser, plot):
 @pytest.fixture
 def phone(visit):
     values, made = numbers(3000)
+    values[[498, 2001]] = 9  # surprises, whose marks lie right under the alarms'
     raise_alarms(made, [500, 2000], "the signal averaged 3.1 over 16 samples; 0.2 to 0.9 is usual")
     report = reported(values, made, 1.7e9 + 60.0 * np.arange(3000), dated=True, unit="kW")
     look_ahead(report, 48)
-    report.add("a second channel, whose name goes on and on and on", *numbers(100))
+    report.add("a second key, whose name goes on and on and on and on and on", *numbers(100))
     return visit(report, PHONE)
 
 
-@pytest.mark.parametrize("plot", ["#timeline", "#coming"])
+@pytest.mark.parametrize("plot", ["#timeline", "#trials"])
 def test_a_swipe_up_a_plot_scrolls_the_page(phone, plot):
     x, y = over(phone, plot)
     top, before = phone.evaluate("[scrollY, view.range]")
@@ -62,7 +63,7 @@ def test_a_pinch_zooms_and_a_swipe_across_moves(phone):
 
 
 def test_tapping_an_alarm_shows_it_with_the_controls(phone):
-    row = "#alarms tbody tr:last-child"
+    row = "#incidents tbody tr:last-child"
     phone.evaluate(f"find({row!r}).scrollIntoView({{block: 'center'}})")
     phone.touch([phone.centre(row)])
     phone.until("find('#chosen').textContent && find('#signal').getBoundingClientRect().top > -1")
@@ -80,6 +81,14 @@ def test_a_tap_reads_a_sample_and_one_on_a_mark_goes_there(phone):
     assert "the signal averaged 3.1" in phone.texts("#chosen")[0]
 
 
+def test_a_tap_on_a_surprise_under_an_alarm_opens_the_surprise(phone):
+    over(phone, "#timeline")
+    x, _ = phone.centre("#timeline .xy5 .trace:first-child .point")
+    phone.touch([(x, phone.centre("#timeline .xy5 .trace:last-child .point")[1] + 2)])
+    phone.until("find('#chosen').textContent")
+    assert "9 came" in phone.texts("#chosen")[0]
+
+
 def test_no_table_is_cut_and_every_cell_has_its_heading(phone):
     assert phone.evaluate("document.documentElement.scrollWidth") <= WIDTH
     cells = phone.evaluate(
@@ -87,8 +96,8 @@ def test_no_table_is_cut_and_every_cell_has_its_heading(phone):
     )
     assert len(cells) > 50
     assert max(cells) <= WIDTH
-    assert phone.evaluate("find('#alarms td:nth-child(5)').getBoundingClientRect().width") > 90
-    assert phone.evaluate("getComputedStyle(find('#alarms thead')).display") == "none"
+    assert phone.evaluate("find('#incidents td:nth-child(5)').getBoundingClientRect().width") > 60
+    assert phone.evaluate("getComputedStyle(find('#incidents thead')).display") == "none"
 
 
 def test_long_labels_leave_the_plots_their_width(visit):

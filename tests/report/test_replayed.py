@@ -79,3 +79,19 @@ def test_an_episode_is_listed_for_each_channel_that_took_part(replay):
     (episode,) = flow["detail"]["episodes"]
     assert (episode["row"], sorted(episode["channels"])) == (1000, ["flow", "speed"])
     assert heat["detail"]["episodes"] == []
+
+
+def test_a_column_of_labels_gets_no_blame(replay):
+    table = {name: wave(1500, seed) for seed, name in enumerate(["flow", "speed"])}
+    table["anomaly"] = (np.arange(1500) // 10 == 100).astype(int)
+    table["flow"][1003:1010] += 9
+    (flow, _, label), _ = replay(table, "--column", "all", "--alarms")
+    assert [episode["channels"][0] for episode in flow["detail"]["episodes"]] == ["flow"]
+    assert label["detail"]["episodes"] == []
+
+
+def test_a_limit_has_its_chance_and_times_their_offsets(replay):
+    times = pd.date_range("2024-03-25", periods=300, freq="h", tz="Europe/Oslo")
+    (channel,), _ = replay({"time": times, "load": wave(300)}, "--above", "0.8")
+    assert (channel["limits"], channel["detail"]["forecast"]["chance"][-1]) == ([0.8, None], 1)
+    assert [offset for _, offset in channel["clock"]["zone"]] == [3600, 7200]

@@ -122,7 +122,10 @@ function tellChoice() {
   find("#progress").textContent = at < 0 ? `${count(all.length)} ${noun.replace(/label|incident/, all.length === 1 ? "$&" : "$&s")}` : `${noun} ${count(at + 1)} of ${count(all.length)}`;
   find("#stepping").hidden = !all.length;
   const words = event && (event.sentence ?? surpriseSentence(event, channel.categorical));
-  find("#chosen").textContent = event ? `${when(event.clock ?? channel.clock, event.time, event.row)}: ${words}` : "";
+  const isGone = event && (event.until ?? Infinity) < channel.detail.x[0];
+  find("#chosen").textContent = event
+    ? `${when(event.clock ?? channel.clock, event.time, event.row)}: ${words}${isGone ? ". Its samples are no longer held." : ""}`
+    : "";
   for (const section of ["#incidents", "#surprises"]) markChosen(section, (item) => isSame(item, event));
   markChosen("#keys", ({ name }) => name === key.name);
   markChosen("#channels", (item) => item === channel);
@@ -288,6 +291,7 @@ function listen() {
 
 async function start() {
   say("");
+  document.body.classList.toggle("live", Boolean(report.live));
   document.head.append(element("script", await inflate(find("#plotly").textContent)));
   listen();
   await followAddress((await list())[0]);

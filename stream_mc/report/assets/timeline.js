@@ -127,15 +127,21 @@ function forecastTraces(detail, range, coverage) {
   ];
 }
 
-/** What the signal did around an incident's nearest earlier stretch, moved on to the incident. */
+/** What the signal did around an incident's nearest earlier stretch, moved on to the incident.
+    The search for that stretch ignores the level, so it is moved to the level before the incident too. */
 function usualTraces(detail, incident, range, pixels) {
   if (!incident?.lag) return [];
   const shift = incident.lag * detail.step, reach = Math.min(shift / 2, Math.max(300 * detail.step, incident.until - incident.x));
-  const span = [Math.max(range[0], incident.x - reach), Math.min(range[1], incident.x + shift, incident.until + reach)];
+  const span = [Math.max(range[0], incident.x - reach), Math.min(range[1], incident.x + shift - 2 * detail.step, incident.until + reach)];
   const earlier = span.map((x) => x - shift);
   if (span[0] >= span[1] || earlier[1] < detail.x[0]) return [];
   const { rows } = thin(detail, earlier, pixels), x = rows.map((i) => (i === null ? null : detail.x[i] + shift));
-  return [{ ...SILENT, x, y: pick(detail.value, rows), name: "what it usually does", line: stroke("baseline", 3), opacity: 0.6, legendrank: 6 }];
+  const level = (end) => {
+    const known = detail.value.slice(rank(detail.x, end - 48 * detail.step), rank(detail.x, end - 16 * detail.step)).filter((y) => y !== null);
+    return sum(known) / known.length;
+  };
+  const lift = level(incident.x) - level(incident.x - shift) || 0, y = pick(detail.value, rows).map((own) => (own === null ? null : own + lift));
+  return [{ ...SILENT, x, y, name: "what it usually does", line: stroke("baseline", 3), opacity: 0.6, legendrank: 6 }];
 }
 
 function limitTraces({ limits }, range) {
