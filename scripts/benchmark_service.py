@@ -73,9 +73,7 @@ def live(name, senders, interval):
         delays = 1000 * np.array(asyncio.run(run(service.port)))
         share = (processor_seconds(service) - used) / (time.monotonic() - began)
     median, worst = np.percentile(delays, [50, 99])
-    print(
-        f"{name}: median delay {median:.0f} ms, 99th percentile {worst:.0f} ms, {share:.0%} of a core"
-    )
+    print(f"{name}: median {median:.0f} ms, 99th percentile {worst:.0f} ms, {share:.0%} of a core")
 
 
 def ecg_blocks(feed, seconds):

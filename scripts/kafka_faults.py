@@ -36,6 +36,7 @@ def main():
     print(f"{trial.interrupted} kills and freezes came inside a transaction.")
     silences = trial.alarms[True, "start"] + trial.alarms[True, "end"]
     print(f"{trial.alarms.total():,} alarm records came once, {silences:,} of them for silence.")
+    print(f"{trial.commands:,} commands were obeyed once.")
     print(f"After {len(faults)} faults, {checked:,} messages came once, in order and as offline.")
 
 

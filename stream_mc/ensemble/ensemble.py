@@ -43,7 +43,7 @@ class Ensemble:
 
     def answer(self, queries: Records, levels: Floats, point: Floats, bounds: Floats) -> None:
         """Fill in the forecasts for queries whose origins come before the next checkpoint."""
-        self.members.catch_up(queries[-1]["origin"])
+        self.members.catch_up(queries["origin"][-1])
         mixtures, scales = self._mixed(queries), np.empty((len(queries), 2))
         calibrator.spread(
             queries, mixtures, self.fit.octaves, self._unit, levels, point, bounds, scales

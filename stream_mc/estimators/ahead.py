@@ -38,6 +38,8 @@ class Ahead:
         self._hint, self.seasons, self._inputs = hint, seasons, inputs
         self._lines, self._fresh = np.empty(0), 0  # what the rest was made from
         self._asked = self._checkpoint = -1  # the latest checkpoint, and that of the fit
+        self._next = -1  # the checkpoint after the latest
+        self._past: Past | None = None
         self._ensembles: dict[Named, Ensemble | None] = {}
 
     def ensemble(self, model: Model, horizon: int, named: Named = ()) -> Ensemble | None:
@@ -71,7 +73,7 @@ class Ahead:
             ensemble.answer(queries, levels, point, bounds)
             asked, is_informed = (ensemble, queries), isinstance(ensemble.members, InformedMembers)
             least = (OUTDONE_INFORMED if is_informed else OUTDONE) * ensemble.near_error
-            if not queries[0]["anchor"] or _error(model) > least:  # deep in a gap it knows nothing
+            if not queries["anchor"][0] or _error(model) > least:  # deep in a gap it knows nothing
                 return asked
             point, bounds = point[:1], bounds[:1]
         compiled.forecast(model, given, 0, levels, point, bounds)
@@ -112,14 +114,18 @@ class Ahead:
 
     def _follow(self, model: Model) -> bool:
         """Move on to the checkpoint that serves now, and say whether it has a past."""
-        fresh, checkpoint = int(model.state["fresh"][0]), span(model)[0]
+        fresh, now = model.state["fresh"].item(), model.state["remembered"].item()
+        is_same = self._lines is model.memory and fresh == self._fresh
+        if is_same and self._asked <= now < self._next:
+            return self._past is not None
+        checkpoint, following = span(model)
         if fresh and checkpoint - fresh < 2 * (self._hint or 0):
             return False
-        if self._lines is not model.memory or fresh != self._fresh:
+        if not is_same:
             self._schedule = Schedule(model.memory[0], fresh, self._hint, self.seasons)
             self._lines, self._fresh, self._asked, self._checkpoint = model.memory, fresh, -1, -1
         if checkpoint != self._asked:
-            self._asked = checkpoint
+            self._asked, self._next = checkpoint, following
             if len(model.memory) == 1:
                 checkpoint = self._schedule.last_fit(checkpoint)
             if checkpoint != self._checkpoint:
@@ -159,5 +165,5 @@ def span(model: Model) -> tuple[int, int]:
 
 def _error(model: Model) -> float:
     """The mean absolute error one step ahead."""
-    track = model.state[0]["track"]
-    return float(track["error_size"]) * float(track["scale"])
+    track = model.state["track"]
+    return float(track["error_size"][0]) * float(track["scale"][0])

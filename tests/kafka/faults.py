@@ -21,6 +21,9 @@ FAULTS = ("scale out", "kill", "freeze", "kill", "scale in", "restart the broker
 CLUSTER_FAULTS = (*FAULTS[:-1], "restart the brokers in turn", "kill a leader")
 """For three nodes."""
 PARTITIONS, KEYS = 4, 12
+COMMANDED = "bed-1", "bed-2"
+COMMANDS = [{"stream-mc": name} for name in ("accept", "accept", "unmute", "reset")]
+COMMANDS += [{"stream-mc": "mute", "for": "1s"}] * 3
 
 SETTINGS = """
 [alarms]
@@ -46,8 +49,8 @@ class Trial:
         timeout = "6s" if cluster.nodes == 1 else "15s"
         self._config.write_text(SETTINGS.format(timeout=timeout, value=value))
         load_kernels(read_config(self._config))  # or each worker would compile them
-        self.interrupted = 0
-        """How many faults hit a worker inside a transaction."""
+        self.commands = self.interrupted = 0
+        """How many were answered, and how many faults hit a worker inside a transaction."""
         self.alarms = Counter()
         """The records of the alarms topic, by whether they are of a silence, and their event."""
         self._running = []
@@ -161,6 +164,8 @@ class Trial:
             for key, bodies in self.sent.items():
                 if key == "bed-0" and turn % 400 > 150:  # it falls silent
                     continue
+                if key in COMMANDED and chance.random() < 0.02:
+                    messages.append((key, chance.choice(COMMANDS)))
                 size, body = chance.choice([1, 1, 5, 36]), {}
                 for name in self.channels:
                     block = ecg[chance.randrange(len(ecg) - size) :][:size]
@@ -178,8 +183,12 @@ class Trial:
         assert sorted(sources) == sorted((p.partition, i) for p in ends for i in range(ends[p]))
         assert any(any(m["alarm"]) for messages in answered.values() for m in messages)
         alarms = [strict_json(record.value) for record in self.cluster.read(f"{self.topic}.alarms")]
-        self._check_alarms(alarms)
+        self._check_undisturbed(answered, alarms)
+        self.commands = sum("command" in message for key in COMMANDED for message in answered[key])
+        assert self.commands
         for key, bodies in self.sent.items():
+            if key in COMMANDED:
+                continue
             messages, table = answered[key], {}
             for name in self.channels:
                 parts = [message.get("channels", {name: message})[name] for message in messages]
@@ -196,8 +205,8 @@ class Trial:
             assert [(a["event"], a["sentence"]) for a in told] == offline, key
         return len(sources)
 
-    def _check_alarms(self, alarms):
-        """They are those of a worker that nothing disturbed, given each partition in one piece."""
+    def _check_undisturbed(self, answered, alarms):
+        """All is as from a worker that nothing disturbed, given each partition in one piece."""
         config, records = read_config(self._config), self.cluster.read(self.topic)
         for number in range(PARTITIONS):
             own = [record for record in records if record.partition == number]
@@ -206,6 +215,13 @@ class Trial:
             )
             undisturbed = [json.loads(msgspec.json.encode(alarm)) for _, alarm in outcome.alarms]
             assert [alarm for alarm in alarms if alarm["partition"] == number] == undisturbed
+            for key in COMMANDED:
+                made = [
+                    json.loads(text)
+                    for _, (own, text) in sorted(outcome.answers.items())
+                    if own == key.encode()
+                ]
+                assert made in ([], answered[key])
         self.alarms = Counter((a["evidence"] == "silence", a["event"]) for a in alarms)
         assert self.alarms[True, "start"]
         assert self.alarms[False, "end"]

@@ -64,7 +64,7 @@ def test_an_episode_has_a_record_at_its_start_and_one_at_its_end():
     assert partition.alarms.keys() == []
 
     shown = re.search(
-        r'```json\n(\{[^`]*"event".*?)```', (ROOT / "docs/kafka.md").read_text(), re.S
+        r'```json\n(\{[^`]*"event".*?)```', (ROOT / "docs/answers.md").read_text(), re.S
     )
     assert list(strict_json(shown[1])) == list(end)
 

@@ -1,14 +1,24 @@
 """Commands among a key's samples, and alarms on the chance of passing a limit."""
 
 import json
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
+import urllib3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_mc.config import read_config
+from stream_mc.kafka import worker
+from stream_mc.monitoring import web
+from stream_mc.monitoring.board import Board
+from stream_mc.monitoring.metrics import Metrics
+from stream_mc.monitoring.web import serving
+from tests.kafka.cluster import scrape, wait_until
 from tests.kafka.test_alarms import NOON, ON, alarms_of, in_turn
 from tests.kafka.test_partition import Record, answer, blank, save_all, take_over
+from tests.kafka.test_worker import events, working
 
 NOISE = np.random.default_rng(0).normal(size=4000).round(3)
 
@@ -171,3 +181,52 @@ def test_neither_batches_nor_a_takeover_change_what_commands_do(records, data):
     ]
     later = [own for own in at_once.alarms if own[1].offset >= taken]
     assert [alarm for own in singly for alarm in own.alarms] == later
+
+
+@pytest.mark.kafka
+def test_a_worker_shows_its_keys_takes_commands_from_its_topic_and_no_samples_over_http(
+    cluster, capsys
+):
+    topic, values = cluster.create(), NOISE[:1600] + 30 * (np.arange(1600) >= 1500)
+    bodies = [{"values": values[:1500].tolist(), "inputs": {"on": 1}}]
+    bodies += [
+        {"values": [0] * 300, "inputs": {"on": 0}},
+        {"values": values[1500:].tolist(), "inputs": {"on": 1}},
+    ]
+    cluster.send(topic, [("pump", body) for body in bodies])
+    with working(
+        cluster, topic, ON | {"kafka.metrics_port": 0, "alarms.running": "on"}
+    ) as catch_up:
+        catch_up()
+        (port,) = (event["port"] for event in events(capsys) if event["event"] == "serving metrics")
+        http = urllib3.HTTPConnectionPool("127.0.0.1", port, retries=False)
+        (listed,) = wait_until(lambda: http.request("GET", "/streams").json(), "the key is shown")
+        assert (listed["samples_seen"], listed["values"]) == (1900, {"value": values[-1]})
+        (incident,) = http.request("GET", "/incidents").json()
+        assert incident["id"].endswith("-1800")  # the stop before it was planned
+        assert http.request("GET", "/page/key?name=pump").json()["channels"][0]["samples"] == 1900
+        assert scrape(port)["value"] == values[-1]
+        assert http.request("POST", "/streams/pump", json=1).status in (404, 405)
+        assert http.request("GET", "/", headers={"Host": "example.org"}).status == 421
+        cluster.send(topic, [("pump", command("accept"))])
+        wait_until(lambda: http.request("GET", "/incidents").json()[0]["outcome"], "it has ended")
+
+
+def test_others_get_no_sample_from_a_worker_without_a_token(monkeypatch):
+    served = []
+
+    @contextmanager
+    def on_loopback(app, host, port, settings):
+        with serving(app, "127.0.0.1", port, settings) as port:
+            served.append(port)
+            yield port
+
+    monkeypatch.setattr(web, "serving", on_loopback)
+    flags = {"kafka.metrics_port": 0, "kafka.metrics_host": "0.0.0.0"}
+    board = Board(config := read_config(flags=flags))
+    board.partitions = {0: blank(flags)}
+    answer(board.partitions[0], timed([(0, "pump", 12_345)]))
+    with worker._shown(config, Metrics(), board):
+        for path in "/", "/metrics", "/streams":
+            text = urllib3.request("GET", f"http://127.0.0.1:{served[0]}{path}").data
+            assert (b"stream_mc_samples_total" in text, b"pump" in text) == (True, False)

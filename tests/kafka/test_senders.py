@@ -42,7 +42,7 @@ def test_a_sender_on_several_partitions(cluster, sender):
     check(answers, sender)
     assert not cluster.read(f"{topic}.dead-letters")
 
-    page = (ROOT / "docs" / "kafka.md").read_text()
+    page = (ROOT / "docs" / "answers.md").read_text()
     shown = strict_json(re.findall(r'```json\n(\{\s*"key".*?)```', page, re.DOTALL)[1])
     answer = next(iter(answers.values()))[0]
     assert list(shown) == list(answer)
