@@ -7,7 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
+
+from tests.service.running import Service
 
 ROOT = Path(__file__).parents[1]
 
@@ -72,10 +75,13 @@ def lend_kernels(site):
             shutil.copy(path, copy)
 
 
-def test_the_demo_runs_from_a_wheel(repository, tmp_path):
-    site = tmp_path / "site"
-    pip("wheel", repository, cwd=tmp_path)
-    pip("install", "--no-compile", "--target", site, *tmp_path.glob("*.whl"), cwd=tmp_path)
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_an_install_runs_the_demo_a_forecast_and_the_service(repository, tmp_path, way):
+    site, source = tmp_path / "site", f"git+{repository.as_uri()}"
+    if way == "wheel":
+        pip("wheel", repository, cwd=tmp_path)
+        (source,) = tmp_path.glob("*.whl")
+    pip("install", "--no-compile", "--target", site, source, cwd=tmp_path)
     lend_kernels(site)
 
     first = stream_mc(site, tmp_path, "demo")
@@ -83,6 +89,17 @@ def test_the_demo_runs_from_a_wheel(repository, tmp_path):
     assert "Compiling" in first.stderr
     assert list((site / "stream_mc" / "kernels").rglob("chain.*.nbc"))
     assert "Compiling" not in stream_mc(site, tmp_path, "demo").stderr
+
+    (tmp_path / "level.csv").write_text("level\n" + "7\n" * 50)
+    stream_mc(site, tmp_path, "forecast", "level.csv", "--horizon", "3", "--output", "next.csv")
+    assert pd.read_csv(tmp_path / "next.csv")["prediction"].tolist() == [7, 7, 7]
+
+    service = Service("--state", tmp_path / "state", env={"PYTHONPATH": site}, folder=site / "bin")
+    try:
+        assert service.send("pump", {"value": 1}).json()["samples_seen"] == 1
+        assert service.get("/").status == 200
+    finally:
+        service.end()
 
 
 def test_a_read_only_git_install_caches_its_kernels_in_the_home_folder(repository, tmp_path):
@@ -110,3 +127,14 @@ def test_nothing_inside_imports_the_root():
     package = Path(__file__).parents[1] / "stream_mc"
     root = re.compile(r"^\s*(import stream_mc$|from stream_mc import)", re.MULTILINE)
     assert [path for path in package.rglob("*.py") if root.search(path.read_text("utf-8"))] == []
+
+
+def test_the_estimators_load_nothing_that_only_a_command_needs():
+    code = """
+import sys
+from stream_mc import MarkovAnomalyDetector, MarkovClassifier, MarkovForecaster, MarkovRegressor
+print(*sys.modules)
+"""
+    loaded = set(run(sys.executable, "-c", code, cwd=ROOT).stdout.split())
+    heavy = "click fastapi fastavro kafka matplotlib paho pandas plotly pyarrow rich wfdb"
+    assert loaded.intersection(heavy.split()) == set()

@@ -58,7 +58,12 @@ class FieldSettings(Section, frozen=True):
         """Line protocol says what is what: a series is a stream, and each number a value."""
         if self.format != "influx":
             return self
-        known = {"key": ("name", "tags.*"), "value": "fields.*", "time": "timestamp"}
+        known: dict[str, Any] = {
+            "key": ("name", "tags.*"),
+            "value": "fields.*",
+            "time": "timestamp",
+        }
+        known["time_unit"] = "ns"
         usual = FieldSettings()
         unset = {n: path for n, path in known.items() if getattr(self, n) == getattr(usual, n)}
         return msgspec.structs.replace(self, **unset)

@@ -95,7 +95,7 @@ class ReplayJob:
     @property
     def has_several_channels(self) -> bool:
         """If so, each row of the output names its own."""
-        is_keyed = self.config.recording.key is not None
+        is_keyed = any(recording.is_keyed for recording in self.recordings)
         return is_keyed or sum(len(feed.columns) for feed in self.feeds) > 1
 
     @property

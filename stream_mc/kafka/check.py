@@ -25,7 +25,8 @@ _WIDTH, _SAMPLES = 200, 4
 
 def check(config: Config, say: Callable[[str], None]) -> bool:
     """Whether all is well."""
-    settings, read, survey = config.kafka, Reader.of(config.kafka.fields, config), Survey(config)
+    settings, survey = config.kafka, Survey(config)
+    reader = Reader.of(settings.fields, config)
     with connection.explained():
         source, records = _latest(config)
     if not records:
@@ -34,7 +35,7 @@ def check(config: Config, say: Callable[[str], None]) -> bool:
     counts, keys = dict.fromkeys(("read", "passed over", "dead letters"), 0), set()
     for record in records:
         try:
-            message = read(record.value, record.key)
+            message = reader.read(record)
             if not settings.one_stream:
                 required_key(message)
                 place = record.partition, source.partitions

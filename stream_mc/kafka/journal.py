@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 import zstandard
 
+from stream_mc.messages.codecs.avro import ID_HEADERS
 from stream_mc.messages.state import CHUNK_BYTES, MismatchError, Write
 
 _KEY = re.compile(rb"input/(\d+)-(\d+)/(\d+)")
@@ -24,6 +25,12 @@ class Copy(msgspec.Struct, array_like=True, gc=False):
     key: bytes | None
     value: bytes | None
     timestamp: int
+    headers: list[tuple[str, bytes | None]] = []
+    """Only those that name a schema."""
+
+
+def _ids(record: Any) -> list[tuple[str, bytes | None]]:
+    return [own for own in getattr(record, "headers", ()) if own[0] in ID_HEADERS]
 
 
 class Journal:
@@ -46,7 +53,7 @@ class Journal:
         self._newest = max(newest, records[-1].timestamp / 1000)
         if time.time() - newest < self._retention / 2:
             return []
-        copies = [Copy(r.offset, r.key, r.value, int(r.timestamp)) for r in records]
+        copies = [Copy(r.offset, r.key, r.value, int(r.timestamp), _ids(r)) for r in records]
         blob = zstandard.compress(msgspec.msgpack.encode(copies), level=1)
         chunks = [blob[i : i + CHUNK_BYTES] for i in range(0, len(blob), CHUNK_BYTES)]
         self._chunks[start, end] = dict.fromkeys(range(len(chunks)), b"")

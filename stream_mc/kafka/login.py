@@ -1,13 +1,16 @@
 """The client's options for TLS and SASL, with what OAUTHBEARER and AWS_MSK_IAM need."""
 
 import os
+import ssl
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote_plus
 
+from kafka.net.sasl import register_sasl_mechanism
+from kafka.net.sasl.msk import AwsMskIamClient, SaslMechanismAwsMskIam
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from stream_mc.config.kafka import ClientSettings
@@ -25,10 +28,48 @@ def options(settings: ClientSettings) -> dict[str, Any]:
         given["sasl_oauth_token_provider"] = _Tokens(token, extensions)
     may_ask_metadata = given.pop("sasl_aws_metadata")
     if given["sasl_mechanism"] == "AWS_MSK_IAM":
-        if not may_ask_metadata:
-            _hide_aws_metadata()
-        _check_aws()
-    return given
+        mechanism = partial(_MskLogin, *_aws_login(may_ask_metadata))
+        register_sasl_mechanism("AWS_MSK_IAM", mechanism, overwrite=True)
+    tls = {name: given.pop(name) for name in list(given) if name.startswith("ssl_")}
+    return given | ({"ssl_context": _context(**tls)} if "SSL" in given["security_protocol"] else {})
+
+
+def _context(
+    ssl_check_hostname: bool,
+    ssl_cafile: str | None = None,
+    ssl_certfile: str | None = None,
+    ssl_keyfile: str | None = None,
+    ssl_password: str = "",
+    ssl_crlfile: str | None = None,
+) -> ssl.SSLContext:
+    """The client's own fails on any revocation list."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = ssl_check_hostname
+    try:
+        context.load_verify_locations(ssl_cafile) if ssl_cafile else context.load_default_certs()
+        if ssl_certfile:
+            context.load_cert_chain(ssl_certfile, ssl_keyfile, ssl_password)
+        if ssl_crlfile:
+            context.load_verify_locations(ssl_crlfile)
+            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
+    except ssl.SSLError as error:
+        raise ValueError(
+            f"a file under [kafka.client] is not PEM, or its password is wrong ({error})"
+        ) from None
+    return context
+
+
+class _MskLogin(SaslMechanismAwsMskIam):  # type: ignore[misc]
+    """The client's own assumes its role under a new name at each login, which MSK refuses."""
+
+    def __init__(self, credentials: Any, region: str, **config: Any) -> None:
+        super().__init__(**config)
+        self._credentials, self._region = credentials, region
+
+    def auth_bytes(self) -> bytes:
+        own = self._credentials.get_frozen_credentials()
+        signer = AwsMskIamClient(self.host, own.access_key, own.secret_key, self._region, own.token)
+        return bytes(signer.first_message())
 
 
 class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
@@ -63,13 +104,17 @@ def _grant(token_url: str, client_id: str, client_secret: str, **scope: str) -> 
 
 
 def _hide_aws_metadata() -> None:
-    """The client makes its own botocore sessions, which only the environment can steer."""
+    """botocore has no other switch that holds for all its ways to credentials."""
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     for kind in ("RELATIVE", "FULL"):
         os.environ.pop(f"AWS_CONTAINER_CREDENTIALS_{kind}_URI", None)
 
 
-def _check_aws() -> None:
+@cache
+def _aws_login(may_ask_metadata: bool) -> tuple[Any, str]:
+    """The region, after credentials that renew themselves and keep their session's name."""
+    if not may_ask_metadata:
+        _hide_aws_metadata()
     try:
         from botocore.exceptions import BotoCoreError
         from botocore.session import Session
@@ -77,12 +122,13 @@ def _check_aws() -> None:
         raise ValueError("AWS_MSK_IAM needs botocore: pip install botocore") from None
     try:
         session = Session()
-        if not session.get_config_variable("region"):
+        if not (region := session.get_config_variable("region")):
             raise ValueError("AWS_MSK_IAM needs the cluster's region: set AWS_DEFAULT_REGION")
-        if session.get_credentials() is None:
+        if (credentials := session.get_credentials()) is None:
             raise ValueError(
                 "AWS_MSK_IAM found no credentials: set AWS_PROFILE or, for the role of this "
                 "machine or container, sasl_aws_metadata = true under [kafka.client]"
             )
     except BotoCoreError as error:
         raise ServiceError(f"AWS_MSK_IAM: {error}") from None
+    return credentials, region

@@ -2,8 +2,7 @@
 
 from stream_mc.kafka.placement import is_at_home
 from stream_mc.messages.partition import Partition
-from stream_mc.messages.reader import Message
-from stream_mc.messages.responder import InputRecord
+from stream_mc.messages.reader import InputRecord, Message
 
 
 class InputPartition(Partition):

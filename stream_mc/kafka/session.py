@@ -19,7 +19,8 @@ from stream_mc.kafka.outbox import Outbox, Transaction
 from stream_mc.kafka.recovery import Recovery
 from stream_mc.messages.logs import log
 from stream_mc.messages.partition import Partition
-from stream_mc.messages.responder import InputRecord, Rules, score
+from stream_mc.messages.reader import InputRecord
+from stream_mc.messages.responder import Rules, score
 from stream_mc.messages.survey import Survey
 from stream_mc.monitoring.board import Board
 from stream_mc.monitoring.metrics import Metrics
@@ -215,6 +216,7 @@ class Session:
         self._outbox.add_state(partition.number, copies)
         with self._board.lock:
             outcome = partition.answer(records, position)
+            self._board.note(alarm for _, alarm in outcome.alarms)
         if records:
             self._metrics.hear(partition.number)
         self._outbox.add_outcome(partition.number, records, outcome)
@@ -248,7 +250,6 @@ class Session:
 
     def _report(self, done: Transaction) -> None:
         self._reporter.committed(done.counts, done.refusals, done.alarms)
-        self._board.note(done.alarms)
         if self._echo and done.predictions:
             self._echo(b"\n".join(done.predictions))
 

@@ -16,7 +16,7 @@ from stream_mc.messages import running
 from stream_mc.messages.codecs.registry import RegistryDownError
 from stream_mc.messages.logs import log, passing_on
 from stream_mc.messages.state import MismatchError
-from stream_mc.messages.web import ServiceError
+from stream_mc.messages.web import ServiceError, is_loopback
 from stream_mc.monitoring.board import Board
 from stream_mc.monitoring.metrics import Metrics
 
@@ -100,7 +100,7 @@ def _shown(config: Config, metrics: Metrics, board: Board) -> Iterator[None]:
     from stream_mc.monitoring import guard, web  # they take a quarter of a second
 
     token = config.service.checked_token()
-    if is_private := bool(token or guard.is_loopback(host)):
+    if is_private := bool(token or is_loopback(host)):
         app = guard.Guard(web.application(board, metrics, config.kafka.topic, False), token)
     with web.serving(
         app if is_private else web.totals(metrics), host, port, config.service

@@ -18,7 +18,7 @@ from stream_mc._common.arrays import Floats, Ints
 from stream_mc._common.keyed import Assignment
 from stream_mc.config.kafka import FieldSettings
 from stream_mc.config.stream import AlarmSettings
-from stream_mc.messages.reader import MAX_CHANNELS, Message
+from stream_mc.messages.reader import ALL_CHANNELS, MAX_CHANNELS, PASSED_OVER, Message
 from stream_mc.stream import Batch, Stream, Values
 from stream_mc.stream.kinds import Kind
 
@@ -79,7 +79,7 @@ class Channels:
     ) -> tuple[Names, list[int], int]:
         """The channels, the messages up to the next that brings a new one, and where that is."""
         first = messages[own[0]].channels
-        if stream and self._is_mixed:
+        if stream and self._is_mixed and first != ALL_CHANNELS:
             _match_names(stream, first or (SINGLE,))
         if not first and (stream is None or len(stream.channels) == 1):
             singles = list(takewhile(lambda i: not messages[i].channels, own))
@@ -91,6 +91,11 @@ class Channels:
             if taken and not messages[i].channels:
                 stop = at
                 break
+            if messages[i].channels == ALL_CHANNELS:
+                if not names:
+                    refusals[messages[i].offset] = PASSED_OVER
+                    continue
+                messages[i].channels, messages[i].values = tuple(names), [math.nan] * len(names)
             given = messages[i].channels = messages[i].channels or (SINGLE,)
             if new := [name for name in given if name not in names]:
                 if stream and len(names) + len(new) > MAX_CHANNELS:

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from stream_mc.config import Config
 from stream_mc.messages.alarms import AlarmState
 from stream_mc.messages.answers import Outcome
-from stream_mc.messages.responder import InputRecord, KeyState, Responder, Rules
+from stream_mc.messages.reader import InputRecord
+from stream_mc.messages.responder import KeyState, Responder, Rules
 from stream_mc.messages.state import VERSION as STATE_VERSION
 from stream_mc.messages.state import Entry, Manifest, SnapshotStore, Write, identity
 from stream_mc.stream import Stream

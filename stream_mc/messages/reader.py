@@ -1,12 +1,12 @@
 """Reading a message's bytes as samples. Whatever is wrong with one is a ValueError."""
 
 import math
+import re
 import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
-from decimal import Decimal
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from stream_mc.config.kafka import ARRIVAL, FieldSettings, RegistrySettings, is_
 from stream_mc.config.recording import unit_seconds
 from stream_mc.config.stream import ForecasterSettings
 from stream_mc.messages.codecs import codec_for
+from stream_mc.messages.codecs.avro import with_ids
 from stream_mc.messages.commands import Command, command_in
 from stream_mc.messages.fields import ABSENT, Filter, as_text, find, members, stream_key
 from stream_mc.recordings.times import is_unix, parse_time
@@ -31,11 +32,20 @@ MAX_NAME = 256
 PASSED_OVER = "the filter passes over it"
 """The one refusal that makes no dead letter."""
 NO_NUMBER = "the message has no number"
+ALL_CHANNELS = ("*",)
+"""Those of a tombstone, which is a missing sample of each value that its key has."""
 
 _NO_REGISTRY = RegistrySettings()
-_NUMBERS = (float, int, Decimal)
+_NUMBERS = (float, int)
 _TEXTS = (str, type(None))
 _decode_floats = msgspec.json.Decoder(list[float]).decode
+
+
+class InputRecord(Protocol):
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    timestamp: int
 
 
 @dataclass(slots=True)
@@ -87,7 +97,7 @@ class Reader:
     @classmethod
     def of(cls, fields: FieldSettings, config: Config) -> Self:
         own = config.time.step_seconds, config.predicts_labels, config.kafka.registry
-        return cls(fields, *own, isinstance(config.model, ForecasterSettings))
+        return cls(fields, *own, isinstance(config.model, ForecasterSettings), config.kafka.topic)
 
     def __init__(
         self,
@@ -96,14 +106,17 @@ class Reader:
         labels: bool,
         registry: RegistrySettings = _NO_REGISTRY,
         takes_any_input: bool = False,
+        topic: str = "",
     ) -> None:
         """Only the default forecaster `takes_any_input`, be it text or a plan."""
         self._takes_any_input = takes_any_input
-        self.codec = codec_for(fields.format, registry)
+        self.codec = codec_for(fields.format, registry, topic)
         self.fields = fields = fields.with_defaults()
         self._step, self._labels = step, labels
         self._unit = unit_seconds(fields.time_unit) if fields.time_unit else None
         self._sample: Callable[[Any], Any] = _label if labels else _number
+        if fields.format == "connect" and not labels:
+            self._sample = _number_from_connect
         self._key_paths, self._channel_paths = fields.key_paths, fields.channel_paths
         self._filter = Filter(fields.conditions) if fields.only else None
         inputs = () if isinstance(fields.inputs, str) else fields.inputs
@@ -115,6 +128,16 @@ class Reader:
         self._takes_lists = is_plain and not (labels or self.stamps)
         if labels and self._channel_paths:
             raise ValueError("labels are read from one field, and value names several")
+
+    def parts_of(self, record: InputRecord) -> tuple[bytes | None, bytes | None]:
+        """Its key and its value, as the codec takes them."""
+        if self.fields.format == "avro":
+            return with_ids(record.key, record.value, getattr(record, "headers", ()))
+        return record.key, record.value
+
+    def read(self, record: InputRecord) -> Message:
+        key, value = self.parts_of(record)
+        return self(value, key, record.timestamp / 1000)
 
     def __call__(
         self, payload: bytes | None, key: bytes | None = None, arrival: float = 0
@@ -200,6 +223,8 @@ class Reader:
 
     def _channels(self, body: Any) -> Message:
         """A field that is listed and absent has missing samples."""
+        if body is None:
+            return Message([math.nan], channels=ALL_CHANNELS)
         found: dict[str, Any] = {}
         for path in self._channel_paths:
             if not is_wildcard(path):
@@ -329,6 +354,16 @@ def _number(given: Any) -> float:
     except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{reprlib.repr(given)} is not a number") from None
     return number if math.isfinite(number) else math.nan
+
+
+def _number_from_connect(given: Any) -> float:
+    try:
+        return _number(given)
+    except ValueError as error:
+        if type(given) is not str or not re.fullmatch(r"(?:[\w+/]{2}[\w+/=]{2})+", given):
+            raise
+        advice = "if it is a decimal, set schemas.enable=true or decimal.format=NUMERIC in Connect"
+        raise ValueError(f"{error}; {advice}") from None
 
 
 def _label(given: Any) -> Any:

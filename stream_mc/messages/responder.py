@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -24,7 +24,7 @@ from stream_mc.messages.alarms import AlarmRecords, AlarmState
 from stream_mc.messages.answers import Outcome
 from stream_mc.messages.batches import SINGLE, Channels, Names, batch_of, in_shares
 from stream_mc.messages.logs import log
-from stream_mc.messages.reader import MAX_INPUTS, Message, Reader, required_key
+from stream_mc.messages.reader import MAX_INPUTS, InputRecord, Message, Reader, required_key
 from stream_mc.messages.recent import Recent, remember
 from stream_mc.stream import Engine, Episode, Stream
 from stream_mc.stream.engine import Round
@@ -34,13 +34,6 @@ from stream_mc.stream.tally import errors
 
 REVIEWED_SAMPLES = 100
 """Settings that do not suit the messages are judged on at least so many samples."""
-
-
-class InputRecord(Protocol):
-    offset: int
-    key: bytes | None
-    value: bytes | None
-    timestamp: int
 
 
 @dataclass(slots=True, eq=False)
@@ -145,7 +138,7 @@ class Responder:
         self._channels = Channels(rules.fields, rules.alarms, self.is_mixed)
 
     def _read(self, record: InputRecord) -> Message:
-        return self._reader(record.value, record.key, record.timestamp / 1000)
+        return self._reader.read(record)
 
     def _new(self, key: bytes) -> KeyState:
         config = Config(self._config.model, self._config.time, alarms=self.rules.alarms)

@@ -17,10 +17,7 @@ class Survey:
     def __init__(self, config: Config) -> None:
         self.messages = 0
         fields, usual = config.kafka.fields, FieldSettings()
-        self._codec, self._filter = (
-            Reader.of(config.kafka.fields, config).codec,
-            Filter(fields.conditions),
-        )
+        self._reader, self._filter = Reader.of(fields, config), Filter(fields.conditions)
         self._unseen = dict.fromkeys(fields.conditions, "only")
         for name in ("key", "value", "values", "time", "inputs"):
             if (given := getattr(fields, name)) != getattr(usual, name):
@@ -35,9 +32,10 @@ class Survey:
         for record in records:
             if self.messages >= ENOUGH or not (self._unseen or self._takes_none):
                 return
-            if record.value and len(record.value) <= MAX_BYTES:
+            key, value = self._reader.parts_of(record)
+            if value and len(value) <= MAX_BYTES:
                 with suppress(ValueError):  # it is reported as a dead letter
-                    self._note(self._codec.value(record.value), record.key)
+                    self._note(self._reader.codec.value(value), key)
 
     def findings(self) -> list[str]:
         if not self.messages:
@@ -51,5 +49,5 @@ class Survey:
         for path in list(self._unseen):
             if members(body, path) if is_wildcard(path) else find(body, path) is not ABSENT:
                 del self._unseen[path]
-        if self._filter.takes(body, as_text(key and self._codec.key(key))):
+        if self._filter.takes(body, as_text(key and self._reader.codec.key(key))):
             self._takes_none = False

@@ -1,10 +1,10 @@
 """What other threads may ask of live keys: their state, forecasts, samples and incidents."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from heapq import nlargest
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -80,15 +80,17 @@ class Board:
         self.partitions: Mapping[int, Partition] = {}
         self.trouble: str | None = "it is starting"
         """Why it takes no samples now."""
-        self._ended: deque[Alarm] = deque(maxlen=ENDED_INCIDENTS)
+        self._ended: dict[str, Alarm] = {}
 
     def ask(self, question: Callable[[], Answer]) -> Answer:
         with self.lock:
             return question()
 
     def note(self, alarms: Iterable[Alarm]) -> None:
-        with self.lock:
-            self._ended.extend(alarm for alarm in alarms if alarm.event == "end")
+        """For the partitions' owner, as it changes them."""
+        self._ended |= {alarm.id: alarm for alarm in alarms if alarm.event == "end"}
+        for oldest in list(islice(self._ended, max(len(self._ended) - ENDED_INCIDENTS, 0))):
+            del self._ended[oldest]
 
     def keys(self, search: str = "", most: int | None = None) -> tuple[list[KeyView], int]:
         """The worst of those whose name has `search` in it, and how many have."""
@@ -114,7 +116,8 @@ class Board:
 
         def question() -> list[Alarm]:
             starts = [alarm for own in self._open().values() for alarm in own]
-            return nlargest(ENDED_INCIDENTS, starts, lambda a: a.start_time) + [*self._ended][::-1]
+            latest = nlargest(ENDED_INCIDENTS, starts, lambda a: a.start_time)
+            return [*latest, *reversed(self._ended.values())]
 
         return self.ask(question)
 

@@ -1,7 +1,6 @@
 """Who may ask: no other site's page, and off this machine only those who have the token."""
 
 import base64
-import ipaddress
 import secrets
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -10,15 +9,7 @@ from starlette.datastructures import Headers, QueryParams
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-
-def is_loopback(host: str | None) -> bool:
-    """
-    >>> is_loopback("localhost"), is_loopback("::1"), is_loopback("0.0.0.0"), is_loopback("a.b")
-    (True, True, False, False)
-    """
-    with suppress(ValueError):
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    return False
+from stream_mc.messages.web import is_loopback
 
 
 class Guard:

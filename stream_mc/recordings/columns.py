@@ -42,8 +42,8 @@ class Columns:
             self.channels.append(replace(column, name=name, unit=unit))
 
     def numbers(self, i: int) -> Numbers:
-        head, unit = self._head[i] if self._head else None, self._source.columns[i].unit
-        return Numbers(head, self._settings.decimal, self._source.decimal, unit)
+        head, column = self._head[i] if self._head else None, self._source.columns[i]
+        return Numbers(head, self._settings.decimal, self._source.decimal, column.unit, column.name)
 
     def find(self, wanted: str) -> int:
         """A name, in any letter case, or else a position from 1, or else a name's beginning."""
@@ -109,7 +109,10 @@ class Columns:
     @cached_property
     def values(self) -> list[Floats]:
         """The numbers in the first rows of each column."""
-        readers = (Numbers(cells, self._settings.decimal, ".") for cells in self._head)
+        readers = (
+            Numbers(cells, self._settings.decimal, ".", name=column.name)
+            for cells, column in zip(self._head, self._source.columns, strict=False)
+        )
         columns = (read(cells) for read, cells in zip(readers, self._head, strict=True))
         return [values[np.isfinite(values)] for values in columns]
 

@@ -18,6 +18,7 @@ from stream_mc.config.recording import RecordingSettings, listed
 from stream_mc.recordings.binary import Npy, Parquet
 from stream_mc.recordings.block import Block
 from stream_mc.recordings.columns import Columns, circles, has_word, is_direction
+from stream_mc.recordings.day_rows import unfolded
 from stream_mc.recordings.edf import Edf
 from stream_mc.recordings.numbers import IDENTIFIER, MISSING, matches, texts, unreadable_note
 from stream_mc.recordings.numbers import labels as read_labels
@@ -59,13 +60,12 @@ class FileRecording(Recording):
         self.path, self._settings, self._labels, self.is_plan = path, settings, labels, is_plan
         self.name = "standard input" if path == STANDARD else str(path)
         with self._naming_faults():
-            self._source = source = _open_source(path, settings, labels)
+            self._source = source = unfolded(_open_source(path, settings, labels), settings)
+            key = source.key if settings.key is None else str(settings.key)
             columns = Columns(source, settings)
             places = {own.name.casefold(): i for i, own in enumerate(columns.channels)}
-            has_key = settings.key is not None and (
-                not is_plan or str(settings.key).casefold() in places
-            )
-            self._key = [columns.find(str(settings.key))] if has_key else []
+            has_key = key is not None and (not is_plan or key.casefold() in places)
+            self._key = [columns.find(str(key))] if has_key else []
             if self._key and source.head is None:
                 raise ValueError("only a table can have a key")
             self._ahead = set(map(columns.find, listed(settings.known_ahead)))
@@ -75,15 +75,16 @@ class FileRecording(Recording):
                 raise ValueError(f"the model has the input {HOLIDAY!r}; pass --holidays")
             self._inputs |= {columns.find(name): name for name in needs}
             self.implied_inputs = [name for i, name in self._inputs.items() if i not in given]
-            wanted = listed(settings.columns)
+            wanted = listed(settings.columns) or listed(source.signal or ())
             named = {columns.find(name) for name in wanted if name.lower() != "all"}
             shared = {places[own.casefold()]: own for own in planned if own.casefold() in places}
             self._inputs |= {i: name for i, name in shared.items() if i not in named}
             self._ahead |= shared.keys() - named
             self.implied_inputs = [own for own in self.implied_inputs if own not in planned]
             taken = {*named, *self._key, *self._inputs}
-            is_timed = str(settings.time or "").lower() != "none"
-            found = find_time_columns(columns, settings.time, taken) if is_timed else {}
+            time = source.time if settings.time is None else settings.time
+            is_timed = str(time or "").lower() != "none"
+            found = find_time_columns(columns, time, taken) if is_timed else {}
             self._time = list(found.values())
             if is_plan:
                 free = (i for i in places.values() if i not in {*self._time, *self._key})

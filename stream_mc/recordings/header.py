@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from stream_mc.recordings.layout import NOT_A_ROW, VALUES, Kind, Row, Shape, kind_of, split
 from stream_mc.recordings.times import Moment, parse_time
+from stream_mc.recordings.units import unit_in
 
 _UNIT = re.compile(
     r"[\[(].*[])]|.*[°%].*|[\d.]+ ?\w*|\w{1,4}/\w{1,3}\S{0,2}|-|deg.*|volts?|units?|sec(ond)?s?"
@@ -16,7 +17,11 @@ _UNIT = re.compile(
     r"|yr|mo|dy|hr|mi?n",
     re.IGNORECASE,
 )
-_NAMED_UNIT = re.compile(r"(?:\[| \(|\((?![A-Z]{2}))([^\s\[(]{1,12})[])]$")
+_CHANNEL_TYPE = re.compile(
+    r"(analog(ue)?|digital)( \w+)?|[ad][io]|e[cemo]g|misc|stim|float\d*|double|real|u?int(eger)?\d*"
+    r"|long|number|numeric|string|text|bool(ean)?|datetime|input|output|voltage|current",
+    re.IGNORECASE,
+)
 _STATED_UNIT = re.compile(r"^\W{0,9}units? *[,;:=\t] *([^\s,;]+)[ ,;\t]*$", re.I | re.M)
 _STATED_RATE = re.compile(
     r'sampl\w{0,3}[ _]?(?:rate|freq\w*)(?P<is_hertz>"(?=:)| ?[\[(]hz[])])?\W{1,9}'
@@ -49,8 +54,9 @@ def find_header(lines: list[str], shape: Shape, start: int) -> Header:
     names, units = ((row + [""] * width)[:width] for row in (names, units))
     stated_unit = _STATED_UNIT.search(preamble)
     for j, name in enumerate(names):
-        found = _NAMED_UNIT.search(name) or stated_unit
-        units[j] = units[j].strip("[]()") or (found[1] if found else "")
+        units[j] = (
+            units[j].strip("[]()") or unit_in(name) or (stated_unit[1] if stated_unit else "")
+        )
     header = Header(start, names, units)
     if stated := _STATED_RATE.search(preamble):
         rate = float(stated["rate"].replace(",", ".")) * (1000 if stated["kilo"] else 1)
@@ -98,7 +104,7 @@ def _names_in_json(above: list[str], shape: Shape) -> Row:
 
 def _names_and_units(above: list[str], shape: Shape, firsts: Row) -> tuple[Row, Row]:
     """Of the lines just above the table that are about as wide, that with the most distinct words
-    has the names, and the next has the units."""
+    has the names, and the next that lists no types of channel has the units."""
     width, kinds = _filled_width(shape), shape.kinds
 
     def merit(row: Row) -> float:
@@ -118,7 +124,8 @@ def _names_and_units(above: list[str], shape: Shape, firsts: Row) -> tuple[Row, 
     if not candidates:
         return [], []
     best = max(reversed(range(len(candidates))), key=lambda i: merit(candidates[i]))
-    names, units = [*candidates, []][best : best + 2]
+    below = (row for row in candidates[best + 1 :] if not any(map(_CHANNEL_TYPE.fullmatch, row)))
+    names, units = candidates[best], next(below, [])
     if shape.separator == " " and len(names) > len(kinds):  # a sentence, or names with their units
         names = re.findall(r"\S+(?: [\[(]\S*[])])?", " ".join(names))
         return (names, units) if len(names) == len(kinds) else ([], [])

@@ -261,7 +261,18 @@ def _first_row(rows: dict[int, Row], shape: Shape) -> int | None:
                     run, headers, typical = [], [], 0
             if not run:
                 headers.append(row)
-    return run[0] if run else None
+    return _past_untimed_settings(run, rows, shape) if run else None
+
+
+def _past_untimed_settings(run: list[int], rows: dict[int, Row], shape: Shape) -> int:
+    """A device may list its settings as first rows, with no time and words that no later row has."""
+    if Kind.STAMP not in shape.kinds:
+        return run[0]
+    j = shape.kinds.index(Kind.STAMP)
+    untimed = list(takewhile(lambda i: not any(rows[i][j : j + 1]), run[:-1]))
+    later = {cell for i in run[len(untimed) :] for cell in rows[i]} if untimed else set()
+    are_settings = all(any(kind_of(c) == Kind.WORD for c in {*rows[i]} - later) for i in untimed)
+    return run[len(untimed) * are_settings]
 
 
 def _begins_table(names: Row, shape: Shape, is_apart: bool) -> bool:

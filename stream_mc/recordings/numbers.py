@@ -31,6 +31,7 @@ QUANTITY = rf"(?:{_BEFORE})?{NUMBER}(?:{_AFTER})?"
 IDENTIFIER = r"0\d+|\d{16,}"
 """Digits that a number would not keep."""
 
+_BEYOND_RANGE = "low?|niedrig|bas|bajo|laag|låg", "hi(?:gh)?|hoch|élevé|alto|hoog|hög"
 _SPACED = r"[-+−]?\d{1,3}(?: \d{3})+(?:[.,]\d*)?"
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{0,2}([%s' ]\d{3})+([%s]\d*)?"
@@ -84,6 +85,7 @@ class Numbers:
         decimal: str | None,
         likely: str | None = None,
         unit: str | None = None,
+        name: str = "",
     ) -> None:
         self.unreadable = 0
         self.example = ""
@@ -102,6 +104,7 @@ class Numbers:
         """What every number is brought to: the header's `unit`, unless the cells' is unlike."""
         if unit and (not self.unit or factor(self.unit, unit)):
             self.unit = unit
+        self._ends = _glucose_range(name, self.unit, text.filter(is_bare))
 
     def __call__(self, cells: Cells) -> Floats:
         if isinstance(cells, np.ndarray):
@@ -116,8 +119,11 @@ class Numbers:
                 if self._likely == "," and not self._decimal:
                     _refuse_possible_thousands(text)
                 return values
+        text = pc.replace_substring_regex(text, r"^[<>≤≥]=? ?", "")  # it is at an end of its range
         bare, scales = self._without_units(text)
         plain = self._respell(bare)
+        for words, end in zip(_BEYOND_RANGE, self._ends, strict=False):
+            plain = pc.if_else(matches(text, words), end, plain)
         is_number = matches(plain, _PLAIN)
         bad = np.flatnonzero(~is_number & ~matches(text, MISSING))
         if len(bad) and not self.unreadable:
@@ -167,6 +173,14 @@ class Numbers:
                 "pass --decimal , or --decimal ."
             )
         return self._likely if len(either) else None
+
+
+def _glucose_range(name: str, unit: str, numbers: Cells) -> tuple[str, ...]:
+    """What a monitor's Low and High stand for: the ends of Dexcom's range. Empty for others."""
+    if not (unit.lower() in ("mg/dl", "mmol/l") or re.search(r"(?i)glu[ck]os|\b[se]gv\b", name)):
+        return ()
+    is_by_mass = "mg" in unit.lower() if unit else matches(numbers, r"\d{3}.*|[4-9]\d").any()
+    return ("40", "400") if is_by_mass else ("2.2", "22.2")
 
 
 def _common_unit(counts: Counter[str]) -> str:

@@ -63,6 +63,36 @@ class JsonLines(_Records):
         return [parse_record(line) for line in lines if not _NOT_A_ROW.fullmatch(line)]
 
 
+class MqttLines(JsonLines):
+    """What `mosquitto_sub -v` prints: a topic, and a number or an object. Others are skipped."""
+
+    key = "topic"
+    _LINE = re.compile(
+        r"(?!\d+/\d+/)(?!#|//)([^\s,;{\"]*/[^\t,;{\"]*?|[\w$-]+(?= \{)) (\{.*\}|\S+)\s*"
+    )
+
+    @classmethod
+    def fits(cls, head: list[str]) -> bool:
+        """Lines under a header, or with several numbers, are a table's."""
+        found = [cls._LINE.fullmatch(line) for line in head if line.strip()]
+        clear = [m for m in found if m and (m[2][0] == "{" or not re.search(r"\s\S*\d$", m[1]))]
+        return bool(found and found[0] and len(clear) > 0.8 * len(found) and cls._records(head))
+
+    def _parse(self, lines: list[str]) -> list[Record]:
+        records = self._records(lines)
+        self.skipped += sum(map(bool, lines)) - len(records)
+        return records
+
+    @classmethod
+    def _records(cls, lines: list[str]) -> list[Record]:
+        records = []
+        for topic, payload in (own.groups() for own in map(cls._LINE.fullmatch, lines) if own):
+            fields = parse_record(payload) or parse_record(f'{{"value": {payload}}}')
+            if any(type(own) in (int, float, dict) for own in fields.values()):
+                records.append({cls.key: topic} | fields | {cls.key: topic})
+        return records
+
+
 class JsonDocument(_Records):
     """Its table is its long array, wherever that lies."""
 
@@ -86,11 +116,13 @@ class JsonDocument(_Records):
             for path, arrays in found.items()
         ]
         arrays = found[choose_sheet(sheets, settings, "array")]
-        if arrays[1:]:  # what tells one array from the next, such as a sensor's name, is a column
+        if arrays[1:] or settings.key:  # what tells arrays apart, such as a name, is a column
             self._records = [context | r for context, records in arrays for r in records]
         else:
             self._records = arrays[0][1]
         super().__init__(self._records[:HEAD_ROWS])
+        if arrays[0][0].get("resultType") == "matrix":
+            self.time, self.signal = "1", "2"  # Prometheus's labels may be numbers too
 
     def read(self, wanted: list[int]) -> Iterator[list[Cells]]:
         for start in range(0, len(self._records), BLOCK_SAMPLES):
@@ -141,6 +173,9 @@ def _arrays(value: Any, path: str, context: Record) -> Iterator[tuple[str, Recor
     """
     if type(value) is dict:
         context = context | {k: v for k, v in value.items() if type(v) not in (list, dict)}
+        for name, inner in value.items():  # such as the labels of one of Prometheus's series
+            if type(inner) is dict and all(type(own) is str for own in inner.values()):
+                context = context | {f"{name}.{label}": own for label, own in inner.items()}
         plain = {k: v for k, v in value.items() if type(v) is list and v and _is_plain(v)}
         if plain:
             length = max(map(len, plain.values()))
@@ -158,9 +193,10 @@ def _arrays(value: Any, path: str, context: Record) -> Iterator[tuple[str, Recor
             rows = (row if type(row) is list else [row] for row in value)  # type: ignore[assignment]
             yield path, context, [{str(j): c for j, c in enumerate(row, 1)} for row in rows]
             return
-        if any(type(item) is dict for item in value):
+        if context.get("resultType") != "matrix" and any(type(own) is dict for own in value):
             yield path, context, [item if type(item) is dict else {} for item in value]
-        for item in value if len(value) <= HEAD_ROWS else ():  # a longer one is the table itself
+        has_rows = type(value[0]) is dict and any(map(_is_rows, value[0].values()))
+        for item in value if len(value) <= HEAD_ROWS or has_rows else ():  # else it is the table
             yield from _arrays(item, f"{path}[]", context)
 
 

@@ -36,6 +36,10 @@ class Source(ABC):
     """The other files that are read with it."""
     start: Moment | None = None
     """The time of the first sample, where the file states that and a rate in place of times."""
+    signal: str | None = None
+    key: str | None = None
+    time: str | None = None
+    """The columns of these roles, where the format says so and the settings do not."""
     is_live = False
     """It can be read only once, and reading may wait."""
     decimal: str | None = None

@@ -23,7 +23,14 @@ from stream_mc.recordings.layout import (
     split,
 )
 from stream_mc.recordings.lines import Lines, Text
-from stream_mc.recordings.records import JsonDocument, JsonLines, is_document, parse_record
+from stream_mc.recordings.meters import open_meter
+from stream_mc.recordings.records import (
+    JsonDocument,
+    JsonLines,
+    MqttLines,
+    is_document,
+    parse_record,
+)
 from stream_mc.recordings.source import HEAD_ROWS, MAX_COLUMNS, Cells, Channel, Source
 
 _HEAD_CHARACTERS = 2**22
@@ -34,9 +41,10 @@ _NOT_ROWS = re.compile(rf"\n(?:{NOT_A_ROW})(?=\n)")
 
 def open_text(path: Path, settings: RecordingSettings, labels: bool) -> Source:
     lines = Lines(path, settings.encoding)
-    if not lines.is_live and is_document(lines.beginning(2**20), is_whole=True):
+    beginning = "" if lines.is_live else lines.beginning(2**20)
+    if is_document(beginning, is_whole=True):
         return JsonDocument(lines, settings)
-    return open_lines(lines, settings, labels)
+    return open_meter(lines, beginning) or open_lines(lines, settings, labels)
 
 
 def open_lines(lines: Text, settings: RecordingSettings, labels: bool) -> Source:
@@ -50,6 +58,8 @@ def open_lines(lines: Text, settings: RecordingSettings, labels: bool) -> Source
                 "it is one JSON document; save it as a file, or write an object a line, "
                 "as jq -c '.[]' does"
             )
+        if not (labels or settings.separator) and MqttLines.fits(head):
+            return MqttLines(lines, chain([text], pieces), head)
         if any(map(parse_record, [line for line in head if "{" in line[:20]][-3:])):
             rows = [line for line in head if not re.fullmatch(NOT_A_ROW, line)]
             if 2 * sum("{" in line[:20] for line in rows) >= len(rows) or parse_record(rows[-1]):

@@ -67,7 +67,7 @@ class Timeline:
         self._added = {role: columns.numbers(i) for role, i in found.items() if role in _SECONDS}
         written = [i for role, i in found.items() if role not in _SECONDS]
         self._has_intervals = any(
-            columns.mostly(i, f".*\\d{INTERVAL_END}|{_CLOCK_INTERVAL}") for i in written
+            columns.mostly(i, f".*[\\dmz]{INTERVAL_END}|{_CLOCK_INTERVAL}") for i in written
         )
         self._read: Counted | Stamped
         if (i := found.get("count")) is not None:
@@ -102,7 +102,7 @@ class Timeline:
             return cells[self.columns[0]]
         text = {role: texts(column) for role, column in found.items()}
         for role in text if self._has_intervals else ():
-            ends = rf"(?i){INTERVAL_END}$|^(\d\d?:\d\d)[-–]\d\d?:\d\d$"
+            ends = rf"(?i)^(?:from|von|de|van) |{INTERVAL_END}$|^(\d\d?:\d\d)[-–]\d\d?:\d\d$"
             text[role] = pc.replace_substring_regex(text[role], ends, r"\1")
         if "year" in text:
             year = text.pop("year")

@@ -55,7 +55,10 @@ _FORMS = [
 ]
 STAMP = rf"\[?(?:{re.sub(r'[?]P<[a-z]+>', '?:', '|'.join(_FORMS))})\]?"
 """What cannot be taken for anything but a time."""
-INTERVAL_END = rf" [-–] (?:{DATE} )?(?:{CLOCK})(?: \(.*\))?"
+INTERVAL_END = (
+    rf"(?: (?:[-–—]|to|until|bis|à|tot) (?:(?:{DATE})(?:,? |t)(?:{CLOCK})|{DATE}|{CLOCK})"
+    rf"|/\d{{4}}-\d\d-\d\d(?:t(?:{CLOCK}))?)(?:z|[-+]\d\d:?\d\d)?(?: \(.*\))?"
+)
 """What follows a time where a row covers an interval."""
 PACKED = rf"(?P<date>{PACKED_DATE})(?P<clock>(?:[0-2]\d(?:[0-5]\d){{0,2}})?)(?P<zone>z?)"
 """Digits alone, which may as well be a number."""

@@ -32,3 +32,22 @@ def factor(unit: str, target: str) -> float | None:
     """What turns a number in `unit` into one in `target`. None if they are not of one quantity."""
     (size, base), (target_size, target_base) = split_unit(unit), split_unit(target)
     return size / target_size if base == target_base else None
+
+
+def unit_in(name: str) -> str:
+    """The unit in a column's name. What is in brackets may also be a phase, a place or a remark.
+
+    >>> [unit_in(own) for own in ("Energy Wh (A)", "Load [MW] (NL)", "Current (A)", "Voltage (A)")]
+    ['Wh', 'MW', 'A', '']
+    """
+    bracketed = re.findall(r"(\[| ?\()([^\s\[\]()]{1,12})[])](\s*$)?", name + " ")
+    words = [own for own in re.split(r"[\s_]+", name)[1:] if own[1:] and _PREFIXED.fullmatch(own)]
+    phases = "[ABC]|L[123]" if words or re.search("(?i)energy|power|volt", name) else "L[123]"
+    for opening, own, is_last in sorted(bracketed, key=lambda found: found[0] != "["):
+        is_known = _PREFIXED.fullmatch(own) or re.search("[°%/]", own)
+        is_place = not is_known and re.fullmatch(r"[A-Z]{2}" + r"\w*" * (opening == "("), own)
+        if (is_known or is_last) and (
+            opening == "[" or not (is_place or re.fullmatch(phases, own))
+        ):
+            return str(own)
+    return words[-1] if words and bracketed else ""

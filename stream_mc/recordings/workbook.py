@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterator
+from datetime import date, datetime, time
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ class _SheetText:
     def __iter__(self) -> Iterator[str]:
         if not self._cells.height:
             return
-        rows, done = self._cells.iter_rows(), 0
+        rows, done = _with_durations(self._cells.iter_rows()), 0
         while piece := list(islice(rows, max(_PIECE_CELLS // self._cells.width, 1))):
             done += len(piece)
             self.progress = min(done / self._cells.height, 1.0)
@@ -69,6 +70,18 @@ class _SheetText:
             return repr(cell).removesuffix(".0").replace(".", self._decimal)
         text = str(cell).translate(_BREAKS)
         return '"' + text.replace('"', '""') + '"' if '"' in text else text
+
+
+def _with_durations(rows: Iterator[list[Any]]) -> Iterator[list[Any]]:
+    """Past 24 hours, a column of times of day goes on as dates from 1900, with its 29 February."""
+    timed: set[int] = set()
+    for row in rows:
+        if not {time, date, datetime}.isdisjoint(map(type, row)):
+            timed.update(j for j, cell in enumerate(row) if type(cell) is time)
+            for j in (j for j in timed if isinstance(row[j], date) and row[j].year < 1910):
+                moment = datetime.fromisoformat(str(row[j]))
+                row[j] = moment - datetime(1899, 12, 31 - (moment >= datetime(1900, 3, 1)))
+        yield row
 
 
 def _check_size(path: Path) -> None:

@@ -9,6 +9,7 @@ import urllib3
 from stream_mc.config.section import revealed
 from stream_mc.config.service import ServiceSettings
 from stream_mc.messages.logs import log
+from stream_mc.messages.web import basic_login, pool_for
 from stream_mc.service.store import KEPT_ALARMS
 
 SECONDS = 10
@@ -28,10 +29,11 @@ class Pager:
         if url.scheme not in ("http", "https") or not url.host:
             raise ValueError("the webhook must start with https:// or http://, and name a host")
         self._url, self._host = url._replace(auth=None).url, url.host
-        self._headers = urllib3.make_headers(basic_auth=url.auth and unquote(url.auth))
+        self._headers = basic_login(unquote(url.auth)) if url.auth else {}
         self._headers["Content-Type"] = "application/json"
         for name, value in (settings.webhook_headers or {}).items():
             self._headers[name] = revealed(value).strip()
+        self._pool = pool_for(self._url, headers=self._headers, timeout=SECONDS)
         self._waiting: deque[tuple[int, bytes]] = deque(maxlen=KEPT_ALARMS)
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="pager", daemon=True)
@@ -52,9 +54,9 @@ class Pager:
         self._thread.join(1)
 
     def _run(self) -> None:
-        pool, wait = urllib3.PoolManager(1, self._headers, timeout=SECONDS), FIRST_WAIT
+        wait = FIRST_WAIT
         while record := self._next():
-            if problem := self._post(pool, record[1]):
+            if problem := self._post(record[1]):
                 details = {"host": self._host, "cause": problem, "waiting": len(self._waiting)}
                 log.warning("the webhook failed", **details, retry_seconds=wait)
                 self._stop.wait(wait)
@@ -69,10 +71,12 @@ class Pager:
             self._changed.wait_for(lambda: self._waiting or self._stop.is_set())
             return None if self._stop.is_set() else self._waiting[0]
 
-    def _post(self, pool: urllib3.PoolManager, record: bytes) -> str | None:
+    def _post(self, record: bytes) -> str | None:
         """What went wrong, without the address. A redirect is not followed, nor a reply read."""
         try:
-            reply = pool.request("POST", self._url, record, retries=False, preload_content=False)
+            reply = self._pool.request(
+                "POST", self._url, record, retries=False, preload_content=False
+            )
         except (urllib3.exceptions.HTTPError, ValueError) as error:
             return type(error).__name__
         reply.close()

@@ -8,8 +8,9 @@ from pathlib import Path
 from stream_mc.config import Config
 from stream_mc.messages import running
 from stream_mc.messages.logs import log
+from stream_mc.messages.web import is_loopback
 from stream_mc.monitoring import web
-from stream_mc.monitoring.guard import Guard, is_loopback
+from stream_mc.monitoring.guard import Guard
 from stream_mc.monitoring.metrics import Metrics
 from stream_mc.service import demo
 from stream_mc.service.keeper import Keeper

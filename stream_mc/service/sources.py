@@ -12,8 +12,8 @@ from stream_mc.config.kafka import FieldSettings, KafkaSettings
 from stream_mc.messages.alarms import AlarmState
 from stream_mc.messages.codecs.text import Json
 from stream_mc.messages.partition import Partition
-from stream_mc.messages.reader import MAX_BYTES, Message, Reader, required_key
-from stream_mc.messages.responder import InputRecord, KeyState, Rules
+from stream_mc.messages.reader import MAX_BYTES, InputRecord, Message, Reader, required_key
+from stream_mc.messages.responder import KeyState, Rules
 from stream_mc.messages.state import SnapshotStore
 
 HTTP, MQTT = "http", "mqtt"
@@ -81,9 +81,7 @@ class ServicePartition(Partition):
                 is_object = "value" not in body and "values" not in body
                 named = (name for name in TIME_FIELDS if name in body)
                 time = next(named, time) if time == _USUAL.time else time
-        message = self._reader_for(source, is_object, time)(
-            record.value, record.key, record.timestamp / 1000
-        )
+        message = self._reader_for(source, is_object, time).read(record)
         if not (message.command and message.command.name == "tick"):
             required_key(message)
         record.message = message

@@ -529,7 +529,7 @@ def test_the_examples_run():
     write("pump.csv", flow=Y[:60])
     write("pumps.csv", pump=list("ab") * 30, pressure=Y[:60])
     write("states.csv", state=list("xyz") * 20, shift=list("dn") * 30)
-    assert len(EXAMPLES) == 12
+    assert len(EXAMPLES) == 11
     for example in EXAMPLES:
         result = invoke(example.replace("configs/", f"{ROOT}/configs/"), "1.5\n2.5\n")
         assert result.exit_code == 0, result.stderr

@@ -8,13 +8,15 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 @contextmanager
 def serving(replies):
-    """`replies` maps a path to a status and a body. Any other path is answered with 503."""
+    """`replies` maps a path, with or without its subject, to a status and a body. Else 503."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
             server.asked.append((self.path, self.headers.get("Authorization"), body))
-            status, reply = replies.get(self.path, (503, {}))
+            status, reply = replies.get(self.path) or replies.get(
+                self.path.split("?subject=")[0], (503, {})
+            )
             self.send_response(status)
             self.end_headers()
             self.wfile.write(json.dumps(reply).encode())

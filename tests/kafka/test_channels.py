@@ -13,6 +13,7 @@ from stream_mc import MarkovAnomalyDetector, MarkovForecaster
 from stream_mc.config import read_config
 from stream_mc.kafka.partition import InputPartition as Partition
 from stream_mc.messages import batches
+from stream_mc.messages.reader import PASSED_OVER
 from stream_mc.messages.responder import Rules, score
 from stream_mc.messages.state import SnapshotStore
 
@@ -132,3 +133,13 @@ def test_answers_depend_neither_on_batches_nor_on_a_takeover(flags, messages, da
     list(second.restore(store.take_manifest(second.identity)))
     second.replay(as_records(messages)[second.position : crash], crash)
     assert found + answer(second, messages[crash:]) == answer(blank(config), messages)
+
+
+def test_a_tombstone_is_a_missing_sample_of_each_value():
+    partition, both = blank(configured("*")), ("pump", {"a": 1, "b": 2})
+    records = as_records([both, both, both, ("unknown", None)])
+    records[1].value = records[3].value = None
+    outcome = partition.answer(records, len(records))
+    answers = [json.loads(outcome.answers[i][1]) for i in range(3)]
+    np.testing.assert_equal(column(answers, "b", "value"), [2, np.nan, 2])
+    assert outcome.refusals == {3: PASSED_OVER}

@@ -12,6 +12,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 from kafka import errors
+from kafka.net.sasl import get_sasl_mechanism
 from kafka.producer.sender import Sender
 
 from stream_mc import MarkovForecaster
@@ -232,8 +233,8 @@ def test_an_oauth_login_with_a_token_file(cluster, tmp_path, monkeypatch):
 @pytest.fixture
 def aws(tmp_path):
     """An environment with no AWS login, whose metadata service is one of ours on loopback."""
-    login = {"AccessKeyId": "made-up", "SecretAccessKey": "made-up-too", "Token": "too"}
-    replies = {"/role": (200, login | {"Expiration": "2100-01-01T00:00:00Z"})}
+    role = {"AccessKeyId": "made-up", "SecretAccessKey": "made-up-too", "Token": "too"}
+    replies = {"/role": (200, role | {"Expiration": "2100-01-01T00:00:00Z"})}
     with serving(replies) as service:
         files = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG")
         environment = {name: text for name, text in os.environ.items() if "AWS" not in name}
@@ -243,6 +244,7 @@ def aws(tmp_path):
             "no_proxy": "*",
         }
         with patch.dict(os.environ, environment, clear=True):
+            login._aws_login.cache_clear()
             yield service
 
 
@@ -253,6 +255,16 @@ def test_aws_metadata_is_asked_only_if_that_is_allowed(aws):
     with pytest.raises(ValueError, match="sasl_aws_metadata = true"):
         login.options(ClientSettings(**msk))
     assert [path for path, *_ in aws.asked] == ["/role"]
+
+
+def test_msk_logins_share_one_session(aws):
+    os.environ["AWS_DEFAULT_REGION"] = "eu-west-1"
+    msk = {"security_protocol": "SASL_SSL", "sasl_mechanism": "AWS_MSK_IAM"}
+    for _ in range(2):
+        options = login.options(ClientSettings(**msk, sasl_aws_metadata=True))
+        signed = get_sasl_mechanism("AWS_MSK_IAM")(host="localhost", **options).auth_bytes()
+        assert json.loads(signed)["x-amz-credential"].startswith("made-up/")
+    assert len(aws.asked) == 1
 
 
 def test_an_msk_login_is_offered_to_the_broker(cluster, aws, monkeypatch):

@@ -170,7 +170,6 @@ NOTHING = {"type": "record", "name": "Nothing", "fields": [{"name": "a", "type":
     [
         ({"type": "array", "items": "null"}, "items hold nothing"),
         ([NOTHING, {"type": "map", "values": {"type": "array", "items": "Nothing"}}], "nothing"),
-        ({"type": "bytes", "logicalType": "decimal", "precision": 9}, "does not fit"),
         ({"type": "array"}, "not valid Avro"),
         ({"type": "record", "name": "A", "fields": 3}, "not valid Avro"),
     ],

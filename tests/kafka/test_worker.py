@@ -88,8 +88,8 @@ def test_the_quick_start(cluster, ecg, monkeypatch):
     found = [(topic.partitions, topic.settings["cleanup.policy"]) for topic in made]
     assert found == [(4, "delete"), (4, "compact")]
 
-    answers = (ROOT / "docs" / "answers.md").read_text()
-    shown = json.loads(re.search(r'```json\n(\{\s*"key".*?)```', answers, re.DOTALL)[1])
+    page = (ROOT / "docs" / "answers.md").read_text()
+    shown = json.loads(re.search(r'```json\n(\{\s*"key".*?)```', page, re.DOTALL)[1])
     assert list(shown) == list(answers[0])
     assert list(shown["forecast"]) == list(answers[0]["forecast"])
 

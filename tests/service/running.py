@@ -24,13 +24,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def command(*words):
-    return [Path(sys.executable).with_name("stream-mc"), "serve", *map(str, words)]
+def command(*words, folder=Path(sys.executable).parent):
+    return [folder / "stream-mc", "serve", *map(str, words)]
 
 
 class Service:
-    def __init__(self, *flags, env=None):
-        self.port, self.log, self._flags = free_port(), [], flags
+    def __init__(self, *flags, env=None, **installed):
+        self.port, self.log, self._flags, self._installed = free_port(), [], flags, installed
         self._env = os.environ | (env or {})
         self.http = urllib3.HTTPConnectionPool("127.0.0.1", self.port, retries=False, timeout=120)
         self.url = f"http://127.0.0.1:{self.port}"
@@ -38,7 +38,7 @@ class Service:
 
     def start(self, *flags):
         self._flags = flags or self._flags
-        words = command("--port", self.port, *self._flags)
+        words = command("--port", self.port, *self._flags, **self._installed)
         self.process = subprocess.Popen(words, env=self._env, stderr=subprocess.PIPE, text=True)
         self._reader = threading.Thread(target=self._read, args=[self.process.stderr], daemon=True)
         self._reader.start()

@@ -116,7 +116,7 @@ def _muted_for(watch: Record, sample: Record) -> int:
     if watch.is_stuck or sample.is_holiday or _is_resting(watch, sample.value):
         return WINDOW + 1
     gap = min(watch.gap, WINDOW) * (watch.gap > watch.ranges[MISSING].high)
-    return int(max(watch.muted, min(gap * gap, WINDOW), _is_sticking(watch, sample)))
+    return int(max(watch.muted, min(gap * gap, WINDOW), int(_is_sticking(watch, sample))))
 
 
 @inlined

@@ -4,8 +4,9 @@ from typing import Any, Protocol
 
 from stream_mc.config.kafka import Format, RegistrySettings
 from stream_mc.messages.codecs.avro import Avro
+from stream_mc.messages.codecs.connect import Connect
 from stream_mc.messages.codecs.registry import registry_at
-from stream_mc.messages.codecs.text import Connect, Influx, Json
+from stream_mc.messages.codecs.text import Influx, Json
 
 
 class Codec(Protocol):
@@ -16,12 +17,12 @@ class Codec(Protocol):
         """Keys have a serializer of their own, so one that is not of this format stays bytes."""
 
 
-def codec_for(name: Format, registry: RegistrySettings) -> Codec:
+def codec_for(name: Format, registry: RegistrySettings, topic: str = "") -> Codec:
     """
     >>> codec_for("influx", RegistrySettings()).value(b"pump,host=a current=1.5 7")
     {'name': 'pump', 'tags': {'host': 'a'}, 'fields': {'current': 1.5}, 'timestamp': 7}
     """
     if name == "avro":
-        return Avro(registry_at(registry))
+        return Avro(registry_at(registry), topic)
     codecs: dict[str, Codec] = {"json": Json(), "connect": Connect(), "influx": Influx()}
     return codecs[name]

@@ -1,10 +1,8 @@
-"""The formats that are text: JSON, Kafka Connect's envelope around it, and line protocol."""
+"""The formats that are text: JSON, and line protocol."""
 
-import base64
 import json
 import re
 from contextlib import suppress
-from decimal import Decimal
 from itertools import accumulate
 from typing import Any
 
@@ -13,8 +11,6 @@ from line_protocol_parser import LineFormatError, parse_line
 
 MAX_DEPTH = 100
 
-_DECIMAL = "org.apache.kafka.connect.data.Decimal"
-_ENVELOPE = {"schema", "payload"}
 _TEXT_OR_BRACKET = re.compile(rb'"(?:\\.|[^"\\])*+"?|([][{}])', re.DOTALL)
 _LINE_PROTOCOL = re.compile(rb"\w\S* [^\s=]+=")
 
@@ -52,40 +48,6 @@ def _hint(payload: bytes) -> str:
     if payload.startswith(b"\0"):
         return '; if it is from a schema registry\'s serializer, set format = "avro"'
     return '; if it is line protocol, set format = "influx"' * bool(_LINE_PROTOCOL.match(payload))
-
-
-class Connect(Json):
-    """What JsonConverter writes: `{"schema": …, "payload": …}`, or the payload alone."""
-
-    def value(self, payload: bytes) -> Any:
-        body = super().value(payload)
-        if type(body) is not dict or body.keys() != _ENVELOPE:
-            return body
-        if _DECIMAL.encode() not in payload:
-            return body["payload"]
-        try:
-            return _with_decimals(body["schema"], body["payload"])
-        except (ArithmeticError, AttributeError, LookupError, TypeError):
-            raise ValueError("the payload does not fit its schema") from None
-
-    def key(self, payload: bytes) -> Any:
-        try:
-            return self.value(payload) if payload.startswith((b"{", b'"')) else payload
-        except ValueError:
-            return payload
-
-
-def _with_decimals(schema: dict[str, Any], value: Any) -> Any:
-    """A decimal, as from a database's NUMERIC, is its digits as a binary integer in base64."""
-    if schema.get("name") == _DECIMAL and type(value) is str:
-        digits = int.from_bytes(base64.b64decode(value, validate=True), signed=True)
-        return float(Decimal(f"{digits}e{-int(schema['parameters']['scale'])}"))
-    if schema["type"] == "struct" and value:
-        parts = {part["field"]: part for part in schema["fields"]}
-        return {name: _with_decimals(parts[name], item) for name, item in value.items()}
-    if schema["type"] == "array" and value:
-        return [_with_decimals(schema["items"], item) for item in value]
-    return value
 
 
 class Influx:

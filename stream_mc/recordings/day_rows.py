@@ -1,0 +1,68 @@
+"""A table with a row for each day and a column for each time of day, as one signal."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from stream_mc._common.durations import DAY
+from stream_mc.config.recording import RecordingSettings, listed
+from stream_mc.recordings.numbers import matches, texts
+from stream_mc.recordings.source import HEAD_ROWS, Cells, Channel, Source
+from stream_mc.recordings.time_columns import MIDNIGHT
+from stream_mc.recordings.times import DATE, PACKED_DATE, read_clock
+
+FEWEST_TIMES = 12
+_CLOCK = re.compile(r"(?:\D* )?(\d\d?:\d\d(?::00)?(?: ?[ap]m)?)(?:\D.*)?", re.IGNORECASE)
+_NUMBERED = re.compile(
+    r"(?:h|he|hh|hr|hour|hour ending|interval|period)[ _]?(\d\d?)", re.IGNORECASE
+)
+
+
+def unfolded(table: Source, settings: RecordingSettings) -> Source:
+    """The table itself if it is of another kind, or if the settings choose among its columns."""
+    if not table.head or listed(settings.columns) not in ([], ["value"]):
+        return table
+    names = [column.name for column in table.columns]
+    seconds = {i: read_clock(m[1]) for i, name in enumerate(names) if (m := _CLOCK.fullmatch(name))}
+    numbers = {i: int(m[1]) for i, name in enumerate(names) if (m := _NUMBERED.fullmatch(name))}
+    seconds = seconds or {i: number * DAY / len(numbers) for i, number in numbers.items()}
+    if len(seconds) < FEWEST_TIMES or DAY % len(seconds):
+        return table
+    times = np.unwrap(list(seconds.values()), period=DAY)  # the last may be the next midnight
+    dates = f"(?:{DATE}|{PACKED_DATE})(?:{MIDNIGHT}z?)?"
+    has_dates = any(matches(texts(cells), dates).mean() > 0.5 for cells in table.head)
+    is_whole_day = has_dates and (np.diff(times) == DAY / len(times)).all()
+    return _DayRows(table, list(seconds), times.astype(int).tolist()) if is_whole_day else table
+
+
+class _DayRows(Source):
+    """The other columns are repeated, and then come the time of day and the value."""
+
+    signal = "value"
+
+    def __init__(self, table: Source, timed: list[int], seconds: list[int]) -> None:
+        self._table, self._timed = table, timed
+        self._others = [i for i in range(len(table.columns)) if i not in timed]
+        self._clocks = pa.array([f"{own // 3600}:{own // 60 % 60:02}" for own in seconds])
+        value = Channel(self.signal, None, table.columns[timed[0]].unit)
+        self.columns = [*(table.columns[i] for i in self._others), Channel("time of day"), value]
+        self.is_live, self.decimal = table.is_live, table.decimal
+        self.head = [cells[:HEAD_ROWS] for cells in self._unfold(table.head or [])]
+
+    def read(self, wanted: list[int]) -> Iterator[list[Cells]]:
+        for days in self._table.read(list(range(len(self._table.columns)))):
+            self.progress, self.skipped, columns = (
+                self._table.progress,
+                self._table.skipped,
+                self._unfold(days),
+            )
+            yield [columns[i] for i in wanted]
+
+    def _unfold(self, days: list[Cells]) -> list[Cells]:
+        day, time = np.divmod(np.arange(len(days[0]) * len(self._timed)), len(self._timed))
+        values = pa.concat_arrays([texts(days[i]) for i in self._timed]).take(
+            time * len(days[0]) + day
+        )
+        return [*(days[i].take(day) for i in self._others), self._clocks.take(time), values]
