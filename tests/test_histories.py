@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 from stream_mc import fill, forecast, load
 from stream_mc.cli import main
 from tests.kafka.test_partition import answer, blank, records_of
+from tests.recordings.reading import read_exactly
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 HOURS = pd.date_range("2024-02-01", periods=720, freq="h", name="time")
@@ -40,6 +41,7 @@ def sun(times):
     return np.clip(2000 * np.sin((hour_of(times) - 6) * np.pi / 12), 0, None).round()
 
 
+LAST_FRIDAY = pd.offsets.LastWeekOfMonth(weekday=4)
 WAVE = noisy(wave, HOURS)
 
 
@@ -57,7 +59,7 @@ def run(line, rows):
 def printed(line, rows, **options):
     result = run(f"{line} --output -", rows)
     assert result.exit_code == 0, result.stderr
-    return pd.read_csv(io.StringIO(result.stdout), **options)
+    return read_exactly(io.StringIO(result.stdout), **options)
 
 
 def live(series, horizon, **flags):
@@ -249,7 +251,7 @@ def test_a_file_shows_its_zone_by_an_earlier_change_or_else_it_is_asked_for():
 
 
 @pytest.mark.parametrize(
-    "frequency", ["BMS", "BME", "SMS", "SME", "BQS", "BQE", "BYE", "WOM-2TUE", "LWOM-FRI", "2W"]
+    "frequency", ["BMS", "BME", "SMS", "SME", "BQS", "BQE", "BYE", "WOM-2TUE", LAST_FRIDAY, "2W"]
 )
 @pytest.mark.parametrize("n", [30, 41])
 def test_dates_go_on_by_their_calendar(frequency, n):
@@ -299,8 +301,8 @@ def test_fill_keeps_what_was_there_and_invents_no_code():
     )
     table = table.set_axis(pd.Index(nanoseconds, name="timestamp"))
     kept = np.delete(np.arange(720), range(300, 330))
-    whole = printed("fill", table.iloc[kept], dtype=str, keep_default_na=False, index_col=0)
-    assert list(whole.index[kept]) == list(map(str, nanoseconds[kept]))
+    whole = printed("fill", table.iloc[kept], dtype=str, keep_default_na=False)
+    assert list(whole.iloc[kept, 0]) == list(map(str, nanoseconds[kept]))
     assert list(whole.sim.iloc[kept]) == list(table.sim.iloc[kept])
     assert (set(whole.zip), set(whole.note), set(whole.sim[300:330])) == ({"00501"}, {"nan"}, {""})
     assert set(whole.reply) == {"200", "404", "503"}

@@ -47,19 +47,19 @@ class StreamForecaster(Estimator, Forecaster):
     def learn_one(self, y: float | None, x: Features | None = None) -> None:
         """Take the next sample, with the inputs `x` that were known when it was predicted."""
 
-    def forecast(self, horizon: int, xs: Iterable[Features] | None = None) -> list[float]:
+    def forecast(self, horizon: int, xs: Iterable[Features | None] | None = None) -> list[float]:
         """The next `horizon` samples, given the inputs of as many of them as are known."""
         point: list[float] = self.forecast_with_quantiles(horizon, (), xs)[0].tolist()
         return point
 
     def forecast_quantiles(
-        self, horizon: int, quantiles: Iterable[float], xs: Iterable[Features] | None = None
+        self, horizon: int, quantiles: Iterable[float], xs: Iterable[Features | None] | None = None
     ) -> Floats:
         """Quantiles of the next `horizon` samples, of shape (horizon, levels)."""
         return self.forecast_with_quantiles(horizon, quantiles, xs)[1]
 
     def forecast_with_quantiles(
-        self, horizon: int, quantiles: Iterable[float], xs: Iterable[Features] | None = None
+        self, horizon: int, quantiles: Iterable[float], xs: Iterable[Features | None] | None = None
     ) -> tuple[Floats, Floats]:
         """`forecast` and `forecast_quantiles` for the price of one."""
         horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
@@ -111,7 +111,7 @@ class StreamForecaster(Estimator, Forecaster):
 
     @abstractmethod
     def forecast_into(
-        self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
+        self, xs: Iterable[Features | None] | None, levels: Floats, point: Floats, bounds: Floats
     ) -> None:
         """Fill `point` and `bounds`, or leave them zero before the first sample."""
 

@@ -129,7 +129,7 @@ class BinnedMarkovForecaster(StreamForecaster):
             given = None if x is None else {name: [x.get(name)] for name in self._input_bins}
             self.replay([value], given)
 
-    def forecast(self, horizon: int, xs: Iterable[Features] | None = None) -> list[float]:
+    def forecast(self, horizon: int, xs: Iterable[Features | None] | None = None) -> list[float]:
         if horizon == 1 and self._next is not None:
             return [self._next]
         return super().forecast(horizon, xs)
@@ -261,7 +261,7 @@ class BinnedMarkovForecaster(StreamForecaster):
             yield (prediction := prediction.after(UNKNOWN).predict(self._state, self._tree, given))
 
     def forecast_into(
-        self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
+        self, xs: Iterable[Features | None] | None, levels: Floats, point: Floats, bounds: Floats
     ) -> None:
         if self._started:
             for ahead, prediction in enumerate(self._predictions(len(point), xs)):

@@ -67,7 +67,7 @@ class MarkovForecaster(StreamForecaster):
         if made != made:  # NaN, which math.isnan would take a twentieth of the call to see
             self._keep_room()
 
-    def forecast(self, horizon: int, xs: Iterable[Features] | None = None) -> list[float]:
+    def forecast(self, horizon: int, xs: Iterable[Features | None] | None = None) -> list[float]:
         if horizon == 1 and self._next is not None:
             return [self._next]
         return super().forecast(horizon, xs)
@@ -77,19 +77,23 @@ class MarkovForecaster(StreamForecaster):
         horizon: int,
         above: float | None = None,
         below: float | None = None,
-        xs: Iterable[Features] | None = None,
+        xs: Iterable[Features | None] | None = None,
     ) -> Floats:
         """For each step, the chance that a sample up to it is above `above` or below `below`."""
         low, high = validation.limits(above, below)
         return self._futures(horizon, xs, trusts_zero=False).chances(low, high)
 
-    def forecast_paths(self, horizon: int, n: int, xs: Iterable[Features] | None = None) -> Floats:
+    def forecast_paths(
+        self, horizon: int, n: int, xs: Iterable[Features | None] | None = None
+    ) -> Floats:
         """`n` equally likely futures, of shape (n, horizon). Asking again gives the same ones."""
         horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
         n = validation.whole_number("n", n, 1, MOST_VALUES // horizon)
         return self._futures(horizon, xs, trusts_zero=True).paths(n)
 
-    def effects(self, horizon: int, xs: Iterable[Features] | None = None) -> dict[Hashable, Floats]:
+    def effects(
+        self, horizon: int, xs: Iterable[Features | None] | None = None
+    ) -> dict[Hashable, Floats]:
         """What each input that matters adds to each step of `forecast`, over its usual effect."""
         horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
         return self._ahead.effects(self._arrays.model, self._coming(xs, horizon), horizon)
@@ -98,7 +102,9 @@ class MarkovForecaster(StreamForecaster):
         """The least and the most that each has added to the samples that the model remembers."""
         return self._ahead.effect_ranges(self._arrays.model)
 
-    def _futures(self, horizon: int, xs: Iterable[Features] | None, trusts_zero: bool) -> Futures:
+    def _futures(
+        self, horizon: int, xs: Iterable[Features | None] | None, trusts_zero: bool
+    ) -> Futures:
         horizon = validation.whole_number("horizon", horizon, 1, MAX_HORIZON)
         given = self._coming(xs, horizon)
         return self._ahead.futures(self._arrays.model, given, horizon, trusts_zero)
@@ -173,12 +179,12 @@ class MarkovForecaster(StreamForecaster):
         }
 
     def forecast_into(
-        self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
+        self, xs: Iterable[Features | None] | None, levels: Floats, point: Floats, bounds: Floats
     ) -> None:
         given = self._coming(xs, len(point))
         self._ahead.forecast(self._arrays.model, given, levels, point, bounds)
 
-    def _coming(self, xs: Iterable[Features] | None, horizon: int) -> Floats:
+    def _coming(self, xs: Iterable[Features | None] | None, horizon: int) -> Floats:
         if xs is None or not self._lines.places:
             return NO_INPUTS
         return self._lines.rows(coming(xs, horizon), horizon > 1)

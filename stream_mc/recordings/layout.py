@@ -265,7 +265,7 @@ def _first_row(rows: dict[int, Row], shape: Shape) -> int | None:
 
 
 def _past_untimed_settings(run: list[int], rows: dict[int, Row], shape: Shape) -> int:
-    """A device may list its settings as first rows, with no time and words that no later row has."""
+    """A device may list its settings as first rows, with no time and words of their own."""
     if Kind.STAMP not in shape.kinds:
         return run[0]
     j = shape.kinds.index(Kind.STAMP)

@@ -84,7 +84,7 @@ class FrozenForecaster(StreamForecaster):
         return model
 
     def forecast_into(
-        self, xs: Iterable[Features] | None, levels: Floats, point: Floats, bounds: Floats
+        self, xs: Iterable[Features | None] | None, levels: Floats, point: Floats, bounds: Floats
     ) -> None:
         if self.n_samples:
             self._ahead(levels, point, bounds)

@@ -21,6 +21,7 @@ import stream_mc
 from stream_mc.cli import main
 from stream_mc.recordings import Block
 from stream_mc.recordings.resampling import Averages
+from tests.recordings.reading import read_exactly
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "forecast.md").read_text("utf-8")
 N = 200
@@ -52,7 +53,7 @@ def invoke(line, stdin=None):
 def table(line, stdin=None):
     result = invoke(line, stdin)
     assert result.exit_code == 0, result.stderr
-    return pd.read_csv(io.StringIO(result.stdout))
+    return read_exactly(io.StringIO(result.stdout))
 
 
 def assert_same(printed, returned):

@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 from stream_mc import BinnedMarkovForecaster, MarkovForecaster, example_ecg, load
 from stream_mc.cli import main
 from stream_mc.reduction import compress
+from tests.recordings.reading import read_exactly
 
 MANUAL = Path(__file__).parents[2] / "docs" / "reduction.md"
 TRAIN, TEST = np.split(example_ecg()[:4000], 2)
@@ -48,7 +49,7 @@ def test_the_result_runs_in_replay(method):
     assert said.startswith(f"Wrote model.reduced.npz: {Path('model.reduced.npz').stat().st_size:,}")
     output("replay test.csv --column a --load model.reduced.npz --output out.csv --save on.npz")
     expected = compress(load("model.npz"), 4, method).replay(TEST)
-    found = pd.read_csv("out.csv")
+    found = read_exactly("out.csv")
     assert_array_equal(found["prediction"], expected.point)
     assert_array_equal(found["surprise"], expected.surprise)
     assert (load("on.npz").n_states, load("on.npz").n_samples) == (4, len(TEST))

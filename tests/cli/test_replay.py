@@ -25,6 +25,7 @@ from stream_mc.jobs import replay as replaying
 from stream_mc.jobs.totals import Totals
 from stream_mc.recordings import lines
 from stream_mc.stream.loading import load_contents
+from tests.recordings.reading import read_exactly
 
 ROOT = Path(__file__).parents[2]
 BINNED = "--config binned.toml"
@@ -56,7 +57,7 @@ def replay(arguments, stdin=None):
     """The output, and the summary of each channel."""
     result = invoke(f"{arguments} --output out.csv --json", stdin)
     assert result.exit_code == 0, result.stderr
-    return pd.read_csv("out.csv"), json.loads(result.stdout)["channels"]
+    return read_exactly("out.csv"), json.loads(result.stdout)["channels"]
 
 
 def refusal(arguments, stdin=None):
@@ -95,7 +96,7 @@ def test_the_papers_experiment(ecg):
     [
         ("b.jsonl", lambda name: pd.read_json(name, lines=True, precise_float=True)),
         ("b.parquet", pd.read_parquet),
-        ("b.CSV.gz", lambda name: pd.read_csv(gzip.open(name))),  # noqa: SIM115
+        ("b.CSV.gz", lambda name: read_exactly(gzip.open(name))),  # noqa: SIM115
     ],
 )
 def test_each_format_holds_the_same_rows(name, reader):

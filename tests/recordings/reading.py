@@ -4,6 +4,7 @@ import io
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 
 from stream_mc.config.recording import RecordingSettings
 from stream_mc.recordings import Block, open_recording
@@ -29,6 +30,11 @@ def piped(monkeypatch, content, **settings):
     monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=pipe))
     recording, (block,) = whole("-", **settings)
     return recording, block
+
+
+def read_exactly(file, **options):
+    """By default, pandas 2 may round a number's last bit wrongly."""
+    return pd.read_csv(file, float_precision="round_trip", **options)
 
 
 def _joined(blocks):
