@@ -59,7 +59,7 @@ class InputLines:
                 self._admit_level(Level(name, texts[name]), first)
         return np.array([self._row(numbers, texts)]) if numbers or texts else NO_INPUTS
 
-    def rows(self, xs: Iterable[Features | None], is_far: bool) -> Floats:
+    def rows(self, xs: Iterable[Features], is_far: bool) -> Floats:
         """Those of coming samples. To a far forecast, a value that is new is UNKNOWN."""
         rows = [self._row(numeric_features(x), text_features(x), is_far) for x in xs]
         return np.array(rows, np.float64).reshape(len(rows), len(self.places))
