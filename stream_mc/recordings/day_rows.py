@@ -30,6 +30,8 @@ def unfolded(table: Source, settings: RecordingSettings) -> Source:
     seconds = seconds or {i: number * DAY / len(numbers) for i, number in numbers.items()}
     if len(seconds) < FEWEST_TIMES or DAY % len(seconds):
         return table
+    if (np.diff(list(seconds.values())[:-1]) < 0).any():
+        seconds = dict(sorted(seconds.items(), key=lambda column: column[1]))
     times = np.unwrap(list(seconds.values()), period=DAY)  # the last may be the next midnight
     dates = f"(?:{DATE}|{PACKED_DATE})(?:{MIDNIGHT}z?)?"
     has_dates = any(matches(texts(cells), dates).mean() > 0.5 for cells in table.head)

@@ -21,7 +21,7 @@ from stream_mc.recordings.source import (
 )
 
 MAX_XML_CHARACTERS = 2**28
-_NEM12 = re.compile(r'^"?100"?,"?NEM12|^"?200"?,.*\s+"?300"?,"?\d{8}', re.I | re.M)
+_NEM12 = re.compile(r'^"?[12]00"?([,;\t])(?: ?"?NEM12|.*\s+"?300"?\1 ?"?\d{8})', re.I | re.M)
 _NEM_UNITS = {own.upper(): own for own in ("Wh", "kWh", "MWh", "kW", "MW", "kVAh", "kVArh", "kVAr")}
 _ESPI_UNITS = {
     "5": "A", "29": "V", "31": "J", "38": "W", "42": "m³", "61": "VA", "63": "VAr", "71": "VAh",
@@ -36,7 +36,8 @@ Readings = dict[Channel, dict[int, float]]
 def open_meter(lines: Lines, beginning: str) -> Source | None:
     if re.match(r"\s*<(\?xml|(\w+:)?feed\b)", beginning):
         return _Registers(_green_button(lines), "UTC")
-    return _Registers(_nem12(lines), None) if _NEM12.search(beginning[:4096]) else None
+    found = _NEM12.search(beginning[:4096])
+    return _Registers(_nem12(lines, found[1]), None) if found else None
 
 
 class _Registers(Source):
@@ -64,15 +65,15 @@ class _Registers(Source):
         ]
 
 
-def _nem12(lines: Lines) -> Readings:
+def _nem12(lines: Lines, separator: str) -> Readings:
     """By AEMO's Meter Data File Format: 200 names a register, 300 is a day, 400 a part of that.
 
     A later copy of a day replaces an earlier one, and intervals of the quality N have no reading.
     """
     readings: Readings = defaultdict(dict)
     register, step, times = None, 0, range(0)
-    rows = csv.reader(line for piece in lines for line in piece.split("\n")[:-1])
-    for number, row in enumerate(rows, 1):
+    text = (line for piece in lines for line in piece.split("\n")[:-1])
+    for number, row in enumerate(csv.reader(text, delimiter=separator, skipinitialspace=True), 1):
         kind, *cells = [cell.strip().upper() for cell in row] or [""]
         try:
             if kind == "200":

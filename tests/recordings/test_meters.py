@@ -45,6 +45,11 @@ def test_a_row_for_each_day(tmp_path, names, first, separator):
     np.testing.assert_array_equal(block.times, HALF_HOURS + first)
 
 
+def test_the_times_of_day_may_run_backwards(tmp_path):
+    _, block = read(tmp_path, day_rows([clock(47 - i) for i in range(48)]))
+    assert block.values[:48].tolist() == list(range(47, -1, -1))
+
+
 def test_one_time_of_day_can_still_be_chosen(tmp_path):
     _, block = read(tmp_path, day_rows([clock(i) for i in range(48)]), columns=["00:30"])
     assert block.values.tolist() == [1, 49]
@@ -59,9 +64,10 @@ def nem12_day(day, values, quality="A"):
     return f"300,2024050{day},{','.join(map(str, values))},{quality},,,20240503010101,"
 
 
-def test_nem12_with_a_corrected_day_and_intervals_without_a_reading(tmp_path):
+@pytest.mark.parametrize("separator", [",", ", ", ";", "\t"])
+def test_nem12_with_a_corrected_day_and_intervals_without_a_reading(tmp_path, separator):
     days = nem12_day(1, [9] * 48), nem12_day(2, range(48, 96), "V"), "400,3,4,N,,"
-    recording, block = read(tmp_path, nem12(*days, nem12_day(1, range(48))))
+    recording, block = read(tmp_path, nem12(*days, nem12_day(1, range(48))).replace(",", separator))
     assert [(own.name, own.unit) for own in recording.channels] == [("E1 6001234567", "kWh")]
     expected = np.arange(96.0)
     expected[50:52] = np.nan
