@@ -92,7 +92,7 @@ def test_an_install_runs_the_demo_a_forecast_and_the_service(repository, tmp_pat
 
     (tmp_path / "level.csv").write_text("level\n" + "7\n" * 50)
     stream_mc(site, tmp_path, "forecast", "level.csv", "--horizon", "3", "--output", "next.csv")
-    assert pd.read_csv(tmp_path / "next.csv")["prediction"].tolist() == [7, 7, 7]
+    assert pd.read_csv(tmp_path / "next.csv")["forecast"].tolist() == [7, 7, 7]
 
     service = Service("--state", tmp_path / "state", env={"PYTHONPATH": site}, folder=site / "bin")
     try:
