@@ -80,6 +80,11 @@ class Message:
         return self.times[-1] if self.times and abs(self.times[-1]) < 2**53 else self.arrival
 
     @property
+    def is_tick(self) -> bool:
+        """The one kind of message that is for no key."""
+        return self.command is not None and self.command.name == "tick"
+
+    @property
     def input_names(self) -> set[str]:
         return {*(self.inputs or ()), *(self.plan.tracks if self.plan else ())}
 

@@ -175,13 +175,13 @@ class Responder:
     def _take_command(self, message: Message, outcome: Outcome) -> None:
         """A command is no use of its key, and makes none."""
         assert message.command
-        name = message.command.name
-        if state := None if name == "tick" else self.models.get(message.key):
+        state = None if message.is_tick else self.models.get(message.key)
+        if state:
             self._changed(message.key, message.offset)
-        if state or name == "tick":
+        if state or message.is_tick:
             self.alarms.obey(message, self._obey(message, state) if state else [])
         known = {"is_known": bool(state), "muted_until": state and state.stream.muted_until}
-        outcome.acknowledge(message, self.number, command=name, **known)
+        outcome.acknowledge(message, self.number, command=message.command.name, **known)
 
     def _obey(self, message: Message, state: KeyState) -> list[tuple[int, Episode]]:
         """Gives the episodes that the command ends."""
@@ -256,7 +256,7 @@ class Responder:
         for record in records:
             try:
                 message = self._read(record)
-                if not (message.command and message.command.name == "tick"):
+                if not message.is_tick:
                     message.key = self._key(record, message, keys)
             except ValueError as error:
                 refusals[record.offset] = str(error)

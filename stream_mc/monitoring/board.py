@@ -136,11 +136,8 @@ class Board:
                 raise ValueError(f"{name!r} has no channel {channel!r}, only {names}")
             if not channel and steps * len(names) > MOST_FORECAST_VALUES:
                 raise ValueError("that is too far for all the channels at once: ask for one")
-            quantiles, zone, holidays = (
-                config.forecast.quantiles,
-                config.time.tzinfo,
-                config.time.holidays,
-            )
+            quantiles = config.forecast.quantiles
+            zone, holidays = config.time.tzinfo, config.time.holidays
             return {
                 own: stream.forecast(steps, quantiles, c, None, self.limits(own), zone, 0, holidays)
                 for c, own in enumerate(names)
@@ -170,11 +167,11 @@ class Board:
 
     def _find(self, name: str) -> tuple[bytes, KeyState]:
         for models in (partition.models for partition in self.partitions.values()):
-            spelt_out = (key for key in models if decoded(key) == name)
-            if (
-                key := name.encode() if name.encode() in models else next(spelt_out, None)
-            ) is not None:
-                return key, models[key]
+            if name.encode() in models:
+                return name.encode(), models[name.encode()]
+            for key in models:  # one that is not UTF-8 is shown spelt out
+                if decoded(key) == name:
+                    return key, models[key]
         raise UnknownKeyError(f"there is no key {name!r}")
 
     def _open(self) -> dict[bytes, list[Alarm]]:

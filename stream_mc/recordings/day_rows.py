@@ -55,11 +55,8 @@ class _DayRows(Source):
 
     def read(self, wanted: list[int]) -> Iterator[list[Cells]]:
         for days in self._table.read(list(range(len(self._table.columns)))):
-            self.progress, self.skipped, columns = (
-                self._table.progress,
-                self._table.skipped,
-                self._unfold(days),
-            )
+            self.progress, self.skipped = self._table.progress, self._table.skipped
+            columns = self._unfold(days)
             yield [columns[i] for i in wanted]
 
     def _unfold(self, days: list[Cells]) -> list[Cells]:

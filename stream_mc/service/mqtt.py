@@ -105,10 +105,10 @@ class Broker:
 
     def _on_subscribe(self, _: paho.Client, __: Any, number: int, reasons: Any, *___: Any) -> None:
         for topic, reason in zip(self._filters, reasons, strict=False):
-            say, event = (
-                (log.error, "topic refused") if reason.is_failure else (log.info, "subscribed")
-            )
-            say(event, url=self._settings.url, topic=topic)
+            if reason.is_failure:
+                log.error("topic refused", url=self._settings.url, topic=topic)
+            else:
+                log.info("subscribed", url=self._settings.url, topic=topic)
 
     def _on_disconnect(self, _: paho.Client, __: Any, flags: Any, reason: Any, *___: Any) -> None:
         log.warning("waiting for the broker", url=self._settings.url, cause=str(reason))

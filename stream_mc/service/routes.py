@@ -134,10 +134,8 @@ def _problems(delivery: Delivery, outcome: Outcome) -> list[str]:
         for own in delivery.refusals
     ]
     for record in delivery.records if outcome.refusals or outcome.unplaced else ():
-        if (
-            reason := NO_ROOM
-            if record.offset in outcome.unplaced
-            else outcome.refusals.get(record.offset)
-        ):
+        if record.offset in outcome.unplaced:
+            problems.append(NO_ROOM)
+        elif reason := outcome.refusals.get(record.offset):
             problems.append(reason)
     return problems

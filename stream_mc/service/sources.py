@@ -82,7 +82,7 @@ class ServicePartition(Partition):
                 named = (name for name in TIME_FIELDS if name in body)
                 time = next(named, time) if time == _USUAL.time else time
         message = self._reader_for(source, is_object, time).read(record)
-        if not (message.command and message.command.name == "tick"):
+        if not message.is_tick:
             required_key(message)
         record.message = message
         return message
