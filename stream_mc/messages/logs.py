@@ -19,7 +19,8 @@ def _write(logger: WrappedLogger, level: str, event: EventDict) -> EventDict:
         line = structlog.dev.ConsoleRenderer(repr_native_str=True)(logger, level, event)
     else:
         line = str(processors.JSONRenderer()(logger, level, event))
-    print(line, file=sys.stderr, flush=True)
+    sys.stderr.write(f"{line}\n")  # in one piece, or another thread's line could come between
+    sys.stderr.flush()
     raise structlog.DropEvent
 
 
