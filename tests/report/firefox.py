@@ -33,9 +33,10 @@ class Firefox(Browser):
         url = "ws://{ws_host}:{ws_port}/session".format(**json.loads(address.read_text()))
         self._socket = connect(url, max_size=None, proxy=None, ping_interval=None).__enter__()
         self.call("session.new", capabilities={})
-        self._page = self.call("browsingContext.create", type="tab")["context"]
+        self._users = [self.call("browser.createUserContext")["userContext"]]
+        self._page = self._new_tab()
         events = ["log.entryAdded", "network.beforeRequestSent"]
-        self.call("session.subscribe", events=events, contexts=[self._page])
+        self.call("session.subscribe", events=events, userContexts=self._users)
 
     def close(self):
         self.call("browser.close")
@@ -44,15 +45,16 @@ class Firefox(Browser):
 
     def resize(self, width, height, touch=False):
         size = {"width": width, "height": height}
-        self.call("browsingContext.setViewport", context=self._page, viewport=size)
+        self.call("browsingContext.setViewport", userContexts=self._users, viewport=size)
 
     def set_zone(self, zone):
-        self.call("emulation.setTimezoneOverride", timezone=zone, contexts=[self._page])
+        self.call("emulation.setTimezoneOverride", timezone=zone, userContexts=self._users)
 
     def open(self, url):
-        self.call(
-            "browsingContext.navigate", context=self._page, url="about:blank", wait="complete"
-        )
+        # A visit to about:blank would not do: Firefox reports it as complete too early, and on a
+        # busy machine it then replaces the next page.
+        self.call("browsingContext.close", context=self._page)
+        self._page = self._new_tab()
         self._events.clear()
         self.call("browsingContext.navigate", context=self._page, url=url, wait="complete")
         self.evaluate("ready")
@@ -92,6 +94,9 @@ class Firefox(Browser):
     def requests(self):
         urls = (event["request"]["url"] for event in self._seen("network.beforeRequestSent"))
         return [url for url in urls if not url.startswith("data:")]
+
+    def _new_tab(self):
+        return self.call("browsingContext.create", type="tab", userContext=self._users[0])["context"]
 
     def _act(self, *sources):
         self.call("input.performActions", context=self._page, actions=sources)
