@@ -32,7 +32,8 @@ def lists(column: Values, ends: Ints) -> Texts:
         items = column.tolist()
         return [text(items[start:stop]) for start, stop in pairwise([0, *ends.tolist()])]
     if len(ends) and not np.diff(ends, 2, prepend=0).any():  # they are equally long, as is usual
-        return _numbers(column.reshape(len(ends), -1))[1:-1].replace(b"],[", b"]|[").split(b"|")
+        rows = _numbers(column.reshape(len(ends), -1)).split(b"[")  # one byte is found fastest
+        return [b"[" + row[:-1] for row in rows[2:]]
     signs = np.frombuffer(whole := bytearray(_numbers(column)), np.uint8)
     signs[np.flatnonzero(signs == ord(","))[ends[:-1] - 1]] = ord("|")
     return bytes(whole).replace(b"|", b"]|[").split(b"|")
