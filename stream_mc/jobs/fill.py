@@ -20,7 +20,7 @@ from stream_mc.config.horizon import MAX_STEPS, parsed
 from stream_mc.ensemble.seasons import Seasons
 from stream_mc.jobs.cores import run_all
 from stream_mc.recordings import Block, Recording
-from stream_mc.recordings.columns import is_code
+from stream_mc.recordings.columns.columns import is_code
 from stream_mc.stream.filling import Company, filled, gaps_in
 from stream_mc.stream.kinds import Values, kind_of
 

@@ -1,7 +1,7 @@
 """A file or a pipe as a recording: which columns to read, and their cells as samples."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,34 +12,21 @@ from numpy.typing import NDArray
 
 from stream_mc._common.arrays import Flags, Floats
 from stream_mc._common.files import STANDARD
-from stream_mc._common.holidays import HOLIDAY
 from stream_mc._common.printing import printable
 from stream_mc.config.recording import RecordingSettings, listed
-from stream_mc.recordings.binary import Npy, Parquet
 from stream_mc.recordings.block import Block
-from stream_mc.recordings.columns import Columns, circles, has_word, is_direction
-from stream_mc.recordings.day_rows import unfolded
-from stream_mc.recordings.edf import Edf
+from stream_mc.recordings.columns.columns import Columns, circles, has_word, is_direction
+from stream_mc.recordings.columns.roles import Purpose, Roles
+from stream_mc.recordings.columns.time_columns import unreadable_times
+from stream_mc.recordings.columns.timeline import Timeline, Times
+from stream_mc.recordings.formats import open_source
 from stream_mc.recordings.numbers import IDENTIFIER, MISSING, matches, texts, unreadable_note
 from stream_mc.recordings.numbers import labels as read_labels
 from stream_mc.recordings.order import Spool, check_one_sender, is_newest_first, take_turns
-from stream_mc.recordings.physionet import Wfdb
 from stream_mc.recordings.recording import Recording
-from stream_mc.recordings.source import HEAD_ROWS, Cells, Source
+from stream_mc.recordings.source import HEAD_ROWS, Cells
 from stream_mc.recordings.stamps import for_output
-from stream_mc.recordings.text import open_text
-from stream_mc.recordings.time_columns import find_time_columns, unreadable_times
-from stream_mc.recordings.timeline import Timeline, Times
-from stream_mc.recordings.workbook import SIGNATURES, open_workbook
 
-_READERS: dict[str, Callable[[Path], Source]] = {
-    ".edf": Edf,
-    ".bdf": Edf,
-    ".parquet": Parquet,
-    ".pq": Parquet,
-    ".npy": Npy,
-}
-_FOREIGN = {".mat", ".npz", ".h5", ".hdf5", ".wav", ".zip"}
 _WATCHED_ROWS = 20
 _SUMMARY = r"(grand |sub)?totals?:?|sum:?|average:?|mean:?"
 
@@ -47,63 +34,18 @@ _SUMMARY = r"(grand |sub)?totals?:?|sum:?|average:?|mean:?"
 class FileRecording(Recording):
     """See `open_recording`."""
 
-    def __init__(
-        self,
-        path: Path,
-        settings: RecordingSettings,
-        labels: bool,
-        needs: Sequence[str],
-        planned: Sequence[str],
-        is_plan: bool,
-    ) -> None:
+    def __init__(self, path: Path, settings: RecordingSettings, purpose: Purpose) -> None:
         super().__init__()
-        self.path, self._settings, self._labels, self.is_plan = path, settings, labels, is_plan
+        self.path, self._settings = path, settings
+        self._labels, self.is_plan = purpose.labels, purpose.is_plan
         self.name = "standard input" if path == STANDARD else str(path)
         with self._naming_faults():
-            self._source = source = unfolded(_open_source(path, settings, labels), settings)
-            key = source.key if settings.key is None else str(settings.key)
-            columns = Columns(source, settings)
-            places = {own.name.casefold(): i for i, own in enumerate(columns.channels)}
-            has_key = key is not None and (not is_plan or key.casefold() in places)
-            self._key = [columns.find(str(key))] if has_key else []
-            if self._key and source.head is None:
-                raise ValueError("only a table can have a key")
-            self._ahead = set(map(columns.find, listed(settings.known_ahead)))
-            given = [*map(columns.find, listed(settings.inputs)), *sorted(self._ahead)]
-            self._inputs = {i: columns.channels[i].name for i in given}
-            if HOLIDAY in needs and HOLIDAY not in places:
-                raise ValueError(f"the model has the input {HOLIDAY!r}; pass --holidays")
-            self._inputs |= {columns.find(name): name for name in needs}
-            self.implied_inputs = [name for i, name in self._inputs.items() if i not in given]
-            wanted = listed(settings.columns) or listed(source.signal or ())
-            named = {columns.find(name) for name in wanted if name.lower() != "all"}
-            shared = {places[own.casefold()]: own for own in planned if own.casefold() in places}
-            self._inputs |= {i: name for i, name in shared.items() if i not in named}
-            self._ahead |= shared.keys() - named
-            self.implied_inputs = [own for own in self.implied_inputs if own not in planned]
-            taken = {*named, *self._key, *self._inputs}
-            time = source.time if settings.time is None else settings.time
-            is_timed = str(time or "").lower() != "none"
-            found = find_time_columns(columns, time, taken) if is_timed else {}
-            self._time = list(found.values())
-            if is_plan:
-                free = (i for i in places.values() if i not in {*self._time, *self._key})
-                self._inputs = {i: columns.channels[i].name for i in free}
-                if not self._inputs:
-                    raise ValueError("it has no column besides its times")
-                self._chosen = list(self._inputs)[:1]
-            else:
-                self._chosen = columns.choose(
-                    wanted, {*self._time, *self._key, *self._inputs}, labels
-                )
-            is_text = (i for i in self._inputs if source.head and columns.is_text(i))
-            self._texts = {i for i in is_text if not columns.mostly(i, "true|false")}
-            if not (labels or is_plan):
-                columns.expect_numbers(self._chosen)
-            if self._ahead.intersection(self._chosen):
-                raise ValueError("a column that is predicted cannot be known ahead")
-            self._times = Timeline(found, columns, source, settings) if found else None
-            self._columns, self.is_live = columns, source.is_live
+            self._source = source = open_source(path, settings, purpose.labels)
+            self._columns = columns = Columns(source, settings)
+            roles = Roles(columns, source, settings, purpose)
+            self._key, self._time, self._inputs = roles.key, [*roles.time.values()], roles.inputs
+            self._chosen, self._categories = roles.signals, roles.categories
+            self._times = Timeline(roles.time, columns, source, settings) if roles.time else None
             self._is_newest_first, self.first_times = False, np.empty(0)
             if self._times and source.head:
                 keys = _keys(source.head[self._key[0]]) if self._key else None
@@ -119,12 +61,12 @@ class FileRecording(Recording):
         self.channels = [columns.channels[i] for i in self._chosen]
         self.signals = self._chosen if source.head is None else None
         """In a file of signals, each channel's number among them."""
-        self.input_names = list(self._inputs.values())
-        self.known_ahead = sorted(self._inputs[i] for i in self._ahead)
-        self.files = [path, *source.companions]
+        self.input_names, self.implied_inputs = list(self._inputs.values()), roles.implied
+        self.known_ahead = sorted(self._inputs[i] for i in roles.known_ahead)
+        self.files, self.is_live = [path, *source.companions], source.is_live
         self.is_keyed, self.max_keys = bool(self._key), settings.max_keys
         self.labels = [channel.name for channel in self.channels]
-        self.has_times = bool(self._times or (source.start and is_timed))
+        self.has_times = bool(self._times or (source.start and roles.is_timed))
         self.has_offsets = (
             self._times.has_offsets
             if self._times
@@ -339,7 +281,7 @@ class FileRecording(Recording):
 
     def _values(self, i: int, cells: Cells) -> NDArray[Any]:
         missing = listed(self._settings.missing)
-        if self._labels or i in self._texts:
+        if self._labels or i in self._categories:
             return read_labels(cells, missing)
         unreadable, values = self._numbers[i].unreadable, self._numbers[i](cells)
         if self._numbers[i].unreadable > unreadable:
@@ -409,28 +351,5 @@ def open_recording(
     >>> sum(len(block.values) for (block,) in recording.blocks())
     108000
     """
-    return FileRecording(
-        Path(path), settings or RecordingSettings(), labels, needs, planned, is_plan
-    )
-
-
-def _open_source(path: Path, settings: RecordingSettings, labels: bool) -> Source:
-    ending = path.suffix.lower()
-    if path == STANDARD:
-        return open_text(path, settings, labels)
-    if ending == ".hea":
-        return Wfdb(path, settings.encoding)
-    if ending in (".dat", ".mat") or not path.exists():  # a WFDB record's samples, or its name
-        header = path.with_suffix(".hea") if ending in (".dat", ".mat") else Path(f"{path}.hea")
-        if header.is_file():
-            return Wfdb(header, settings.encoding)
-    path.stat()
-    if ending in _FOREIGN:
-        raise ValueError(f"{ending} files are not read; export it as CSV or Parquet")
-    if ending in _READERS:
-        return _READERS[ending](path)
-    if path.is_file():  # by its content, since loggers name plain text .xls
-        with path.open("rb") as file:
-            if file.read(4) in SIGNATURES:
-                return open_workbook(path, settings, labels)
-    return open_text(path, settings, labels)
+    purpose = Purpose(labels, needs, planned, is_plan)
+    return FileRecording(Path(path), settings or RecordingSettings(), purpose)

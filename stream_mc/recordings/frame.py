@@ -13,7 +13,7 @@ from stream_mc._common import validation
 from stream_mc._common.arrays import Floats
 from stream_mc.estimators.timing import is_timed, seconds_of
 from stream_mc.recordings.block import Block
-from stream_mc.recordings.columns import circles, is_direction
+from stream_mc.recordings.columns.columns import circles, is_direction
 from stream_mc.recordings.numbers import (
     IDENTIFIER,
     MISSING,

@@ -52,3 +52,19 @@ class Source(ABC):
     @abstractmethod
     def read(self, wanted: list[int]) -> Iterator[list[Cells]]:
         """These columns, a block at a time. The columns of a block span the same time."""
+
+
+class Indexed(Source):
+    """A table that knows its length, and can give any of its rows."""
+
+    def __init__(self, columns: list[Channel], length: int) -> None:
+        self.columns, self._length = columns, length
+        self.head = self.cells(slice(0, HEAD_ROWS), range(len(columns)))
+
+    def read(self, wanted: list[int]) -> Iterator[list[Cells]]:
+        for start in range(0, self._length, BLOCK_SAMPLES):
+            self.progress = min((start + BLOCK_SAMPLES) / self._length, 1.0)
+            yield self.cells(slice(start, start + BLOCK_SAMPLES), wanted)
+
+    @abstractmethod
+    def cells(self, rows: slice, wanted: Sequence[int]) -> list[Cells]: ...

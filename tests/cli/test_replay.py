@@ -23,7 +23,7 @@ from stream_mc.cli import main
 from stream_mc.data import ECG_HEADER
 from stream_mc.jobs import replay as replaying
 from stream_mc.jobs.totals import Totals
-from stream_mc.recordings import lines
+from stream_mc.recordings.formats import lines
 from stream_mc.stream.loading import load_contents
 from tests.recordings.reading import read_exactly
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import openpyxl
 import pytest
 
-from stream_mc.recordings import records, workbook
+from stream_mc.recordings.formats import json_document, workbook
 from tests.recordings.reading import piped, read, whole
 
 LEVELS = [i * i % 23 + 0.125 for i in range(40)]
@@ -58,7 +58,7 @@ def test_a_document_that_is_cut_off_too_long_or_live_is_refused(tmp_path, monkey
         read(tmp_path, text[:-9])
     with pytest.raises(ValueError, match="save it as a file"):
         piped(monkeypatch, text)
-    monkeypatch.setattr(records, "MAX_DOCUMENT_CHARACTERS", 1000)
+    monkeypatch.setattr(json_document, "MAX_DOCUMENT_CHARACTERS", 1000)
     with pytest.raises(ValueError, match="may have 1,000 characters"):
         read(tmp_path, text)
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from stream_mc.recordings import Channel, lines
+from stream_mc.recordings import Channel
+from stream_mc.recordings.formats import lines
 from tests.recordings.reading import read, whole
 
 LEVELS = [i * i % 23 + 0.5 for i in range(80)]

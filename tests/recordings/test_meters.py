@@ -1,6 +1,7 @@
 """Files of utilities, historians, monitors and brokers."""
 
 import json
+import re
 
 import numpy as np
 import openpyxl
@@ -55,6 +56,22 @@ def test_one_time_of_day_can_still_be_chosen(tmp_path):
     assert block.values.tolist() == [1, 49]
 
 
+@pytest.mark.parametrize(
+    ("names", "date", "cause"),
+    [
+        ([clock(i) for i in range(48) if i != 5], "2024-05-01", "do not make one day"),
+        ([f"H{i + 1}" for i in range(25)], "2024-05-01", "do not make one day"),
+        ([f"HH{i + 1}" for i in range(50)], "2024-05-01", "do not make one day"),
+        ([clock(i) for i in range(48)], "45413", "have no dates"),
+    ],
+    ids=["one is missing", "a 25th hour", "a 50th half hour", "serial dates"],
+)
+def test_day_rows_that_cannot_be_timed_are_refused(tmp_path, names, date, cause):
+    rows = [["Date", *names], *([date, *range(d, d + len(names))] for d in range(3))]
+    with pytest.raises(ValueError, match=f"{len(names)} columns for times of day {cause}"):
+        read(tmp_path, "".join(",".join(map(str, row)) + "\n" for row in rows))
+
+
 def nem12(*records):
     start = ["100,NEM12,202405030101,FROM,TO", "200,6001234567,E1,1,E1,N1,M1,KWH,30,"]
     return "\r\n".join([*start, *records, "900", ""])
@@ -62,6 +79,12 @@ def nem12(*records):
 
 def nem12_day(day, values, quality="A"):
     return f"300,2024050{day},{','.join(map(str, values))},{quality},,,20240503010101,"
+
+
+def test_nem12_whose_whole_numbers_were_saved_with_decimals(tmp_path):
+    text = re.sub(r"\b(\d00|30|20240501),", r"\1.0,", nem12(nem12_day(1, range(48))))
+    assert "300.0,20240501.0," in text
+    np.testing.assert_array_equal(read(tmp_path, text)[1].values, np.arange(48))
 
 
 @pytest.mark.parametrize("separator", [",", ", ", ";", "\t"])

@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stream_mc.recordings import Channel, binary, lines
+from stream_mc.recordings import Channel, source
+from stream_mc.recordings.formats import lines, parquet
 from tests.recordings.reading import read, whole
 
 TABLE = """time,seq,Temp in,Temp out,response time,site
@@ -20,7 +21,8 @@ WAVE = np.round(np.sin(np.arange(400) / 5), 2)
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(binary, "BLOCK_SAMPLES", 64)
+    monkeypatch.setattr(parquet, "BLOCK_SAMPLES", 64)
+    monkeypatch.setattr(source, "BLOCK_SAMPLES", 64)
 
 
 @pytest.mark.parametrize("column", ["Temp out", "TEMP OUT", "temp o", "4", 4])

@@ -6,7 +6,8 @@ import pytest
 import wfdb
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stream_mc.recordings import Channel, edf, physionet
+from stream_mc.recordings import Channel
+from stream_mc.recordings.formats import edf, physionet
 from tests.recordings.reading import read, whole
 
 WAVE = np.round(np.sin(np.arange(400) / 5), 2)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from stream_mc.recordings import lines
+from stream_mc.recordings.formats import lines
 from tests.recordings.reading import piped, read
 
 NAN = np.nan

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from stream_mc.recordings import lines
+from stream_mc.recordings.formats import lines
 from tests.recordings.reading import piped, read
 
 MOMENTS = [datetime(2023, 4, 5, 0, 30, tzinfo=UTC) + timedelta(hours=6 * i) for i in range(9)]

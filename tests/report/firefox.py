@@ -96,7 +96,9 @@ class Firefox(Browser):
         return [url for url in urls if not url.startswith("data:")]
 
     def _new_tab(self):
-        return self.call("browsingContext.create", type="tab", userContext=self._users[0])["context"]
+        return self.call("browsingContext.create", type="tab", userContext=self._users[0])[
+            "context"
+        ]
 
     def _act(self, *sources):
         self.call("input.performActions", context=self._page, actions=sources)

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from stream_mc._common.arrays import Floats
 from stream_mc._common.durations import DAY
 from stream_mc.config.recording import RecordingSettings, unit_seconds
-from stream_mc.recordings.columns import DATE_WORDS, Columns, has_word
+from stream_mc.recordings.columns.columns import DATE_WORDS, Columns, has_word
+from stream_mc.recordings.columns.time_columns import MIDNIGHT, TimeColumns, unreadable_times
 from stream_mc.recordings.numbers import Numbers, matches, texts
 from stream_mc.recordings.source import Cells, Channel, Source
-from stream_mc.recordings.time_columns import MIDNIGHT, TimeColumns, unreadable_times
 from stream_mc.recordings.times import (
     INTERVAL_END,
     ORDERS,

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from stream_mc._common.arrays import Floats
-from stream_mc.recordings.columns import TIME_WORDS, Columns, has_word
+from stream_mc.recordings.columns.columns import TIME_WORDS, Columns, has_word
 from stream_mc.recordings.times import CLOCK, DATE, PACKED_DATE
 
 TimeColumns = dict[str, int]

@@ -1,19 +1,17 @@
-"""Delimited text, from a file, a pipe or a sheet, and telling it from JSON."""
+"""Delimited text, such as CSV, from a file, a pipe or a sheet."""
 
 import csv
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
 
 from stream_mc.config.recording import RecordingSettings
-from stream_mc.recordings.header import Header, find_header
-from stream_mc.recordings.layout import (
+from stream_mc.recordings.formats.header import Header, find_header
+from stream_mc.recordings.formats.layout import (
     NOT_A_ROW,
     SEPARATORS,
     Kind,
@@ -22,73 +20,15 @@ from stream_mc.recordings.layout import (
     find_table,
     split,
 )
-from stream_mc.recordings.lines import Lines, Text
-from stream_mc.recordings.meters import open_meter
-from stream_mc.recordings.records import (
-    JsonDocument,
-    JsonLines,
-    MqttLines,
-    is_document,
-    parse_record,
-)
+from stream_mc.recordings.formats.lines import Text
 from stream_mc.recordings.source import HEAD_ROWS, MAX_COLUMNS, Cells, Channel, Source
 
-_HEAD_CHARACTERS = 2**22
 _PATIENCE = 20
 """So many garbled lines straight after a pipe's first mean that the first was the odd one."""
 _NOT_ROWS = re.compile(rf"\n(?:{NOT_A_ROW})(?=\n)")
 
 
-def open_text(path: Path, settings: RecordingSettings, labels: bool) -> Source:
-    lines = Lines(path, settings.encoding)
-    beginning = "" if lines.is_live else lines.beginning(2**20)
-    if is_document(beginning, is_whole=True):
-        return JsonDocument(lines, settings)
-    return open_meter(lines, beginning) or open_lines(lines, settings, labels)
-
-
-def open_lines(lines: Text, settings: RecordingSettings, labels: bool) -> Source:
-    """Read until the table shows. On a pipe that is its first row."""
-    pieces, text, found = iter(lines), "", None
-    for head, text in _heads(pieces, lines.is_live):
-        if text.count("\0") > len(text) / 10 + 64 * lines.is_live:  # a serial port starts with some
-            raise ValueError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
-        if lines.is_live and is_document(text, is_whole=False):
-            raise ValueError(
-                "it is one JSON document; save it as a file, or write an object a line, "
-                "as jq -c '.[]' does"
-            )
-        if not (labels or settings.separator) and MqttLines.fits(head):
-            return MqttLines(lines, chain([text], pieces), head)
-        if any(map(parse_record, [line for line in head if "{" in line[:20]][-3:])):
-            rows = [line for line in head if not re.fullmatch(NOT_A_ROW, line)]
-            if 2 * sum("{" in line[:20] for line in rows) >= len(rows) or parse_record(rows[-1]):
-                return JsonLines(lines, chain([text], pieces), head)
-        if found := _find(head, settings, labels):
-            shape, header = found
-            is_lone_label = labels and len(header.names) == 1 and not settings.columns
-            may_be_banner = Kind.WORD in shape.kinds and not any(header.names)
-            if is_lone_label or not may_be_banner or sum(map(bool, head[header.lines :])) > 1:
-                break
-    if found is None:
-        hint = "; to predict labels, pass --labels" * (text.count("\n") > 2 and not labels)
-        raise ValueError(f"it has no rows of numbers{hint}" if text.strip() else "it is empty")
-    return Delimited(lines, chain([text], pieces), head, *found, settings.key)
-
-
-def _heads(pieces: Iterator[str], is_live: bool) -> Iterator[tuple[list[str], str]]:
-    """The first lines and all the text read: once for a file, and as it grows for a pipe."""
-    text = ""
-    for piece in pieces:
-        text += piece
-        if text.count("\n") >= HEAD_ROWS or len(text) > _HEAD_CHARACTERS:
-            break
-        if is_live:
-            yield text.split("\n")[:-1], text
-    yield text.split("\n", HEAD_ROWS)[:-1], text
-
-
-def _find(
+def find_layout(
     head: list[str], settings: RecordingSettings, labels: bool
 ) -> tuple[Shape, Header] | None:
     def find(separators: str) -> tuple[Shape, Header] | None:

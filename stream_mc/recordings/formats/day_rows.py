@@ -8,12 +8,14 @@ import pyarrow as pa
 
 from stream_mc._common.durations import DAY
 from stream_mc.config.recording import RecordingSettings, listed
+from stream_mc.recordings.columns.time_columns import MIDNIGHT
 from stream_mc.recordings.numbers import matches, texts
 from stream_mc.recordings.source import HEAD_ROWS, Cells, Channel, Source
-from stream_mc.recordings.time_columns import MIDNIGHT
 from stream_mc.recordings.times import DATE, PACKED_DATE, read_clock
 
-FEWEST_TIMES = 12
+FEWEST_TIMES, FEWEST_NUMBERED = 12, 23
+"""A dozen columns such as H1 are more likely sensors than hours."""
+_STEPS = {60 * minutes for minutes in (1, 2, 3, 5, 6, 10, 12, 15, 20, 30, 60, 120)}
 _CLOCK = re.compile(r"(?:\D* )?(\d\d?:\d\d(?::00)?(?: ?[ap]m)?)(?:\D.*)?", re.IGNORECASE)
 _NUMBERED = re.compile(
     r"(?:h|he|hh|hr|hour|hour ending|interval|period)[ _]?(\d\d?)", re.IGNORECASE
@@ -27,16 +29,23 @@ def unfolded(table: Source, settings: RecordingSettings) -> Source:
     names = [column.name for column in table.columns]
     seconds = {i: read_clock(m[1]) for i, name in enumerate(names) if (m := _CLOCK.fullmatch(name))}
     numbers = {i: int(m[1]) for i, name in enumerate(names) if (m := _NUMBERED.fullmatch(name))}
-    seconds = seconds or {i: number * DAY / len(numbers) for i, number in numbers.items()}
-    if len(seconds) < FEWEST_TIMES or DAY % len(seconds):
+    dates = f"(?:{DATE}|{PACKED_DATE})(?:{MIDNIGHT}z?)?"
+    has_dates = any(matches(texts(cells), dates).mean() > 0.5 for cells in table.head)
+    if not seconds and has_dates and len(numbers) >= FEWEST_NUMBERED:
+        seconds = {i: number * DAY / len(numbers) for i, number in numbers.items()}
+    if len(seconds) < FEWEST_TIMES:
         return table
     if (np.diff(list(seconds.values())[:-1]) < 0).any():
         seconds = dict(sorted(seconds.items(), key=lambda column: column[1]))
     times = np.unwrap(list(seconds.values()), period=DAY)  # the last may be the next midnight
-    dates = f"(?:{DATE}|{PACKED_DATE})(?:{MIDNIGHT}z?)?"
-    has_dates = any(matches(texts(cells), dates).mean() > 0.5 for cells in table.head)
-    is_whole_day = has_dates and (np.diff(times) == DAY / len(times)).all()
-    return _DayRows(table, list(seconds), times.astype(int).tolist()) if is_whole_day else table
+    step = DAY / len(times)
+    if has_dates and step in _STEPS and (np.diff(times) == step).all():
+        return _DayRows(table, list(seconds), times.astype(int).tolist())
+    fault = "do not make one day at even steps" if has_dates else "have no dates like 2024-01-31"
+    raise ValueError(
+        f"its {len(times)} columns for times of day {fault}; correct that, write a row for each "
+        "time, or take one of them with --column"
+    )
 
 
 class _DayRows(Source):

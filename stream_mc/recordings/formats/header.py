@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from stream_mc.recordings.layout import NOT_A_ROW, VALUES, Kind, Row, Shape, kind_of, split
+from stream_mc.recordings.formats.layout import NOT_A_ROW, VALUES, Kind, Row, Shape, kind_of, split
 from stream_mc.recordings.times import Moment, parse_time
 from stream_mc.recordings.units import unit_in
 

@@ -11,9 +11,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream_mc.config.recording import RecordingSettings
-from stream_mc.recordings.sheets import Sheet, choose_sheet, find_sheet
+from stream_mc.recordings.formats.sheets import Sheet, choose_sheet, find_sheet
+from stream_mc.recordings.formats.text import open_lines
 from stream_mc.recordings.source import Source
-from stream_mc.recordings.text import open_lines
 
 SIGNATURES = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 MAX_UNPACKED_BYTES = 2**29
