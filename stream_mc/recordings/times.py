@@ -35,6 +35,8 @@ DATE = (
     rf"|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?|{_MONTH}[- ]\d{{4}}|(?:1[89]|2\d)\d\d[-/][01]\d)"
 )
 PACKED_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+SERIAL_DATE = r"[2-7]\d{4}(?:\.0*)?"
+"""A spreadsheet's count of days, from 1954 to 2119."""
 _HALF = rf"{_SPACE}?[ap]\.?{_SPACE}?m\.?"
 CLOCK = rf"(?:\d+ days?,? )?\d{{1,3}}:\d\d?(?::\d\d?)?(?:[.,:]\d+)?(?:{_HALF})?|\d\d?\.\d\d\.\d\d"
 _CLOCK_BY_DATE = (

@@ -160,3 +160,14 @@ def test_a_summary_of_days_straight_above_the_hours(tmp_path):
 def test_units_of_time_under_the_names_are_no_names(tmp_path):
     text = "#YY MM DD hh mm PRES\n#yr mo dy hr mn hPa\n2023 01 02 03 00 9.5\n2023 01 02 03 10 7.5\n"
     assert read(tmp_path, text)[0].channels == [Channel("PRES", unit="hPa")]
+
+
+@pytest.mark.parametrize("text", ['Report\n""\nlevel\n1.5\n2\n4\n', "level\n１．５\n2\n4\n"])
+def test_the_first_row_of_a_single_column(tmp_path, text):
+    recording, block = read(tmp_path, text)
+    assert (recording.labels, block.values.tolist()) == (["level"], [1.5, 2, 4])
+
+
+def test_an_empty_column_is_named(tmp_path):
+    with pytest.raises(ValueError, match="there is nothing in 'power'"):
+        read(tmp_path, "time,power\n2024-05-01,\n2024-05-02,\n")

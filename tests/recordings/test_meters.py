@@ -46,6 +46,12 @@ def test_a_row_for_each_day(tmp_path, names, first, separator):
     np.testing.assert_array_equal(block.times, HALF_HOURS + first)
 
 
+def test_day_rows_with_the_serial_dates_of_a_spreadsheet(tmp_path):
+    text = day_rows([clock(i) for i in range(48)])
+    _, block = read(tmp_path, text.replace("2024-05-01", "45413").replace("2024-05-02", "45414"))
+    np.testing.assert_array_equal(block.times, HALF_HOURS)
+
+
 def test_the_times_of_day_may_run_backwards(tmp_path):
     _, block = read(tmp_path, day_rows([clock(47 - i) for i in range(48)]))
     assert block.values[:48].tolist() == list(range(47, -1, -1))
@@ -62,9 +68,9 @@ def test_one_time_of_day_can_still_be_chosen(tmp_path):
         ([clock(i) for i in range(48) if i != 5], "2024-05-01", "do not make one day"),
         ([f"H{i + 1}" for i in range(25)], "2024-05-01", "do not make one day"),
         ([f"HH{i + 1}" for i in range(50)], "2024-05-01", "do not make one day"),
-        ([clock(i) for i in range(48)], "45413", "have no dates"),
+        ([clock(i) for i in range(48)], "first", "have no dates"),
     ],
-    ids=["one is missing", "a 25th hour", "a 50th half hour", "serial dates"],
+    ids=["one is missing", "a 25th hour", "a 50th half hour", "no dates"],
 )
 def test_day_rows_that_cannot_be_timed_are_refused(tmp_path, names, date, cause):
     rows = [["Date", *names], *([date, *range(d, d + len(names))] for d in range(3))]

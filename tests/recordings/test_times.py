@@ -274,3 +274,12 @@ def test_years_alone_are_times_and_a_version_is_none(tmp_path):
     _, block = read(tmp_path, table([1972, 1971, 1970], "Year"))
     assert (block.times / 86_400).tolist() == [0, 365, 730]
     assert read(tmp_path, table(["1.10.12"] * 5, "firmware"))[1].times is None
+
+
+@pytest.mark.parametrize(("name", "cell"), [("Time", "{}:00"), ("Hour", "{}")])
+def test_a_serial_date_beside_its_time_of_day(tmp_path, name, cell):
+    days = [0, 0, 3, 3]
+    rows = [f"{45413 + d},{cell.format(6 + i % 2)},{i * i}.5" for i, d in enumerate(days)]
+    _, block = read(tmp_path, "\n".join([f"Date,{name},level", *rows]))
+    hours = [6, 7, 78, 79]
+    assert block.times.tolist() == [1_714_521_600 + 3600 * hour for hour in hours]

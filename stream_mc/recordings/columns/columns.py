@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,14 @@ from stream_mc._common.arrays import Flags, Floats
 from stream_mc.config.recording import RecordingSettings
 from stream_mc.recordings.numbers import MISSING, Numbers, matches, texts
 from stream_mc.recordings.source import HEAD_ROWS, Channel, Source
-from stream_mc.recordings.times import INTERVAL_END, PACKED, PACKED_DATE, STAMP, per_second
+from stream_mc.recordings.times import (
+    INTERVAL_END,
+    PACKED,
+    PACKED_DATE,
+    SERIAL_DATE,
+    STAMP,
+    per_second,
+)
 
 DATE_WORDS = r"date(time)?|datum|fecha|day|serial"
 TIME_WORDS = (
@@ -83,13 +91,7 @@ class Columns:
             named = [i for i in free if not self._is_named_counter(i)]
             free = (labels and words) or signals or named
         if not free:
-            for i, cells in enumerate(self._head):
-                if pa.types.is_nested(cells.type):
-                    self.find(self.channels[i].name)  # which refuses it by name
-            raise ValueError(
-                f"none of its columns, {self._list(list(range(len(self.channels))))}, looks like a "
-                "signal; choose one with --column"
-            )
+            self._refuse_all()
         if len(free) > 1 and not is_all:
             is_pair = [channel.name for channel in self.channels] == ["1", "2"]
             hint = ", or pass --decimal , if its commas are decimal marks" * is_pair
@@ -115,6 +117,15 @@ class Columns:
         )
         columns = (read(cells) for read, cells in zip(readers, self._head, strict=True))
         return [values[np.isfinite(values)] for values in columns]
+
+    def _refuse_all(self) -> NoReturn:
+        every = list(range(len(self.channels)))
+        for i, cells in enumerate(self._head):
+            if pa.types.is_nested(cells.type):
+                self.find(self.channels[i].name)  # which refuses it by name
+        empty = [i for i in range(len(self._head)) if not self.filled(i).any()]
+        advice = f"there is nothing in {self._list(empty)}" if empty else "choose one with --column"
+        raise ValueError(f"none of its columns, {self._list(every)}, looks like a signal; {advice}")
 
     def _start_late(self, free: list[int]) -> set[int]:
         """The named columns that are blank in the first rows, but have numbers further down."""
@@ -146,6 +157,10 @@ class Columns:
         elif i == 0:
             pattern += rf"|{PACKED_DATE}[0-2]\d(?:[0-5]\d){{1,2}}z?"
         return self.mostly(i, pattern)
+
+    def is_serial_date(self, i: int) -> bool:
+        """It holds whole days, as a spreadsheet counts them."""
+        return has_word(self.channels[i].name, DATE_WORDS) and self.mostly(i, SERIAL_DATE)
 
     def is_duration(self, i: int) -> bool:
         return bool(pa.types.is_duration(self._head[i].type))

@@ -40,6 +40,9 @@ def find_time_columns(columns: Columns, wanted: str | int | None, taken: set[int
         _with_time_of_day(columns, {"date": i}, free, clocks) if i in dates else {"stamp": i}
         for i in stamps
     ]
+    for i in filter(columns.is_serial_date, free):
+        if len(option := _with_time_of_day(columns, {"date": i}, free, clocks)) > 1:
+            options.append(option)  # alone, it is a count like any other
     if date := _date_in_fields(columns, free):
         options.append(_with_time_of_day(columns, date, free, clocks))
     # What has a date goes before a clock alone, and a whole time before one in pieces.

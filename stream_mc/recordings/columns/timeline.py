@@ -20,6 +20,7 @@ from stream_mc.recordings.source import Cells, Channel, Source
 from stream_mc.recordings.times import (
     INTERVAL_END,
     ORDERS,
+    SERIAL_DATE,
     is_unix,
     parts,
     per_second,
@@ -114,7 +115,7 @@ class Timeline:
             ]
             text = {"date": pc.binary_join_element_wise(*padded, "-")} | text
         elif "date" in text:
-            text["date"] = pc.replace_substring_regex(text["date"], f"(?i){MIDNIGHT}$", "")
+            text["date"] = _days(text["date"])
         return pc.binary_join_element_wise(*text.values(), " ")
 
     def _times(self, read: "Counted | Stamped", cells: dict[int, Cells]) -> Times:
@@ -160,6 +161,14 @@ class Counted:
         times, tolerance = (days - _SPREADSHEET_1970) * DAY, DAY * 10.0**-self._decimals / 2
         rounded = [(times / grain).round() * grain for grain in (60, 1)]
         return np.select([abs(r - times) <= tolerance for r in rounded], rounded, times.round(3))
+
+
+def _days(text: Cells) -> Cells:
+    """Without a midnight after them, and spelt out where a spreadsheet has counted them."""
+    serial = pc.if_else(matches(text, SERIAL_DATE), text, None).cast(pa.float64())
+    days = pc.subtract(serial, _SPREADSHEET_1970).cast(pa.int32()).cast(pa.date32())
+    written = pc.replace_substring_regex(text, f"(?i){MIDNIGHT}$", "")
+    return pc.coalesce(days.cast(pa.string()), written)
 
 
 def _step_as_days(counts: Floats, is_named_date: bool) -> bool:

@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from stream_mc._common.durations import DAY
 from stream_mc.config.recording import RecordingSettings, listed
+from stream_mc.recordings.columns.columns import DATE_WORDS, has_word
 from stream_mc.recordings.columns.time_columns import MIDNIGHT
 from stream_mc.recordings.numbers import matches, texts
 from stream_mc.recordings.source import HEAD_ROWS, Cells, Channel, Source
-from stream_mc.recordings.times import DATE, PACKED_DATE, read_clock
+from stream_mc.recordings.times import DATE, PACKED_DATE, SERIAL_DATE, read_clock
 
 FEWEST_TIMES, FEWEST_NUMBERED = 12, 23
 """A dozen columns such as H1 are more likely sensors than hours."""
@@ -29,8 +30,7 @@ def unfolded(table: Source, settings: RecordingSettings) -> Source:
     names = [column.name for column in table.columns]
     seconds = {i: read_clock(m[1]) for i, name in enumerate(names) if (m := _CLOCK.fullmatch(name))}
     numbers = {i: int(m[1]) for i, name in enumerate(names) if (m := _NUMBERED.fullmatch(name))}
-    dates = f"(?:{DATE}|{PACKED_DATE})(?:{MIDNIGHT}z?)?"
-    has_dates = any(matches(texts(cells), dates).mean() > 0.5 for cells in table.head)
+    has_dates = any(map(_are_dates, names, table.head))
     if not seconds and has_dates and len(numbers) >= FEWEST_NUMBERED:
         seconds = {i: number * DAY / len(numbers) for i, number in numbers.items()}
     if len(seconds) < FEWEST_TIMES:
@@ -46,6 +46,12 @@ def unfolded(table: Source, settings: RecordingSettings) -> Source:
         f"its {len(times)} columns for times of day {fault}; correct that, write a row for each "
         "time, or take one of them with --column"
     )
+
+
+def _are_dates(name: str, cells: Cells) -> bool:
+    pattern = f"(?:{DATE}|{PACKED_DATE})(?:{MIDNIGHT}z?)?"
+    pattern += f"|{SERIAL_DATE}" * has_word(name, DATE_WORDS)
+    return bool(matches(texts(cells), pattern).mean() > 0.5)
 
 
 class _DayRows(Source):

@@ -6,6 +6,7 @@ Every line is then a row, a line of names, or something else, and lines of names
 
 import csv
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -47,7 +48,7 @@ def kind_of(cell: str) -> Kind:
 
 @lru_cache(maxsize=4096)
 def _short_kind(cell: str) -> Kind:
-    match = _KINDS.fullmatch(cell)
+    match = _KINDS.fullmatch(cell) or _KINDS.fullmatch(unicodedata.normalize("NFKC", cell))
     return Kind[match.lastgroup or ""] if match else Kind.WORD
 
 
@@ -257,7 +258,8 @@ def _first_row(rows: dict[int, Row], shape: Shape) -> int | None:
                     )
                 is_unlike = 2 * typical < len(run) <= left
                 are_settings = not headers and _are_settings([rows[j] for j in [*run, i]], shape)
-                if typical < _FEW and (is_new or is_unlike or are_settings):
+                is_empty = not any(any(rows[j]) for j in run)  # as a sheet's empty row is saved
+                if typical < _FEW and (is_new or is_unlike or are_settings or is_empty):
                     run, headers, typical = [], [], 0
             if not run:
                 headers.append(row)
