@@ -9,9 +9,7 @@ import numpy as np
 from stream_mc._common.arrays import Flags, Floats, Records
 from stream_mc.ensemble import calibrator, combiner
 from stream_mc.ensemble.calibrator import LAPLACE, LARGEST_MISS, LEVELS, OCTAVE
-from stream_mc.ensemble.combiner import (
-    ACTIVITY,
-)
+from stream_mc.ensemble.combiner import ACTIVITY
 from stream_mc.ensemble.rehearsal import FEW, OCTAVES, TIERS, Rehearsal
 from stream_mc.ensemble.views import Members
 from stream_mc.ensemble.weighing import best_share

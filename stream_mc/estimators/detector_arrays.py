@@ -41,7 +41,7 @@ class DetectorArrays:
         self.names: list[Name] = []
         self.sensitivity = 1.0
         self.freeze_after: int | None = None
-        self.state = np.zeros(1, layout.MACHINE)
+        self.state = np.zeros(1, layout.STATE)
         self.state["newest"], self.state["window"] = NOTHING, relations.FIRST_WINDOW
         self.watches = np.zeros(0, layout.WATCH)
         self.rings = _blank_rings(0, memory.FIRST_CAPACITY)
@@ -205,7 +205,7 @@ class DetectorArrays:
         n = len(names)
         expect(len(set(names)) == n <= self.MAX_CHANNELS, "its channels are invalid")
         self.admit(names)
-        self.state = snapshot.array("state", layout.MACHINE, 1)
+        self.state = snapshot.array("state", layout.STATE, 1)
         self.watches = snapshot.array("watches", layout.WATCH, n)
         self.memories = snapshot.array("memories", np.float64, n, None)
         memory.checked(np.empty(self.memories.shape[1]), CAPACITY)
@@ -356,7 +356,7 @@ def _resized(rings: Singles, turns: NDArray[Any], capacity: int) -> Singles:
 
 def _channel_size(capacity: int) -> int:
     """In the largest machine."""
-    fixed = layout.WATCH.itemsize + layout.MACHINE.itemsize + 8 * relations.MAX_CHANNELS
+    fixed = layout.WATCH.itemsize + layout.STATE.itemsize + 8 * relations.MAX_CHANNELS
     return fixed + _blank_rings(1, capacity).nbytes + memory.blank(capacity).nbytes
 
 

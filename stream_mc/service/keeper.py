@@ -26,9 +26,9 @@ from stream_mc.monitoring.board import ENDED_INCIDENTS, Answer, Board
 from stream_mc.monitoring.metrics import Metrics
 from stream_mc.monitoring.reporter import Reporter
 from stream_mc.monitoring.web import UnavailableError
+from stream_mc.service.courier import Courier
 from stream_mc.service.intake import Delivery, Intake
 from stream_mc.service.loading import streams_in
-from stream_mc.service.pager import Pager
 from stream_mc.service.sources import HTTP, MQTT, Record, ServicePartition
 from stream_mc.service.store import Changes, Store
 
@@ -39,23 +39,26 @@ TICK_SECONDS = 5
 """How often silent keys are told that time has passed."""
 MAX_INPUT_BYTES = 2**28
 """With more in the store, models are saved at once."""
+DELIVERIES = PAGED, PUBLISHED = "paged", "published"
+"""The store's notes of the last alarm record that the webhook took, and that the broker took."""
 
 _TICK = msgspec.json.encode(Command("tick", TICK_SECONDS))
 
 
 class Keeper(Board):
-    def __init__(self, config: Config, store: Store, metrics: Metrics, pager: Pager | None) -> None:
+    def __init__(self, config: Config, store: Store, metrics: Metrics) -> None:
         super().__init__(config)
         self.intake, self.partition = Intake(), ServicePartition(config, SnapshotStore())
         self.partitions = {0: self.partition}
-        self.listeners: list[Callable[[Outcome], None]] = []
-        """Each is given what was learned."""
-        self.always_answers = False
-        self._store, self._metrics, self._pager = store, metrics, pager
+        self.on_answers: Callable[[Outcome], None] | None = None
+        self.couriers: dict[str, Courier] = {}
+        """By their names in DELIVERIES."""
+        self._store, self._metrics = store, metrics
+        self._delivered = dict.fromkeys(DELIVERIES, 0)
         self._survey = Survey(config)
         self._reporter = Reporter(metrics, self._survey, "messages refused")
         self._changes, self._held, self._unlearned = Changes(), list[Delivery](), list[Delivery]()
-        self._next = self._alarms = self._paged = self._input_bytes = 0
+        self._next = self._alarms = self._input_bytes = 0
         self._inputs: deque[tuple[int, int]] = deque()
         """For each transaction in the store, the offset after its input, and the bytes of that."""
         self._learned_at = self._ticked_at = time.monotonic()
@@ -110,6 +113,8 @@ class Keeper(Board):
 
     def close(self, patience: float) -> None:
         """Answer what has come, and save as much as time allows, for a quick start next time."""
+        for courier in self.couriers.values():
+            courier.close()
         self.intake.close()
         self.step()
         self._learn()
@@ -130,16 +135,18 @@ class Keeper(Board):
     def _recover(self) -> None:
         """The alarms that came after the last stored one are raised again."""
         partition, store = self.partition, self._store
-        for name, value in store.state():
-            partition.store.read(name, value)
+        for key, value in store.state():
+            partition.store.read(key, value)
         if manifest := partition.store.take_manifest(partition.identity):
             deque(partition.restore(manifest), 0)
         partition.store.finish_reading()
-        told, self._paged = store.alarms(), store.note("paged") or 0
+        told = store.alarms()
         latest = [msgspec.json.decode(text, type=Alarm) for _, text in told[-2 * ENDED_INCIDENTS :]]
         self._alarms = told[-1][0] if told else 0
         self.note(latest)
-        self._page([own for own in told if own[0] > self._paged])
+        self._delivered = {name: store.note(name) or 0 for name in DELIVERIES}
+        for name, courier in self.couriers.items():
+            courier.add([own for own in told if own[0] > self._delivered[name]])
         settled = max(manifest.position if manifest else 0, latest[-1].offset + 1 if latest else 0)
         for records in store.input(partition.position, settled):
             partition.replay(records, self._count(records))
@@ -164,8 +171,10 @@ class Keeper(Board):
         for offset, record in enumerate(records, self._next):
             record.offset = offset
         marks = [mark for delivery in deliveries for mark in delivery.marks]
-        if (paged := self._pager.paged if self._pager else self._alarms) > self._paged:
-            self._changes.notes["paged"] = self._paged = paged
+        for name, noted in self._delivered.items():
+            last = self.couriers[name].delivered if name in self.couriers else self._alarms
+            if last > noted:
+                self._changes.notes[name] = self._delivered[name] = last
         try:
             if records or marks or self._changes:
                 self._store.write(self._changes, records, marks)
@@ -194,7 +203,8 @@ class Keeper(Board):
     def _refuse(self, deliveries: list[Delivery], reason: str) -> None:
         if not self.trouble:
             log.error("samples are refused", cause=reason)
-        self.trouble, self._changes.notes["paged"] = reason, self._paged  # so that it tries again
+        self.trouble = reason
+        self._changes.notes |= self._delivered  # so that there is something to try again with
         self._held = [own for own in deliveries if own.is_patient]
         self.intake.release(refused := [own for own in deliveries if not own.is_patient])
         for delivery in refused:
@@ -205,12 +215,12 @@ class Keeper(Board):
         records = [record for delivery in deliveries for record in delivery.records]
         outcome, counts = Outcome(), Counter[Any]()
         if records:
-            has_answers = any(own.wants_answers for own in deliveries) or self.always_answers
+            has_answers = bool(self.on_answers) or any(own.wants_answers for own in deliveries)
             outcome = self.partition.answer(records, self._next, has_answers)
             self._survey.look_at(own for own in records if own.source in (HTTP, MQTT) and own.key)
             self._raise(outcome)
-            for listener in self.listeners:
-                listener(outcome)
+            if self.on_answers:
+                self.on_answers(outcome)
         for delivery in deliveries:
             delivery.learned.set_result(outcome)
         self._unlearned, self._learned_at = [], time.monotonic()
@@ -234,11 +244,8 @@ class Keeper(Board):
         self._alarms += len(alarms)
         self._changes.alarms += numbered
         self.note(alarms)
-        self._page(numbered)
-
-    def _page(self, alarms: list[tuple[int, bytes]]) -> None:
-        if self._pager and alarms:
-            self._pager.add(alarms)
+        for courier in self.couriers.values() if numbered else ():
+            courier.add(numbered)
 
     def _checkpoint(self, age: float) -> bool:
         if writes := self.partition.checkpoint(age):

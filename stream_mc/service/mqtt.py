@@ -5,6 +5,7 @@ broker keeps what was published at QoS 1 or 2 until then, and may send some of i
 """
 
 import ssl
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import blake2b
@@ -17,9 +18,11 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from stream_mc.config.section import revealed
 from stream_mc.config.service import MqttSettings
+from stream_mc.messages.alarms import Alarm
 from stream_mc.messages.answers import Outcome
 from stream_mc.messages.logs import log
 from stream_mc.monitoring.web import UnavailableError
+from stream_mc.service.courier import ATTEMPT_SECONDS
 from stream_mc.service.intake import Delivery
 from stream_mc.service.keeper import Keeper
 from stream_mc.service.sources import MQTT
@@ -28,8 +31,6 @@ PACKETS = 4096
 """So many of the last packets are known if they come again."""
 MOST_TOPICS = 100_000
 """Past so many, a retained message on a new topic is passed over."""
-QUEUED = 10_000
-"""The records that wait to be published while the broker is away."""
 
 
 class Broker:
@@ -42,7 +43,7 @@ class Broker:
         self._settings, self._keeper, self._marks = settings, keeper, dict(marks)
         self._filters = _widest(settings.filters)
         self._own = tuple(f"{own}/" for own in (settings.answer_topic, settings.alarm_topic) if own)
-        self._has_connected = False
+        self._has_connected, self._connected = False, threading.Event()
         self._url = url = urlsplit(settings.url or "")
         self._client = client = paho.Client(
             CallbackAPIVersion.VERSION2,
@@ -58,7 +59,6 @@ class Broker:
                 client.tls_set(*map(revealed, files))
             except OSError as error:
                 raise ValueError(f"cannot use the MQTT certificates: {error}") from None
-        client.max_queued_messages_set(QUEUED)
         client.reconnect_delay_set(1, 30)
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_message, client.on_disconnect = self._on_message, self._on_disconnect
@@ -88,11 +88,17 @@ class Broker:
             if key:
                 self._client.publish(_topic(self._settings.answer_topic, key), answer)
 
-    def publish_alarms(self, outcome: Outcome) -> None:
-        for key, alarm in outcome.alarms:
-            self._client.publish(
-                _topic(self._settings.alarm_topic, key), msgspec.json.encode(alarm), 1
-            )
+    def publish_alarm(self, record: bytes) -> str | None:
+        """What went wrong, if the broker has not acknowledged it."""
+        if not self._connected.wait(ATTEMPT_SECONDS):
+            return "no connection"
+        key = msgspec.json.decode(record, type=Alarm).key or ""
+        sent = self._client.publish(_topic(self._settings.alarm_topic, key.encode()), record, 1)
+        if sent.rc == paho.MQTT_ERR_SUCCESS:
+            sent.wait_for_publish(ATTEMPT_SECONDS)
+            if sent.is_published():
+                return None
+        return "no acknowledgement"
 
     def _on_connect(self, client: paho.Client, _: Any, flags: Any, reason: Any, *__: Any) -> None:
         if reason.is_failure:
@@ -100,6 +106,7 @@ class Broker:
             self.failure = None if self._has_connected else problem
             return
         self._has_connected = True
+        self._connected.set()
         if self._filters:
             client.subscribe([(own, 1) for own in self._filters])
 
@@ -111,6 +118,7 @@ class Broker:
                 log.info("subscribed", url=self._settings.url, topic=topic)
 
     def _on_disconnect(self, _: paho.Client, __: Any, flags: Any, reason: Any, *___: Any) -> None:
+        self._connected.clear()
         log.warning("waiting for the broker", url=self._settings.url, cause=str(reason))
 
     def _on_message(self, client: paho.Client, _: Any, message: paho.MQTTMessage) -> None:

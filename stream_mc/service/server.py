@@ -13,11 +13,12 @@ from stream_mc.monitoring import web
 from stream_mc.monitoring.guard import Guard
 from stream_mc.monitoring.metrics import Metrics
 from stream_mc.service import demo
-from stream_mc.service.keeper import Keeper
+from stream_mc.service.courier import Courier
+from stream_mc.service.keeper import PAGED, PUBLISHED, Keeper
 from stream_mc.service.mqtt import Broker
-from stream_mc.service.pager import Pager
 from stream_mc.service.routes import Routes
 from stream_mc.service.store import Store
+from stream_mc.service.webhook import Webhook
 
 SAVING_SECONDS = 15
 
@@ -26,14 +27,23 @@ def run(
     config: Config, stop: threading.Event, models: Sequence[Path] = (), plays_demo: bool = False
 ) -> None:
     """Serve until `stop` is set. Keys that the state lacks start from the files of `models`."""
-    settings, token = config.service, config.service.checked_token()
+    settings, mqtt, token = config.service, config.service.mqtt, config.service.checked_token()
     _check(config, token)
     folder, metrics = Path(settings.state or ""), Metrics()
     metrics.is_served = True
     with ExitStack() as parts:
-        pager = parts.enter_context(closing(Pager(settings))) if settings.webhook else None
+        webhook = Webhook(settings) if settings.webhook else None
         store = parts.enter_context(closing(Store(folder)))
-        keeper = Keeper(config, store, metrics, pager)
+        keeper = Keeper(config, store, metrics)
+        broker = Broker(mqtt, keeper, store.note("name"), store.marks()) if mqtt.url else None
+        if webhook:
+            keeper.couriers[PAGED] = Courier(webhook.host, webhook.post)
+        if broker and mqtt.alarm_topic:
+            keeper.couriers[PUBLISHED] = Courier("the broker", broker.publish_alarm)
+        if broker and mqtt.answer_topic:
+            keeper.on_answers = broker.publish_answers
+        for courier in keeper.couriers.values():
+            parts.callback(courier.close)
         title = "The demo" if plays_demo else folder.resolve().name
         Routes(keeper).add_to(app := web.application(keeper, metrics, title, True))
         port = parts.enter_context(
@@ -41,7 +51,9 @@ def run(
         )
         parts.enter_context(running.warmed_up(config, True))
         keeper.open(models)
-        broker = _connected(config, keeper, store, parts) if settings.mqtt.url else None
+        if broker:
+            broker.start()
+            parts.callback(broker.close)
         parts.callback(keeper.abandon)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         log.info("serving", url=f"http{'s' * bool(settings.ssl_certfile)}://{host}:{port}/")
@@ -51,8 +63,6 @@ def run(
             keeper.step()
             if broker and broker.failure:
                 raise ValueError(broker.failure)
-        if pager:
-            pager.close()
         keeper.close(SAVING_SECONDS)
     log.info("stopped")
 
@@ -66,16 +76,3 @@ def _check(config: Config, token: str | None) -> None:
     if (settings.webhook or settings.mqtt.alarm_topic) and not config.alarms.enabled:
         raise ValueError("there would be no alarm to send: add --alarms")
     running.check(config, bool)
-
-
-def _connected(config: Config, keeper: Keeper, store: Store, parts: ExitStack) -> Broker:
-    settings = config.service.mqtt
-    broker = Broker(settings, keeper, store.note("name"), store.marks())
-    if settings.answer_topic:
-        keeper.always_answers = True
-        keeper.listeners.append(broker.publish_answers)
-    if settings.alarm_topic:
-        keeper.listeners.append(broker.publish_alarms)
-    broker.start()
-    parts.callback(broker.close)
-    return broker

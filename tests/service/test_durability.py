@@ -173,7 +173,7 @@ def test_it_goes_on_from_the_models_of_a_replay_and_loads_them_once(serve, tmp_p
 def kept(tmp_path):
     """A keeper that this thread drives."""
     with closing(store.Store(tmp_path)) as own:
-        kept = keeper.Keeper(read_config(flags={"alarms.enabled": True}), own, Metrics(), None)
+        kept = keeper.Keeper(read_config(flags={"alarms.enabled": True}), own, Metrics())
         kept.open([])
         yield kept
 
@@ -209,7 +209,7 @@ def test_a_folder_of_version_1_opens_with_its_models_its_input_and_its_open_epis
     """`tests/fixtures/write.py` made it: 1,500 samples that are saved, then 10 with a spike."""
     shutil.copy(ROOT / "tests" / "fixtures" / "service-1.sqlite", tmp_path / store.FILE)
     with closing(store.Store(tmp_path)) as own:
-        kept = keeper.Keeper(read_config(flags=STORED), own, Metrics(), None)
+        kept = keeper.Keeper(read_config(flags=STORED), own, Metrics())
         kept.open([])
         delivery = deliver(kept, block(1510, 1700))
         kept.step()

@@ -115,6 +115,19 @@ def test_answers_and_alarms_are_published_and_never_read_back(serve, broker):
     assert service.seen() == {"pump": 1501, "a+b": 1}
 
 
+def test_an_alarm_waits_for_the_broker_across_a_crash(serve, broker):
+    service = serve("--mqtt", broker.url, "--topic", "t", "--alarms", "--alarm-topic", "out")
+    subscribed(service)
+    broker.stop()
+    assert service.send("pump", [*NOISE[:1500].tolist(), 50]).json()["alarm"][-1]
+    service.end()
+    broker.start()
+    with device(broker, topic="out/#") as publish:
+        service.start()
+        wait_until(lambda: publish.heard, "the alarm has come")
+    assert [(topic, own["event"]) for topic, own in publish.heard] == [("out/pump", "start")]
+
+
 @pytest.mark.parametrize("broker", [("me", "SECRET")], indirect=True)
 def test_tls_and_a_login(serve, broker, tmp_path):
     def settings(password, authority):

@@ -38,16 +38,15 @@ STACK = np.dtype(
 
 
 @inlined
-def speaks(stack: Record, nodes: Records, i: int) -> bool:
-    speaks: bool = stack.row[i] != ABSENT and nodes[stack.row[i]].distinct > 0
-    return speaks
+def has_counts(stack: Record, nodes: Records, i: int) -> bool:
+    return bool(stack.row[i] != ABSENT and nodes[stack.row[i]].distinct > 0)
 
 
 @inlined
 def open_gates(past: Record, stack: Record, gates: Records, nodes: Records) -> None:
     for i in range(stack.size):
         stack.share[i, FREQUENT] = stack.share[i, LATEST] = 0.0
-        if speaks(stack, nodes, i):
+        if has_counts(stack, nodes, i):
             context = nodes[stack.row[i]]
             read_clues(context, stack.clues[i])
             for gate in (FREQUENT, LATEST):
@@ -61,7 +60,7 @@ def open_gates(past: Record, stack: Record, gates: Records, nodes: Records) -> N
 def _share_out(stack: Record, nodes: Records, highest_order: int, left: float) -> float:
     """Pour a probability through the gates, and return what passes them all."""
     for i in range(stack.size - 1, -1, -1):
-        if stack.order[i] <= highest_order and speaks(stack, nodes, i):
+        if stack.order[i] <= highest_order and has_counts(stack, nodes, i):
             for gate in (LATEST, FREQUENT):
                 stack.share[i, gate] += left * stack.opening[i, gate]
                 left *= 1 - stack.opening[i, gate]

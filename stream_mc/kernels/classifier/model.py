@@ -9,9 +9,9 @@ from stream_mc.kernels.classifier.backoff import (
     chance_of,
     complete,
     find_likeliest,
+    has_counts,
     offers,
     open_gates,
-    speaks,
     weigh,
 )
 from stream_mc.kernels.classifier.contexts import count
@@ -37,14 +37,14 @@ def _train_gates(
     """
     chance = 1 / past.labels
     for i in range(stack.size):
-        if stack.order[i] <= past.observed and speaks(stack, nodes, i):
+        if stack.order[i] <= past.observed and has_counts(stack, nodes, i):
             offered = offers(nodes, stack.row[i], find(index, edge(stack.row[i], symbol)))
             for gate in (FREQUENT, LATEST):
                 stack.offered[i, gate], stack.below[i, gate] = offered[gate], chance
                 chance += stack.opening[i, gate] * (offered[gate] - chance)
     reach = 1 / chance
     for i in range(stack.size - 1, -1, -1):
-        if stack.order[i] <= past.observed and speaks(stack, nodes, i):
+        if stack.order[i] <= past.observed and has_counts(stack, nodes, i):
             stack.weight[i] = max(math.sqrt(reach * stack.below[i, LATEST]), LEAST_WEIGHT)
             shared, context = gates[stack.slot[i]], nodes[stack.row[i]]
             for gate in (LATEST, FREQUENT):

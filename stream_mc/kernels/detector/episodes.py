@@ -21,12 +21,12 @@ def is_over(watch: Record) -> bool:
 
 
 @inlined
-def _join(machine: Record, watch: Record, found: Record) -> None:
-    if machine.newest == NOTHING or found.position >= machine.joinable:
-        machine.newest, episode = watch.number, watch.episode
-        machine.joinable = found.position + (WINDOW if IS_RUN[found.kind] else LASTING)
+def _join(detector: Record, watch: Record, found: Record) -> None:
+    if detector.newest == NOTHING or found.position >= detector.joinable:
+        detector.newest, episode = watch.number, watch.episode
+        detector.joinable = found.position + (WINDOW if IS_RUN[found.kind] else LASTING)
         episode.start, episode.peak, episode.is_accepted = found.position, 0.0, 0
-    watch.leader, watch.calm, watch.astray, watch.lasted = machine.newest, WINDOW, 0.0, 0
+    watch.leader, watch.calm, watch.astray, watch.lasted = detector.newest, WINDOW, 0.0, 0
     copy(watch.first, found)
     copy(watch.worst, found)
     for kind in range(RANGED):
@@ -36,10 +36,10 @@ def _join(machine: Record, watch: Record, found: Record) -> None:
 
 
 @kernel
-def note_evidence(machine: Record, watches: Records, watch: Record, found: Record) -> None:
+def note_evidence(detector: Record, watches: Records, watch: Record, found: Record) -> None:
     """Add a channel's evidence to its episode, which may be a new one."""
     if watch.leader == NOTHING:
-        _join(machine, watch, found)
+        _join(detector, watch, found)
     worst, episode = watch.worst, watches[watch.leader].episode
     is_way_back = found.kind == KINK and found.position <= worst.position + 2
     is_worse = found.kind == worst.kind and found.excess > worst.excess and not is_way_back

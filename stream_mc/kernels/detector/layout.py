@@ -149,7 +149,7 @@ WATCH = np.dtype(
     ]
 )
 """One channel."""
-MACHINE = np.dtype(
+STATE = np.dtype(
     [
         ("samples", "i8"),
         ("missing", "i8"),  # rows without any value, or in which it was not running
@@ -162,6 +162,7 @@ MACHINE = np.dtype(
         ("is_stopped", "i8"),
     ]
 )
+"""What a detector's channels share."""
 SAMPLE = np.dtype(
     [
         ("value", "f8"),

@@ -49,24 +49,24 @@ def _score(excess: float, novelty: float) -> float:
 
 
 @kernel
-def _relate(machine: Record, watches: Records, products: Floats, sound: Floats) -> None:
-    machine.gathered += 1
-    relations.gather(watches, products, sound, machine.gathered)
-    if machine.gathered >= machine.window:
+def _relate(detector: Record, watches: Records, products: Floats, sound: Floats) -> None:
+    detector.gathered += 1
+    relations.gather(watches, products, sound, detector.gathered)
+    if detector.gathered >= detector.window:
         for c in range(len(watches)):
             relations.refit(watches[c], products, c)
-        machine.window, machine.gathered = min(2 * machine.window, relations.LAST_WINDOW), 0
+        detector.window, detector.gathered = min(2 * detector.window, relations.LAST_WINDOW), 0
 
 
 @kernel
 def _follow_episode(
-    machine: Record, watches: Records, watch: Record, rings: Singles, sample: Record, excess: float
+    detector: Record, watches: Records, watch: Record, rings: Singles, sample: Record, excess: float
 ) -> None:
     """For a channel that gives evidence or is in an episode. No gap or stuck run gets normal."""
-    position = machine.samples + machine.missing
+    position = detector.samples + detector.missing
     if excess >= 1:
         channel.describe(watch, sample, position)
-        episodes.note_evidence(machine, watches, watch, sample.finding)
+        episodes.note_evidence(detector, watches, watch, sample.finding)
     if math.isnan(sample.value) or (excess >= 1 and IS_RUN[sample.finding.kind]):
         watch.lasted = 0
         return
@@ -75,7 +75,7 @@ def _follow_episode(
         watches[watch.leader].episode.is_accepted, watch.lasted = 1, 0
         if watch.unrelated.is_shifted:
             # In a shorter window, smooth signals go together by chance.
-            machine.window, machine.gathered = 2 * LASTING, 0
+            detector.window, detector.gathered = 2 * LASTING, 0
         channel.accept(watch, rings)
 
 
@@ -107,26 +107,30 @@ def skip(
     state: Records, watches: Records, rings: Singles, memories: Floats, n: int, is_planned: bool
 ) -> None:
     """Pass one or more rows. If they become evidence, the next row finds the gap too long."""
-    machine = state[0]
-    machine.missing, machine.raised = min(machine.missing + n, MAX_COUNT), 0
+    detector = state[0]
+    detector.missing, detector.raised = min(detector.missing + n, MAX_COUNT), 0
     for c in range(len(watches)):
-        _pass(watches[c], rings[c], memories[c], n, is_planned or machine.is_stopped > 0)
+        _pass(watches[c], rings[c], memories[c], n, is_planned or detector.is_stopped > 0)
 
 
 @inlined
-def _close_row(machine: Record, watches: Records, score: float, is_present: bool, due: int) -> bool:
+def _close_row(
+    detector: Record, watches: Records, score: float, is_present: bool, due: int
+) -> bool:
     """Whether the row needs care."""
-    position = machine.samples + machine.missing
+    position = detector.samples + detector.missing
     is_due = position + 1 >= due
     for watch in watches:
         if watch.leader == watch.number and watch.episode.last == position:
             watch.episode.peak = max(watch.episode.peak, score)
         is_due |= watch.samples >= watch.next_search
-    machine.raised = machine.newest != NOTHING and watches[machine.newest].episode.start == position
-    machine.alarms += machine.raised
-    machine.samples += is_present
-    machine.missing += not is_present
-    return bool(machine.raised or is_due)
+    detector.raised = (
+        detector.newest != NOTHING and watches[detector.newest].episode.start == position
+    )
+    detector.alarms += detector.raised
+    detector.samples += is_present
+    detector.missing += not is_present
+    return bool(detector.raised or is_due)
 
 
 @kernel
@@ -147,7 +151,7 @@ def take(
     A row does if it starts an episode, makes a search for cycles due, or is the last before the
     position `due`. The kernel stops after such a row, and before one by which an episode is over.
     """
-    machine, sample, sound = state[0], scratch(SAMPLE), scratch(relations.ROW).values
+    detector, sample, sound = state[0], scratch(SAMPLE), scratch(relations.ROW).values
     for t in range(len(rows)):
         row = rows[t]
         is_ready, sample.is_holiday = True, row[HOLIDAY] > 0
@@ -157,7 +161,7 @@ def take(
             is_ready &= not episodes.is_over(watches[c])
         if learning and not is_ready:
             return t, False
-        is_stopped = machine.is_stopped > 0 if math.isnan(row[RUNNING]) else row[RUNNING] == 0
+        is_stopped = detector.is_stopped > 0 if math.isnan(row[RUNNING]) else row[RUNNING] == 0
         largest = wildest = squares = 0.0
         weights, present, caution = 1e-300, 0, _caution(watches)
         for c in range(len(watches)):
@@ -180,7 +184,7 @@ def take(
             largest = max(largest, excess)
             if learning:
                 if excess >= 1 or (watch.leader != NOTHING and not is_missing):
-                    _follow_episode(machine, watches, watch, rings[c], sample, excess)
+                    _follow_episode(detector, watches, watch, rings[c], sample, excess)
                 if is_missing:
                     _pass(watch, rings[c], memories[c], 1, is_stopped)
                 else:
@@ -188,9 +192,9 @@ def take(
                     channel.learn(watch, rings[c], sample)
         scores[t] = _score(largest, max(math.sqrt(squares / weights), wildest))
         if learning:
-            machine.is_stopped = is_stopped
+            detector.is_stopped = is_stopped
             if present and len(watches) > 1 and not watches[0].searches.tile:
-                _relate(machine, watches, products, sound)
-            if _close_row(machine, watches, scores[t], present > 0, due):
+                _relate(detector, watches, products, sound)
+            if _close_row(detector, watches, scores[t], present > 0, due):
                 return t + 1, True
     return len(rows), False

@@ -1,6 +1,6 @@
 """Recursive least squares across the inputs, on a few terms from each.
 
-Sums run in name order, and an input that is not heard adds exactly zero to them.
+Sums run in name order, and an input that is not used adds exactly zero to them.
 """
 
 import math

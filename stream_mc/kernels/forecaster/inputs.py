@@ -1,7 +1,7 @@
-"""Inputs. Each has a linear model of its own, and is heard only once that model has needed it.
+"""Inputs. Each has a linear model of its own, and is used only once that model has needed it.
 
 The model sees the signal's last changes beside the input's, so that what the signal says of
-itself is not credited to the input. `blend` then weighs what the heard inputs say.
+itself is not credited to the input. `blend` then weighs what the used inputs say.
 """
 
 import math
@@ -33,7 +33,7 @@ SLOPE_VARIANCE = 2.0
 RATIO_SLACK = 2.0
 EVIDENCE_KEPT = 0.999
 EVIDENCE_NEEDED = 1.75
-"""An input is heard while it lowers its model's error by so many standard deviations."""
+"""An input is used while it lowers its model's error by so many standard deviations."""
 
 # The terms that an input offers to the blend.
 DEPARTURE = 0  # of its model's forecast from the guess without inputs
@@ -56,7 +56,7 @@ EFFECT = np.dtype(
         ("features", "f8", (FEATURES,)),
         ("forecast", "f8"),
         ("own_part", "f8"),
-        ("terms", "f8", (TERMS,)),  # zeros if the input is not heard
+        ("terms", "f8", (TERMS,)),  # zeros if the input is not used
         ("move", "f8"),  # their weighted sum
     ]
 )
@@ -86,11 +86,11 @@ def is_used(models: Records, i: int) -> bool:
 
 
 @inlined
-def any_heard(models: Records) -> bool:
-    heard = False
+def any_used(models: Records) -> bool:
+    used = False
     for i in range(len(models)):
-        heard |= is_used(models, i)
-    return heard
+        used |= is_used(models, i)
+    return used
 
 
 @inlined

@@ -51,10 +51,7 @@ QUERY = np.dtype(
     [
         ("origin", "i8"),  # the position after the last real sample
         ("step", "i8"),
-        (
-            "anchor",
-            "i8",
-        ),  # the step, or else the last that the recursion takes. 0 if it takes none.
+        ("anchor", "i8"),  # the step or, if earlier, the last that the recursion takes: 0 for none
         ("recursion", "f8"),  # its change there from the last sample
         ("resolution", "f8"),  # 0 for no rounding
         ("floor", "f8"),

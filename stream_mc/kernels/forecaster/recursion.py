@@ -72,7 +72,7 @@ def assume(model: Model, track: Record, centre: float, t: int) -> None:
     steps = gap(state, t + 1)
     if steps > gap(state, t):
         advance(track, limits.in_range(state.limits, centre) if steps > NEAR else centre, 0.0)
-        track.is_lost = steps >= MEMORY and not inputs.any_heard(model.inputs)
+        track.is_lost = steps >= MEMORY and not inputs.any_used(model.inputs)
 
 
 @inlined
