@@ -90,7 +90,7 @@ def read_cases(
 @measuring.column
 @click.option("--horizon", default="180", help="In samples: one number, or one a file, as 48,24.")
 @click.option("--daily", is_flag=True, help="The horizon is a day, and the peers are told so.")
-@click.option("--holdout", type=int, help="The samples in a day, for the M4 competition's way.")
+@click.option("--holdout", type=int, help="The samples in a season, for the M4 competition's way.")
 @click.option("--origins", default=60, help="Forecasts a file.")
 @click.option("--plot", "picture", type=Path, help="Draw error against horizon in this file.")
 def main(
@@ -109,7 +109,7 @@ def main(
         cases = [Case(c.name, c.y, c.horizon, holdout, [len(c.y) - c.horizon]) for c in cases]
     entries = {}
     for name in FORECASTERS | RULES:
-        if cases[0].day or name not in ("MSTL", "Yesterday", "Last week"):
+        if cases[0].day if name in ("MSTL", "Yesterday") else daily or name != "Last week":
             print(name, file=sys.stderr)
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
                 entries[name] = pool.submit(enter, name, cases).result()

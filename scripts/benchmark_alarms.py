@@ -1,15 +1,20 @@
 """MarkovAnomalyDetector on faults, incidents and heartbeats that people labelled, and on noise.
 
-    .venv/bin/python scripts/benchmark_alarms.py --skab FOLDER --nab FOLDER --ecg FOLDER
+Each folder is optional:
 
-Each folder is optional. That of --skab is `data` in the Skoltech Anomaly Benchmark's repository.
-That of --nab holds CSV files of the Numenta Anomaly Benchmark, and a windows.json that maps each
-file's name to its labelled windows, as [first row, last row] counted from 0. That of --ecg holds
-records of the MIT-BIH Arrhythmia Database with their .atr files.
+\b
+--tsb-ad  TSB-AD-U or TSB-AD-M, as linked from github.com/TheDatumOrg/TSB-AD. Its own code
+          scores it, and is installed with `pip install --no-deps TSB-AD`.
+--skab    `data` in github.com/waico/SKAB
+--nab     CSV files from `data` in github.com/numenta/NAB, and a windows.json that maps each
+          file's name to its labelled windows, as [first row, last row] counted from 0
+--ecg     Records with their .atr files, from physionet.org/content/mitdb
 """
 
 import json
+import time
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -32,6 +37,41 @@ SKAB_CHOSEN_ON = {
 }
 """The runs on which the detector's constants were chosen."""
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def tsb_ad_series(path: Path, blank: MarkovAnomalyDetector) -> dict[str, Any]:
+    """An alarm is true within the series' own window of an incident."""
+    from TSB_AD.evaluation.basic_metrics import generate_curve
+    from TSB_AD.utils.slidingWindows import find_length_rank
+
+    rows = pd.read_csv(path).dropna()
+    label = rows.pop("Label").to_numpy(int)
+    run, window = blank.clone().replay(rows), find_length_rank(rows.to_numpy()[:, :1])
+    edges = np.flatnonzero(np.diff(label, prepend=0, append=0)).reshape(-1, 2)
+    spans = [slice(max(start - window, 0), stop + window) for start, stop in edges]
+    is_healthy = np.ones(len(label), bool)
+    for span in spans:
+        is_healthy[span] = False
+    return {
+        "family": path.stem.split("_")[1],
+        "series": 1,
+        "VUS-PR": generate_curve(label, run.score, window)[-1],
+        "incidents": len(spans),
+        "with an alarm": sum(run.alarm[span].any() for span in spans),
+        "healthy rows": is_healthy.sum(),
+        "false alarms": run.alarm[is_healthy].sum(),
+    }
+
+
+def tsb_ad_table(folder: Path, blank: MarkovAnomalyDetector) -> pd.DataFrame:
+    if not (paths := sorted(folder.glob("*.csv"))):
+        raise click.UsageError(f"{folder} holds no series, such as 001_NAB_id_1_….csv")
+    sums = pd.DataFrame(tsb_ad_series(path, blank) for path in paths).groupby("family").sum()
+    sums.loc["all"] = sums.sum()
+    sums["VUS-PR"] /= sums["series"]
+    sums["with an alarm"] /= sums["incidents"]
+    sums["false in 10,000 rows"] = 1e4 * sums.pop("false alarms") / sums.pop("healthy rows")
+    return sums.round(3)
 
 
 def skab_run(path: Path, blank: MarkovAnomalyDetector) -> dict[str, int]:
@@ -158,14 +198,28 @@ def ecg_table(folder: Path, blank: MarkovAnomalyDetector) -> pd.DataFrame:
     return table.round(3)
 
 
+def channel_costs(blank: MarkovAnomalyDetector) -> pd.DataFrame:
+    costs = {}
+    for count in 1, 8, 64, 256:
+        rows = dict(enumerate(np.random.default_rng(0).normal(size=(count, 20_000))))
+        detector, began = blank.clone(), time.process_time()
+        detector.replay(rows)
+        costs[count] = (time.process_time() - began) / 20_000 * 1e6, detector.nbytes / 2**20
+    return pd.DataFrame(costs, ["microseconds a row", "MiB"]).round(1)
+
+
 @click.command(help=__doc__)
+@click.option("--tsb-ad", type=FOLDER, multiple=True)
 @click.option("--skab", type=FOLDER)
 @click.option("--nab", type=FOLDER)
 @click.option("--ecg", type=FOLDER)
 @click.option("--sensitivity", default=1.0, show_default=True)
-def main(skab: Path | None, nab: Path | None, ecg: Path | None, sensitivity: float) -> None:
+def main(
+    tsb_ad: list[Path], skab: Path | None, nab: Path | None, ecg: Path | None, sensitivity: float
+) -> None:
     blank = MarkovAnomalyDetector(sensitivity=sensitivity)
     for title, table, folder in [
+        *((own.name, tsb_ad_table, own) for own in tsb_ad),
         ("SKAB runs", skab_table, skab),
         ("NAB files, in name order", nab_table, nab),
         ("Ventricular beats", ecg_table, ecg),
@@ -178,6 +232,8 @@ def main(skab: Path | None, nab: Path | None, ecg: Path | None, sensitivity: flo
     click.echo(
         f"Alarms on Gaussian noise: {early:.1f} in 20,000 samples, {late:.1f} in 180,000 more"
     )
+
+    click.echo(f"\nThe cost of channels\n{channel_costs(blank).to_string()}")
 
 
 if __name__ == "__main__":

@@ -56,9 +56,9 @@ def catch_up(cluster, topic, worker):
     assert worker.poll() is None, worker.log.read_text()
 
 
-def worker_rate(cluster, topic, count):
+def worker_rate(cluster, topic, count, *flags):
     """Messages a second through a backlog, from going live to the last commit."""
-    worker = cluster.worker(topic)
+    worker = cluster.worker(topic, *flags)
     catch_up(cluster, topic, worker)
     seconds = time.time() - when(worker.events("live")[0])
     cluster.kill_workers()
