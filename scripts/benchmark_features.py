@@ -212,6 +212,9 @@ def live() -> None:
             sent = list(zip(rows["key"], rows["load"], seconds, strict=True))
             lines = [f"meter,id={key} load={y} {time * 10**9}" for key, y, time in sent]
             for name, flags in LIVE.items():
+                if count == counts[-1] and "--above" in flags:  # it would take minutes
+                    table[name].append("")
+                    continue
                 messages = [(str(key), {"value": y, "time": time}) for key, y, time in sent]
                 cluster.send(topic := cluster.create(), messages)
                 worker = worker_rate(cluster, topic, len(sent), *flags.split())

@@ -86,3 +86,11 @@ def test_a_duration_becomes_steps(horizon, grid, steps):
 def test_a_horizon_is_refused_with_the_remedy(horizon, step, message):
     with pytest.raises(ValueError, match=message):
         horizon_steps(read_config(flags={"forecast.horizon": horizon}).forecast.horizon, step)
+
+
+def test_the_origins_of_a_long_stream_come_in_groups_and_still_span_it():
+    backtest, n = Backtest(1), 2_000_000
+    backtest.follow(None, False)
+    origins = sorted(backtest.take(np.zeros(n), np.zeros(n, int), np.full(n, np.nan)))
+    assert np.mean(np.diff(origins) == 1000) == pytest.approx(0.75, abs=0.01)
+    assert (len(origins), origins[0] < 0.4 * n, origins[-1] > 0.96 * n) == (128, True, True)

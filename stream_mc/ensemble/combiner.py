@@ -6,13 +6,13 @@ Weights are kept for the steps 2, 4, 8, …, each an octave, and are interpolate
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints, Record, Records, Singles
-from stream_mc.ensemble.members import COUNT, HAS_PATHS, LANES, MOMENT, consult, prepare
-from stream_mc.ensemble.neighbours import WIDTH
+from stream_mc.ensemble.members import COUNT, HAS_PATHS, LANES, LINES, MOMENT, consult, prepare
+from stream_mc.ensemble.neighbours import SOURCE, WIDTH
 from stream_mc.ensemble.past import FARTHEST, RUN, Past, last_tame, mean
 from stream_mc.ensemble.rehearsal import GOLDEN, octaves_to
 from stream_mc.kernels.compiler import inlined, kernel, pinned_on_use
@@ -60,6 +60,18 @@ class Weights(NamedTuple):
     """Of the members, with a row for each octave that the past could show."""
     tolerances: Singles
     """A member's misfit is its distance from the last sample, over this."""
+
+
+class Sources(NamedTuple):
+    """What the members have found at some origins, so that no search is made twice."""
+
+    origins: Ints
+    lines: Records
+    """For each origin in turn, a SOURCE for each line of MEMBERS."""
+
+    @classmethod
+    def for_origins(cls, origins: Ints) -> Self:
+        return cls(origins := np.unique(origins), np.zeros(len(origins) * LINES, SOURCE))
 
 
 @inlined
@@ -136,6 +148,7 @@ def _mix(
     mixtures: Records,
     polls: Singles,
     picks: Ints,
+    known: Sources,
 ) -> None:
     """Answer each query. Those of one origin stand together, in the order of their steps.
 
@@ -144,7 +157,7 @@ def _mix(
     work, frame, shares = scratch(_WORK), past.frame[0], weights.shares
     moment, origin, now, anchor, at_anchor, furthest = work.moment, -1, 0, 0, 0.0, 0
     activity, novelty, is_calm, has_fallen = 0.0, 0.0, True, False
-    cycle = int(frame.period + 0.5) if frame.period else 4 * NEAR
+    cycle, at = int(frame.period + 0.5) if frame.period else 4 * NEAR, 0
     for i in range(len(queries)):
         if i + 1 == len(queries) or queries[i + 1].origin != queries[i].origin:
             missed = queries[i].origin - last_tame(past, memory, queries[i].origin)
@@ -156,7 +169,9 @@ def _mix(
         query = queries[i]
         if query.origin != origin:
             origin, now, anchor = query.origin, last_tame(past, memory, query.origin), 0
-            prepare(past, now, work.wanted, moment)
+            while at < len(known.origins) and known.origins[at] < origin:
+                at += 1
+            prepare(past, now, work.wanted, known.lines[at * LINES : (at + 1) * LINES], moment)
             consult(past, moment, 0, work.wanted)
             misfits = maximum(load(moment.centres, LANES), 0 - load(moment.centres, LANES))
             store(work.misfits, minimum(misfits / load(weights.tolerances, LANES), 1e6))
@@ -192,6 +207,7 @@ def _mix(
 
 _pinned_mix = pinned_on_use(_mix)
 _NO_POLLS, _NO_PICKS = np.empty((0, 0, 0), np.float32), np.empty(0, np.int64)
+_NOT_KEPT = Sources.for_origins(_NO_PICKS)
 
 
 def _run(
@@ -202,31 +218,37 @@ def _run(
     mixtures: Records,
     polls: Singles,
     picks: Ints = _NO_PICKS,
+    known: Sources = _NOT_KEPT,
 ) -> None:
-    """A long run of several origins takes two threads."""
+    """A long run takes two threads, which share no origin."""
 
     def run(at: slice) -> None:
-        _pinned_mix(past, memory, queries[at], weights, mixtures[at], polls[at], picks)
+        _pinned_mix(past, memory, queries[at], weights, mixtures[at], polls[at], picks, known)
 
     if len(queries) < LEAST_SHARED or queries[0]["origin"] == queries[-1]["origin"]:
-        return _pinned_mix(past, memory, queries, weights, mixtures, polls, picks)
+        return _pinned_mix(past, memory, queries, weights, mixtures, polls, picks, known)
+    middle = int(np.argmax(queries["origin"] == queries["origin"][len(queries) // 2]))
     with ThreadPoolExecutor(1) as pool:
-        later = pool.submit(run, slice(len(queries) // 2, None))
-        run(slice(len(queries) // 2))
+        later = pool.submit(run, slice(middle, None))
+        run(slice(middle))
     return later.result()
 
 
-def mixed(past: Past, memory: Floats, queries: Records, weights: Weights) -> Records:
+def mixed(
+    past: Past, memory: Floats, queries: Records, weights: Weights, known: Sources = _NOT_KEPT
+) -> Records:
     """A MIXTURE for each query."""
     mixtures = np.empty(len(queries), MIXTURE)
-    _run(past, memory, queries, weights, mixtures, _NO_POLLS)
+    _run(past, memory, queries, weights, mixtures, _NO_POLLS, known=known)
     return mixtures
 
 
-def polled(past: Past, memory: Floats, queries: Records, wanted: Singles) -> Singles:
+def polled(
+    past: Past, memory: Floats, queries: Records, wanted: Singles, known: Sources
+) -> Singles:
     """The centres of the `wanted` members for each query, and their distances from its origin."""
     polls, weights = np.empty((len(queries), 2, LANES), np.float32), np.ones(LANES, np.float32)
-    _run(past, memory, queries, Weights(wanted, weights), np.empty(0, MIXTURE), polls)
+    _run(past, memory, queries, Weights(wanted, weights), np.empty(0, MIXTURE), polls, known=known)
     return polls.swapaxes(0, 1)
 
 

@@ -9,14 +9,14 @@ A beat that is sure to come, at an unsure time, is more than one step's quantile
 future also keeps the spikes of its first template.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_mc._common.arrays import Floats, Ints, Singles
+from stream_mc._common.arrays import Flags, Floats, Ints, Singles
 from stream_mc.ensemble.calibrator import LEVELS
+from stream_mc.kernels.compiler import inlined, kernel
 
 TEMPLATES = 64
 COUNTED = 1024
@@ -58,17 +58,9 @@ class Futures:
 
         It is at least the chance of being outside at one step, which may be too small to count.
         """
-        over = 1 - _level_of(self.quantiles, high)
-        under = 1 - _level_of(-self.quantiles[:, ::-1], -low)
-        first, digits = np.full(COUNTED, len(over)), _digits(COUNTED)
-        for at in self._parts():
-            left = np.flatnonzero(first == len(over))
-            levels = self._levels(at, digits[:, left])
-            is_out = (levels > 1 - over[at, None]) | (levels < under[at, None])
-            is_out |= ((self.spikes[at] > high) | (self.spikes[at] < low))[:, digits[0, left]]
-            first[left] = np.where(is_out.any(axis=0), at.start + is_out.argmax(axis=0), len(over))
-        counted = np.bincount(first, minlength=len(over) + 1)[:-1].cumsum() / COUNTED
-        return np.minimum(np.maximum.accumulate(np.maximum(counted, over + under)).round(12), 1)
+        chances, has_left = np.empty(len(self.ranks)), np.zeros(COUNTED, bool)
+        _count(self.quantiles, self.ranks, self.spikes, low, high, _COUNTED, has_left, chances)
+        return np.minimum(chances.round(12), 1)
 
     def _parts(self) -> list[slice]:
         """Of the steps, so that the working memory stays small."""
@@ -89,13 +81,41 @@ def _digits(n: int) -> Ints:
     return np.remainder(digits, TEMPLATES, dtype=np.int64)
 
 
-def _level_of(quantiles: Floats, limit: float) -> Floats:
-    """For each row, the chance of being at the limit or under it."""
-    if limit == math.inf:
-        return np.ones(len(quantiles))
-    under = (quantiles <= limit).sum(axis=1)
-    i, rows = under.clip(1, len(LEVELS) - 1), np.arange(len(quantiles))
-    lower, upper = quantiles[rows, i - 1], quantiles[rows, i]
-    with np.errstate(all="ignore"):
-        level = LEVELS[i - 1] + (LEVELS[i] - LEVELS[i - 1]) * (limit - lower) / (upper - lower)
-    return np.where(under == 0, 0.0, np.where(under == len(LEVELS), 1.0, level))
+_COUNTED = _digits(COUNTED)
+
+
+@inlined
+def _beyond(quantiles: Floats, limit: float, side: int) -> float:
+    """The chance of being above a limit or, if the `side` is -1, below it."""
+    ordered, within = quantiles[::side], 0
+    for quantile in ordered:
+        within += side * quantile <= side * limit
+    if not 0 < within < len(LEVELS):
+        return 0.0 if within else 1.0
+    lower, upper, below = ordered[within - 1], ordered[within], LEVELS[within - 1]
+    return float(1 - (below + (LEVELS[within] - below) * (limit - lower) / (upper - lower)))
+
+
+@kernel
+def _count(
+    quantiles: Floats,
+    ranks: NDArray[np.uint8],
+    spikes: Floats,
+    low: float,
+    high: float,
+    digits: Ints,
+    has_left: Flags,
+    chances: Floats,
+) -> None:
+    count, chance = 0, 0.0
+    for step in range(len(chances)):
+        over, under = _beyond(quantiles[step], high, 1), _beyond(quantiles[step], low, -1)
+        rank, spike = ranks[step], spikes[step]
+        for future in range(len(has_left)):
+            first, second, third = digits[0, future], digits[1, future], digits[2, future]
+            level = (rank[first] * TEMPLATES + rank[second]) * TEMPLATES + rank[third] + 0.5
+            is_out = (level > (1 - over) * TEMPLATES**3) | (level < under * TEMPLATES**3)
+            is_out |= (spike[first] > high) | (spike[first] < low)
+            count += is_out > has_left[future]
+            has_left[future] |= is_out
+        chances[step] = chance = max(chance, count / len(has_left), over + under)

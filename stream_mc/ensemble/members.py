@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_mc._common.arrays import Record, Singles
+from stream_mc._common.arrays import Record, Records, Singles
 from stream_mc.ensemble.neighbours import SOURCE, WIDTH, nearest, nearest_cycles
 from stream_mc.ensemble.past import Past, mean
 from stream_mc.kernels.compiler import inlined, kernel, one_of
 from stream_mc.kernels.lanes import below, load, maximum, minimum, store, total
 from stream_mc.kernels.neighbours import epanechnikov
-from stream_mc.kernels.stack import scratch
+from stream_mc.kernels.stack import copy, scratch
 
 KEPT = 0.4
 """The centre of a member is the mean of this middle share of its paths."""
@@ -128,7 +128,7 @@ MEMBERS = (
 LAST_VALUE = 0
 
 LINE_OF = np.array([i for i, line in enumerate(MEMBERS) for _ in line.moves])
-COUNT = len(LINE_OF)
+LINES, COUNT = len(MEMBERS), len(LINE_OF)
 LANES = 1 << (COUNT - 1).bit_length()
 """Arrays have so many places for members, so that they are whole vectors."""
 HAS_PATHS = np.zeros(LANES, bool)
@@ -145,7 +145,7 @@ _find = one_of(_SOURCES)
 
 MOMENT = np.dtype(
     [
-        ("sources", SOURCE, (len(MEMBERS),)),
+        ("sources", SOURCE, (LINES,)),
         ("moves", "f4", (LANES, WIDTH)),  # each path's shift, or its ratio less 1
         ("shares", "f4", (LANES, WIDTH)),  # each path's weight within its member
         ("now", "i8"),
@@ -174,9 +174,20 @@ def middle(values: Singles, weights: Singles) -> float:
     return float(total(shares * lanes) / total(shares))
 
 
+@inlined
+def _find_source(past: Past, now: int, line: int, found: Record) -> None:
+    found.count, found.span, found.smoothing = 0, max(int(past.frame[0].period + 0.5), 1), 1
+    found.level, found.slope, found.reach, found.beneath = 0.0, 0.0, 1.0, 0
+    store(found.weights, load(_EVEN, WIDTH) * 0)
+    _find(_SOURCE_OF[line], (past, now, _SIZE_OF[line], found))
+
+
 @kernel
-def prepare(past: Past, now: int, wanted: Singles, moment: Record) -> None:
-    """Ready the members that have a `wanted` weight, for the origin `now`."""
+def prepare(past: Past, now: int, wanted: Singles, known: Records, moment: Record) -> None:
+    """Ready the members that have a `wanted` weight, for the origin `now`.
+
+    Unless it is empty, `known` keeps each line's SOURCE for the next call. A new one is zeros.
+    """
     zero, usual, line = past.frame[0].zero, mean(past, now, 1024), -1
     moment.now, moment.last = now, mean(past, now, 1)
     moment.damped_zero = zero - RATIO_DAMPING * max(usual - zero, 0.1)
@@ -186,10 +197,12 @@ def prepare(past: Past, now: int, wanted: Singles, moment: Record) -> None:
         found, move = moment.sources[LINE_OF[member]], _MOVE_OF[member]
         if LINE_OF[member] != line:
             line = LINE_OF[member]
-            found.count, found.span, found.smoothing = 0, max(int(past.frame[0].period + 0.5), 1), 1
-            found.level, found.slope, found.reach, found.beneath = 0.0, 0.0, 1.0, 0
-            store(found.weights, load(_EVEN, WIDTH) * 0)
-            _find(_SOURCE_OF[line], (past, now, _SIZE_OF[line], found))
+            if len(known) and known[line].smoothing:
+                copy(found, known[line])
+            else:
+                _find_source(past, now, line, found)
+                if len(known):
+                    copy(known[line], found)
         weights = load(found.weights, WIDTH) if found.count else load(_EVEN, WIDTH)
         store(moment.shares[member], weights * (1 / total(weights)))
         store(moment.moves[member], weights * 0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_mc._common.arrays import Floats, Records, Singles
 from stream_mc.ensemble import combiner, memory
-from stream_mc.ensemble.combiner import HEIGHT, MIXTURE
+from stream_mc.ensemble.combiner import HEIGHT, MIXTURE, Sources
 from stream_mc.ensemble.inputs.rest import Rest
 from stream_mc.ensemble.past import FARTHEST, Past, catch_up
 from stream_mc.ensemble.rehearsal import OCTAVES, TIERS, Rehearsal
@@ -39,12 +39,13 @@ class Members:
 
     def weigh(self, rehearsal: Rehearsal) -> tuple[Records, Floats]:
         """Fit the weights. Return the mixtures that they give, and their misses."""
-        self._weights, self.spiky_from = weigh(self.past, self.line, rehearsal)
-        mixtures = np.empty(len(rehearsal.queries), MIXTURE)
+        queries, known = rehearsal.queries, Sources.for_origins(rehearsal.queries["origin"])
+        self._weights, self.spiky_from = weigh(self.past, self.line, rehearsal, known)
+        mixtures = np.empty(len(queries), MIXTURE)
         for first, stop in pairwise((0, *TIERS)):
             rows = (first <= rehearsal.octave) & (rehearsal.octave < stop)
             weights = self._weights._replace(shares=self._weights.shares[:stop])
-            mixtures[rows] = combiner.mixed(self.past, self.line, rehearsal.queries[rows], weights)
+            mixtures[rows] = combiner.mixed(self.past, self.line, queries[rows], weights, known)
         return mixtures, rehearsal.outcomes - mixtures["change"]
 
     def mixed(self, queries: Records) -> Records:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Record, Singles
-from stream_mc.ensemble.combiner import SOFTNESS, Weights, polled
+from stream_mc.ensemble.combiner import SOFTNESS, Sources, Weights, polled
 from stream_mc.ensemble.members import (
     COUNT,
     HAS_PATHS,
@@ -36,17 +36,24 @@ _IS_SEARCH, _NEEDS_CYCLE, _IS_DEAR = (
     np.array([getattr(MEMBERS[line], name) for line in LINE_OF])
     for name in ("is_search", "needs_cycle", "is_dear")
 )
+_BLOCK = 64
 _NORMAL_EQUATIONS = np.dtype(
-    [("gram", "f4", (LANES, LANES)), ("gradient", "f4", (LANES,)), ("row", "f4", (LANES,))]
+    [
+        ("gram", "f4", (LANES, LANES)),
+        ("gradient", "f4", (LANES,)),
+        ("rows", "f4", (_BLOCK, LANES)),
+        ("weighted", "f4", (_BLOCK, LANES)),
+    ]
 )
 
 
-def weigh(past: Past, memory: Floats, rehearsal: Rehearsal) -> tuple[Weights, int]:
+def weigh(past: Past, memory: Floats, rehearsal: Rehearsal, known: Sources) -> tuple[Weights, int]:
     """The weights, and the first octave at which like moments tell clearly more than the rest."""
     frame, is_far = past.frame[0], OCTAVES[: len(rehearsal.groups), None] > NEAR
     are_used = np.zeros((len(is_far), LANES), bool)
     are_used[:, :COUNT] = (~_NEEDS_CYCLE | (frame["period"] > 0)) & (~_IS_DEAR | is_far)
-    centres, misfits = polled(past, memory, rehearsal.queries, are_used[-1:].astype(np.float32))
+    wanted = are_used[-1:].astype(np.float32)
+    centres, misfits = polled(past, memory, rehearsal.queries, wanted, known)
     errors = centres - rehearsal.outcomes.astype(np.float32)[:, None]
     groups = [(errors[rows], rehearsal.importance[rows]) for rows in rehearsal.groups]
     sizes = np.array([(abs(own) * importance[:, None]).sum(axis=0) for own, importance in groups])
@@ -83,6 +90,23 @@ def informed_share(leads: Floats, misses: Floats, importance: Floats) -> float:
     """The same, for what knowing the inputs adds."""
     sizes = (abs(leads) + abs(misses) / 4) * importance
     return best_share(leads, misses, importance, 1, BENEFIT * sizes.sum() / np.sqrt(len(sizes) + 1))
+
+
+@inlined
+def _add_products(work: Record, count: int) -> None:
+    """Add so many rows to the Gram matrix, of which four lines at a time stay in registers."""
+    gram = work.gram
+    for i in range(0, LANES, 4):
+        a, b = load(gram[i], LANES), load(gram[i + 1], LANES)
+        c, d = load(gram[i + 2], LANES), load(gram[i + 3], LANES)
+        for at in range(count):
+            weighted, row = load(work.weighted[at], LANES), work.rows[at]
+            a, b = a + weighted * row[i], b + weighted * row[i + 1]
+            c, d = c + weighted * row[i + 2], d + weighted * row[i + 3]
+        store(gram[i], a)
+        store(gram[i + 1], b)
+        store(gram[i + 2], c)
+        store(gram[i + 3], d)
 
 
 @inlined
@@ -125,14 +149,14 @@ def fit_weights(
         work.gram[:] = 0
         gradient = (mix - load(prior, LANES)) * pull
         for row in range(len(errors)):
-            lanes = load(errors[row], LANES) * (1 / usual)
+            lanes, at = load(errors[row], LANES) * (1 / usual), row % _BLOCK
             error = total(lanes * mix)
-            store(work.row, lanes - error)  # the weights' sum is fixed, so this loses nothing
+            store(work.rows[at], lanes - error)  # the weights' sum is fixed, so this loses nothing
             weighted = (lanes - error) * (importance[row] / max(abs(error), SOFTNESS))
+            store(work.weighted[at], weighted)
             gradient += weighted * error
-            for i in range(LANES):
-                if prior[i]:
-                    store(work.gram[i], load(work.gram[i], LANES) + weighted * work.row[i])
+            if at + 1 == _BLOCK or row + 1 == len(errors):
+                _add_products(work, at + 1)
         store(work.gradient, gradient)
         for i in range(LANES):
             work.gram[i, i] += pull

@@ -21,6 +21,8 @@ BACKTESTED = 32
 """The channels of a command that get a backtest, which costs far more than learning a short one."""
 TRIALS = 128
 """So many are kept. Each origin is 1/TRIALS further on, so they span the last two thirds."""
+GROUP, WAIT_IN_A_GROUP = 4, 1000
+"""In a long stream they come in groups, so that each does not need an ensemble of its own."""
 SCORED_STEPS = 256
 """Of a longer horizon, so many evenly spaced steps are scored."""
 HISTORY, MEDIAN_SAMPLES = 2**15, 1024
@@ -78,7 +80,7 @@ class Backtest:
         """What stood at the places before each of those, or NaN."""
         self.place = -1
         """That of the latest row, which may have been blank."""
-        self._seen, self._next_origin = 0, 2
+        self._seen, self._origins, self._next_origin = 0, 0, 2
         self._steps, self._lags = np.empty(0, np.int64), [0] * len(SEASONS)
         self._trials: deque[_Trial] = deque(maxlen=TRIALS)
 
@@ -105,7 +107,10 @@ class Backtest:
         origins: deque[int] = deque(maxlen=TRIALS if len(self._steps) else 0)
         while self._next_origin <= self._seen:
             origins.append(self._next_origin)
-            self._next_origin += max(self._next_origin // TRIALS, 1)
+            self._origins += 1
+            wait = max(self._next_origin // TRIALS, 1)
+            saved = max(wait - WAIT_IN_A_GROUP, 0)
+            self._next_origin += wait - saved + saved * GROUP * (self._origins % GROUP == 0)
         return {
             int(rows[seen - before - 1]) + 1: (seen, int(self._steps[-1]))
             for seen in origins

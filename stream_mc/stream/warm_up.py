@@ -49,7 +49,8 @@ def load_kernels(config: Config, looks_far: bool = False) -> None:
     """All that a live stream will need, so that compiling them holds no samples up."""
     looks_far &= not config.predicts_labels
     warm_up(config, "ensemble" if looks_far else "detector" if config.alarms.enabled else None)
-    _use_stream(config).forecast(1 + looks_far, config.forecast.quantiles)
+    limits = (0.0, None) if config.forecast.has_limits else None
+    _use_stream(config).forecast(1 + looks_far, config.forecast.quantiles, limits=limits)
 
 
 def warm_up(config: Config, part: Literal["ensemble", "detector"] | None) -> None:

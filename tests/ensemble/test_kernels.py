@@ -37,7 +37,7 @@ def read(y):
 
 def consulted(past, now, ahead):
     moment = np.zeros(1, members.MOMENT)[0]
-    members.prepare(past, now, ALL, moment)
+    members.prepare(past, now, ALL, np.zeros(0, members.SOURCE), moment)
     members.consult(past, moment, ahead, ALL)
     return moment
 
@@ -186,3 +186,14 @@ def test_futures_whose_ranks_are_shuffled_try_anew_at_each_step():
     chances = futures.chances(-np.inf, 0.998)
     assert_allclose(chances, 1 - 0.998 ** np.arange(1, 601), atol=0.05)
     assert chances[-1] == pytest.approx(np.mean(futures.paths(1024).max(axis=1) > 0.998), abs=0.002)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_chance_is_the_share_of_the_futures_that_have_left_spikes_and_all(seed):
+    rng = np.random.default_rng(seed)
+    futures = uniform_futures(rng.random((30, TEMPLATES)).argsort().astype(np.uint8))
+    futures.spikes[rng.integers(30, size=6), rng.integers(TEMPLATES, size=6)] = [-5, 5] * 3
+    low, high = rng.uniform(0, 0.02), rng.uniform(0.98, 1)
+    paths = futures.paths(1024)
+    shares = np.maximum.accumulate((paths < low) | (paths > high), axis=1).mean(axis=0)
+    assert_allclose(futures.chances(low, high), np.maximum(shares, low + 1 - high), atol=1e-9)
