@@ -108,8 +108,10 @@ def main(
     if holdout:
         cases = [Case(c.name, c.y, c.horizon, holdout, [len(c.y) - c.horizon]) for c in cases]
     entries = {}
+    has_day = daily or (holdout or 0) >= 24  # AutoETS takes seconds for so long a season
+    suits = {"MSTL": has_day, "AutoETS": not has_day, "Yesterday": cases[0].day, "Last week": daily}
     for name in FORECASTERS | RULES:
-        if cases[0].day if name in ("MSTL", "Yesterday") else daily or name != "Last week":
+        if suits.get(name, True):
             print(name, file=sys.stderr)
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
                 entries[name] = pool.submit(enter, name, cases).result()

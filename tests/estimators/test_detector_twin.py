@@ -70,3 +70,26 @@ def test_the_relations(seed):
     for c, own in enumerate(watches_after(dict(enumerate(rows.T)))["relation"]):
         slopes = dict(zip(own["partners"][: own["size"]], own["slopes"], strict=False))
         assert slopes == pytest.approx(twin.relation(rows, c))
+
+
+def test_a_chart_of_white_noise_has_the_spread_that_theory_gives():
+    chart = np.zeros(1, layout.CHART)[0]
+    for value in 7 + 2 * noise(40_000):
+        charts.follow(chart, value, False, 1e6, 1000.0, 0.0)
+    smoothed = 2 * np.sqrt(charts.SMOOTHING / (2 - charts.SMOOTHING))
+    assert chart["baseline"] == pytest.approx(7, abs=0.05)
+    assert chart["spread"] == pytest.approx(smoothed * np.sqrt(2 / np.pi), rel=0.04)
+    assert chart["tolerance"] == pytest.approx(1000 * chart["spread"], rel=0.02)  # no wander
+
+
+def test_a_relation_finds_the_sum_that_made_a_channel():
+    a, b, other, error = np.random.default_rng(0).normal(size=(4, 256))
+    rows = {"a": a, "b": b, "other": other, "sum": 2 * a - 3 * b + 0.01 * error}
+    *_, unrelated, own = watches_after(rows)["relation"]
+    slopes = dict(zip(own["partners"][: own["size"]].tolist(), own["slopes"], strict=False))
+    assert (slopes, unrelated["size"]) == (pytest.approx({0: 2, 1: -3}, abs=0.01), 0)
+
+
+def test_the_range_of_a_sawtooth_is_its_ends():
+    usual = watches_after(np.arange(5000) % 50.0)[0]["ranges"][kinds.EXTREME]
+    assert (usual["low"], usual["high"], usual["width"]) == (0, 49, 49)
