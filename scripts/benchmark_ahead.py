@@ -104,7 +104,7 @@ def main(
 ) -> None:
     signals = measuring.read_signals(files, column)
     horizons = np.broadcast_to(np.array(horizon.split(","), int), len(signals)).tolist()
-    cases = read_cases(signals, horizons, daily, origins)
+    cases = read_cases(signals, horizons, daily, 1 if holdout else origins)
     if holdout:
         cases = [Case(c.name, c.y, c.horizon, holdout, [len(c.y) - c.horizon]) for c in cases]
     entries = {}

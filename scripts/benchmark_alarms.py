@@ -36,6 +36,14 @@ SKAB_CHOSEN_ON = {
     *(f"other/{n}" for n in range(1, 15, 2)),
 }
 """The runs on which the detector's constants were chosen."""
+NAB_CHOSEN_ON = """
+TravelTime_387 Twitter_volume_AMZN Twitter_volume_CVS Twitter_volume_GOOG Twitter_volume_KO
+Twitter_volume_UPS ec2_cpu_utilization_24ae8d ec2_cpu_utilization_5f5533
+ec2_cpu_utilization_825cc2 ec2_cpu_utilization_c6585a ec2_disk_write_bytes_1ef3de
+ec2_network_in_257a54 elb_request_count_8c0756 exchange-2_cpm_results exchange-3_cpm_results
+exchange-4_cpm_results iio_us-east-1_i-a2eb1cd9_NetworkIn machine_temperature_system_failure
+nyc_taxi occupancy_6005 rds_cpu_utilization_e47b3b rogue_agent_key_hold speed_6005 speed_t4013
+""".split()  # noqa: SIM905
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -140,8 +148,9 @@ def nab_table(folder: Path, blank: MarkovAnomalyDetector) -> pd.DataFrame:
         tally(blank.clone().replay(pd.read_csv(folder / name)["value"]).alarm, labels[name])
         for name in sorted(labels)
     )
-    parts = {"1st, 3rd, …": files[::2], "2nd, 4th, …": files[1::2], "all": files}
-    table = pd.DataFrame({name: part.sum() for name, part in parts.items()}).T
+    is_chosen_on = np.isin([Path(name).stem for name in sorted(labels)], NAB_CHOSEN_ON)
+    parts = {"constants chosen on": files[is_chosen_on], "held out": files[~is_chosen_on]}
+    table = pd.DataFrame({name: part.sum() for name, part in parts.items() if len(part)}).T
     silence = -MISS_WEIGHT * table["windows"]
     score = 100 * (table.pop("raw") - silence) / (table["windows"] - silence)
     return table.astype(int).assign(score=score.round(1))
@@ -221,7 +230,7 @@ def main(
     for title, table, folder in [
         *((own.name, tsb_ad_table, own) for own in tsb_ad),
         ("SKAB runs", skab_table, skab),
-        ("NAB files, in name order", nab_table, nab),
+        ("NAB files", nab_table, nab),
         ("Ventricular beats", ecg_table, ecg),
     ]:
         if folder:

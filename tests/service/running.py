@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -65,6 +66,11 @@ class Service:
 
     def get(self, path, **fields):
         return self.http.request("GET", path, fields=fields)
+
+    def curl(self, line):
+        """Run a command of the manual on this service."""
+        words = shlex.split(line.replace("http://127.0.0.1:8350", self.url))[1:]
+        return subprocess.check_output([program("curl"), "-fsS", "--noproxy", "*", *words])
 
     def seen(self):
         return {own["key"]: own["samples_seen"] for own in self.get("/streams").json()}

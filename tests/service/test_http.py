@@ -209,3 +209,11 @@ def test_telegraf_writes_with_the_manuals_settings(serve, tmp_path, output):
     (model := MarkovForecaster()).replay(WAVE)
     assert made["fields.flow"]["time"] == [NOON + 600]
     assert made["fields.flow"]["prediction"] == pytest.approx(model.forecast(1), abs=0.5)
+
+
+def test_the_manuals_requests_are_answered(serve):
+    service = serve()
+    pages = (ROOT / "docs" / f"{name}.md" for name in ("service", "messages", "answers"))
+    lines = re.findall(r"^curl .*", "".join(page.read_text("utf-8") for page in pages), re.M)
+    assert [type(json.loads(service.curl(line))) for line in lines] == [dict] * 5
+    assert service.seen() == {"hall": 1, "pump": 1, "pump-7": 1}

@@ -1,4 +1,4 @@
-"""The parts of the anomaly detector, as docs/alarms.md defines them."""
+"""The parts of the anomaly detector, slowly and plainly."""
 
 import numpy as np
 

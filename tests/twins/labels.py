@@ -1,4 +1,4 @@
-"""The classifier of docs/labels.md, slowly and with dictionaries. It never runs out of room."""
+"""The classifier of docs/method.md, slowly and with dictionaries. It never runs out of room."""
 
 import math
 from collections import defaultdict

@@ -1,1 +1,1 @@
-"""The classifier. `docs/labels.md` explains it, and `model.py` joins the parts."""
+"""The classifier. `docs/method.md` explains it, and `model.py` joins the parts."""

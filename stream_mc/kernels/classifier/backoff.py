@@ -1,4 +1,4 @@
-"""The next label, from a stack of contexts. See `docs/labels.md`.
+"""The next label, from a stack of contexts. See `docs/method.md`.
 
 From the top of the stack down, each gate takes a share of the probability that is left. What
 passes the empty context at the bottom is spread evenly over the labels.

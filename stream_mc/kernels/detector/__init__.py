@@ -1,1 +1,1 @@
-"""The anomaly detector. `docs/alarms.md` explains it, and `model.py` joins the parts."""
+"""The anomaly detector. `docs/method.md` explains it, and `model.py` joins the parts."""

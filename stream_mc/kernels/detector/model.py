@@ -1,4 +1,4 @@
-"""The anomaly detector: judge a row of channels, then learn it. See `docs/alarms.md`."""
+"""The anomaly detector: judge a row of channels, then learn it. See `docs/method.md`."""
 
 import math
 
