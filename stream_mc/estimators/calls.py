@@ -11,22 +11,24 @@ import numpy as np
 
 from stream_mc.kernels.compiler import pinned
 from stream_mc.kernels.forecaster import model as kernels
-from stream_mc.kernels.forecaster.layout import QUERY, Model
+from stream_mc.kernels.forecaster.layout import NO_MODEL, QUERY
 
 _LINE, _TABLE, _QUERIES = np.zeros(1), np.zeros((1, 1)), np.zeros(1, QUERY)
-_REPLAY = _LINE, _TABLE, _LINE, _LINE, _TABLE, _LINE
+_PACKED = np.zeros(1, np.int64)
+_REPLAY = NO_MODEL, _LINE, _TABLE, _LINE, _LINE, _TABLE, _LINE
 _EXAMPLES: dict[str, tuple[Any, ...]] = {
-    "learn": (0.0, _TABLE, True),
+    "pack_for_learn": (NO_MODEL, _PACKED),
+    "learn": (_PACKED, 0.0, _TABLE, True),
     "replay": _REPLAY,
-    "forecast": (_TABLE, 0, _LINE, _LINE, _TABLE),
-    "ask": (0, True, _QUERIES),
+    "forecast": (NO_MODEL, _TABLE, 0, _LINE, _LINE, _TABLE),
+    "ask": (NO_MODEL, 0, True, _QUERIES),
     "replay_ahead": (*_REPLAY, _LINE, _TABLE, _QUERIES, 1),
 }
 
 
-def _pin(name: str, model: Model, *arguments: Any) -> Any:
-    setattr(compiled, name, code := pinned(getattr(kernels, name), model, *_EXAMPLES[name]))
-    return code(model, *arguments)
+def _pin(name: str, *arguments: Any) -> Any:
+    setattr(compiled, name, code := pinned(getattr(kernels, name), *_EXAMPLES[name]))
+    return code(*arguments)
 
 
 compiled = SimpleNamespace(**{name: partial(_pin, name) for name in _EXAMPLES})

@@ -18,8 +18,9 @@ from stream_mc.estimators.calls import compiled
 from stream_mc.estimators.input_lines import InputLines
 from stream_mc.estimators.inputs import NO_INPUTS, coming
 from stream_mc.kernels.forecaster.inputs import is_used
-from stream_mc.kernels.forecaster.layout import QUERY
+from stream_mc.kernels.forecaster.layout import QUERY, Model
 from stream_mc.kernels.forecaster.season import MAX_PERIOD
+from stream_mc.kernels.packing import WORDS_AN_ARRAY
 from stream_mc.storage import Snapshot
 
 MOST_VALUES = 2**27
@@ -59,11 +60,14 @@ class MarkovForecaster(StreamForecaster):
         self._lines = InputLines(self._arrays)
         self._ahead = Ahead(period, Seasons(), self._lines)
         self._next: float | None = None  # the next prediction, where `learn_one` left it ready
+        self._packed_model: Model | None = None
 
     def learn_one(self, y: float | None, x: Features | None = None) -> None:
         value = y if type(y) is float else validation.sample(y)
         given = NO_INPUTS if x is None else self._lines.take(x)
-        self._next = made = compiled.learn(self._arrays.model, value, given, self._next is not None)
+        if self._arrays.model is not self._packed_model:
+            self._pack()
+        self._next = made = compiled.learn(self._packed, value, given, self._next is not None)
         if made != made:  # NaN, which math.isnan would take a twentieth of the call to see
             self._keep_room()
 
@@ -176,6 +180,8 @@ class MarkovForecaster(StreamForecaster):
         return vars(self) | {
             "_ahead": Ahead(self.period, self._ahead.seasons, self._lines),
             "_next": None,
+            "_packed_model": None,
+            "_packed": None,
         }
 
     def forecast_into(
@@ -245,6 +251,13 @@ class MarkovForecaster(StreamForecaster):
             self._arrays.jump(jumped)
         self.replay(np.full(max(n - jumped - 1, 0), np.nan))
 
+    def _pack(self) -> None:
+        self._packed_model = model = self._arrays.model
+        self._packed = np.zeros(WORDS_AN_ARRAY * len(model), np.int64)
+        compiled.pack_for_learn(model, self._packed)
+
     def _keep_room(self) -> None:
         self._arrays.keep_room()
         self._next = None
+        if self._packed_model is not self._arrays.model:  # let go of arrays that were outgrown
+            self._packed_model = None

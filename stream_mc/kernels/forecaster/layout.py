@@ -8,13 +8,14 @@ from stream_mc._common.arrays import Floats, Ints, Records
 from stream_mc.kernels.forecaster.blend import MAX_INPUTS
 from stream_mc.kernels.forecaster.errors import ERROR_TABLE, HORIZONS
 from stream_mc.kernels.forecaster.features import FEATURES, READINGS
-from stream_mc.kernels.forecaster.inputs import EFFECT
+from stream_mc.kernels.forecaster.inputs import EFFECT, INPUT
 from stream_mc.kernels.forecaster.limits import LIMITS
 from stream_mc.kernels.forecaster.linear import LINEAR_MODEL
 from stream_mc.kernels.forecaster.pace import PACE
 from stream_mc.kernels.forecaster.precise import PRECISE
 from stream_mc.kernels.forecaster.score import SCORE
-from stream_mc.kernels.forecaster.tables import TABLES, VISIT
+from stream_mc.kernels.forecaster.season import SLOT
+from stream_mc.kernels.forecaster.tables import ROW, TABLES, VISIT
 from stream_mc.kernels.forecaster.track import TRACK
 
 NEAR = 16
@@ -100,3 +101,17 @@ class Model(NamedTuple):
     """A ring of the latest TRIALs."""
     next: Records
     """One PREDICTION: working memory, which `learn` leaves ready for the next sample."""
+
+
+NO_MODEL = Model(
+    np.zeros(0, STATE),
+    np.zeros((0, 2), np.int64),
+    np.zeros(0, ROW),
+    np.zeros(0, INPUT),
+    np.zeros(0, TRACK),
+    np.zeros(0, SLOT),
+    np.zeros((0, 0)),
+    np.zeros(0, TRIAL),
+    np.zeros(0, PREDICTION),
+)
+"""It has the types of every model's arrays."""

@@ -2,7 +2,7 @@
 
 import math
 
-from stream_mc._common.arrays import Floats, Record, Records
+from stream_mc._common.arrays import Floats, Ints, Record, Records
 from stream_mc.kernels.compiler import brief_kernel, inlined, kernel
 from stream_mc.kernels.forecaster import (
     errors,
@@ -14,7 +14,7 @@ from stream_mc.kernels.forecaster import (
     switches,
 )
 from stream_mc.kernels.forecaster.errors import HORIZONS
-from stream_mc.kernels.forecaster.layout import NEAR, Model
+from stream_mc.kernels.forecaster.layout import NEAR, NO_MODEL, Model
 from stream_mc.kernels.forecaster.recursion import AHEAD, gap, now, receive_all
 from stream_mc.kernels.forecaster.tables import TABLES
 from stream_mc.kernels.forecaster.track import (
@@ -28,10 +28,12 @@ from stream_mc.kernels.forecaster.track import (
 )
 from stream_mc.kernels.index import room
 from stream_mc.kernels.memory import capacity, remember
+from stream_mc.kernels.packing import pack, unpacker
 from stream_mc.kernels.scale import clip
 from stream_mc.kernels.stack import scratch
 
 NEVER = 2**62
+_unpack = unpacker(NO_MODEL)
 
 
 @inlined
@@ -119,11 +121,17 @@ def _has_room(model: Model) -> bool:
 
 
 @brief_kernel
-def learn(model: Model, y: float, x: Floats, is_ready: bool) -> float:
+def pack_for_learn(model: Model, packed: Ints) -> None:
+    pack(packed, model)
+
+
+@brief_kernel
+def learn(packed: Ints, y: float, x: Floats, is_ready: bool) -> float:
     """Take one sample. Return the next prediction, or NaN if it cannot be made yet.
 
     `is_ready` says that the last call returned one, and that nothing has happened since.
     """
+    model = _unpack(packed)
     state = model.state[0]
     if not is_ready or len(model.inputs):
         receive_all(model, model.input_tracks, x, 0, now(state))
