@@ -30,10 +30,12 @@ def unfolded(table: Source, settings: RecordingSettings) -> Source:
     names = [column.name for column in table.columns]
     seconds = {i: read_clock(m[1]) for i, name in enumerate(names) if (m := _CLOCK.fullmatch(name))}
     numbers = {i: int(m[1]) for i, name in enumerate(names) if (m := _NUMBERED.fullmatch(name))}
-    has_dates = any(map(_are_dates, names, table.head))
-    if not seconds and has_dates and len(numbers) >= FEWEST_NUMBERED:
+    if is_numbered := not seconds and len(numbers) >= FEWEST_NUMBERED:
         seconds = {i: number * DAY / len(numbers) for i, number in numbers.items()}
     if len(seconds) < FEWEST_TIMES:
+        return table
+    has_dates = any(map(_are_dates, names, table.head))
+    if is_numbered and not has_dates:
         return table
     if (np.diff(list(seconds.values())[:-1]) < 0).any():
         seconds = dict(sorted(seconds.items(), key=lambda column: column[1]))
