@@ -43,7 +43,8 @@ class Futures:
     def paths(self, n: int) -> Floats:
         """A row for each of the first `n` futures."""
         paths, digits = np.empty((n, len(self.ranks))), _digits(n)
-        for at in self._parts():
+        for start in range(0, len(self.ranks), TEMPLATES):  # so that the working memory stays small
+            at = slice(start, start + TEMPLATES)
             positions = np.interp(self._levels(at, digits), LEVELS, np.arange(len(LEVELS)))
             under = positions.astype(int)
             low, high = (np.take_along_axis(self.quantiles[at], under + i, 1) for i in (0, 1))
@@ -61,10 +62,6 @@ class Futures:
         chances, has_left = np.empty(len(self.ranks)), np.zeros(COUNTED, bool)
         _count(self.quantiles, self.ranks, self.spikes, low, high, _COUNTED, has_left, chances)
         return np.minimum(chances.round(12), 1)
-
-    def _parts(self) -> list[slice]:
-        """Of the steps, so that the working memory stays small."""
-        return [slice(i, i + TEMPLATES) for i in range(0, len(self.ranks), TEMPLATES)]
 
     def _levels(self, at: slice, digits: Ints) -> Singles:
         ranks = self.ranks[at].astype(np.float32)
