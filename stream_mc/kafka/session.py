@@ -145,9 +145,9 @@ class Session:
             self._outbox.settle()
         if self._membership.changed:
             self._follow_assignment()
+        self._check_partition_count()  # first, as the join that a new partition starts may be lost
         if self._membership.current is None and not polled:
             return
-        self._check_partition_count()
         lags = {}
         for number, partition in self._live.items():
             source = self._source(number)

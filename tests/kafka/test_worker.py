@@ -321,6 +321,19 @@ def test_a_running_worker_stops_when_partitions_are_added(cluster):
     assert "the partition count was 1 and is now 2" in process.log.read_text().splitlines()[-1]
 
 
+def test_added_partitions_are_noticed_if_the_client_forgets_the_join(cluster, monkeypatch):
+    topic = cluster.create()
+    with closing(session.Session(configured(cluster, topic), topic, Metrics(), None)) as stuck:
+        stuck.open()
+        wait_until(lambda: stuck.step() or stuck._live, "the worker is live")
+        monkeypatch.setattr(stuck._consumer._coordinator, "need_rejoin", lambda: False)
+        stuck._membership.on_partitions_revoked([])
+        add_partition(cluster, topic, None)
+        wait_until(lambda: len(stuck._consumer.partitions_for_topic(topic)) == 2, "it is known")
+        with pytest.raises(errors.StaleMetadata):
+            stuck.step()
+
+
 def test_other_settings_keep_the_models(cluster, monkeypatch):
     topic = cluster.create()
     monkeypatch.setattr(worker, "HAND_OVER_SECONDS", 0)
