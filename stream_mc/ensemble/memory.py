@@ -13,7 +13,9 @@ SMALLEST_CAPACITY, FIRST_CAPACITY = 64, 128
 
 
 def blank(capacity: int = FIRST_CAPACITY) -> Floats:
-    return np.append(np.full(capacity * 3 // 2, np.nan), np.zeros(TOTALS))
+    memory = np.full(capacity * 3 // 2 + TOTALS, np.nan)
+    memory[-TOTALS:] = 0
+    return memory
 
 
 def capacity(memory: Floats) -> int:
@@ -53,8 +55,11 @@ def window(memory: Floats, checkpoint: int, stop: int) -> Ints:
 
 def carry(source: NDArray[Any], target: NDArray[Any], count: int) -> None:
     """Copy the latest of `count` items from one ring to another."""
-    kept = np.arange(max(count - min(len(source), len(target)), 0), count)
-    target[kept % len(target)] = source[kept % len(source)]
+    start = max(count - min(len(source), len(target)), 0)
+    while start < count:
+        rest, room = source[start % len(source) :], target[start % len(target) :]
+        n = min(count - start, len(rest), len(room))
+        room[:n], start = rest[:n], start + n
 
 
 def checked(memory: Floats, largest: int) -> Floats:

@@ -115,7 +115,7 @@ class Table:
         if len(keys):
             index.add_all(slots, keys)
         filled = aligned_zeros(capacity, rows.dtype)
-        filled[: len(rows)] = rows
+        filled[: len(rows)].view(np.uint8)[:] = rows.view(np.uint8)  # records go field by field
         self.index, self.rows = slots, filled
 
     def _worth(self, usefulness: Floats) -> Floats:

@@ -10,7 +10,7 @@ A prefix tree is the same index keyed by `edge(parent, symbol)`.
 import numpy as np
 
 from stream_mc._common.arrays import Floats, Ints
-from stream_mc.kernels.compiler import inlined, kernel
+from stream_mc.kernels.compiler import brief_kernel, inlined, kernel
 
 ABSENT = -1
 ROOT = -1
@@ -65,7 +65,7 @@ def edge(parent: int, symbol: int) -> int:
     return (parent + 1) << SYMBOL_BITS | symbol
 
 
-@kernel
+@brief_kernel
 def add_all(index: Ints, keys: Ints) -> None:
     for key in keys:
         find_or_add(index, key)

@@ -27,8 +27,8 @@ Result = TypeVar("Result")
 
 SINGLE = "value"
 """What the engine calls the only value of a message."""
-THREADS = 2
-"""A kernel is about half of a sample's cost, so more would only wait for the lock."""
+THREADS = 3
+"""Kernels are two thirds of a sample's cost, so more would only wait for the lock."""
 ROWS_A_SHARE = 2**14
 ROWS_WORTH_A_THREAD = 200
 """For each key. With fewer, passing the lock around costs more than the threads gain."""

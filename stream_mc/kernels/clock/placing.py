@@ -7,7 +7,7 @@ from stream_mc._common.durations import DAY, MONTH, WEEK
 from stream_mc.kernels.clock import calendar, holding, inference
 from stream_mc.kernels.clock.inference import anchor
 from stream_mc.kernels.clock.layout import REMEMBERED
-from stream_mc.kernels.compiler import inlined, kernel
+from stream_mc.kernels.compiler import brief_kernel, inlined, kernel
 
 LATE = -1
 """In place of a gap, or of a place: the row is passed over."""
@@ -30,7 +30,7 @@ _LONGEST_GAP = 2.0**40
 _LARGEST_TIME = 2.0**53
 
 
-@kernel
+@brief_kernel
 def place(
     clocks: Records,
     cursors: Records,

@@ -176,7 +176,7 @@ def replay(
     return len(y)
 
 
-@kernel
+@brief_kernel
 def forecast(
     model: Model, x: Floats, first: int, levels: Floats, point: Floats, bounds: Floats
 ) -> None:
