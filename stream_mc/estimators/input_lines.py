@@ -1,8 +1,8 @@
 """Which line of a forecaster's memory each input has.
 
 A number has one. Text is a category: its first value is the baseline, and each other gets a line of
-ones and zeros when it comes a second time. So an id or a timestamp costs nothing. Values past
-MAX_VALUES, or for which there is no room, count as the baseline.
+ones and zeros when it comes a second time. So an id or a timestamp costs nothing. Once values come
+that can have no line, past MAX_VALUES or for lack of room, they share one.
 """
 
 import math
@@ -30,11 +30,14 @@ from stream_mc.estimators.inputs import (
 from stream_mc.storage import expect
 
 SETTLED = -1
+_CROWDED = ""
+"""No value is empty. A category has seen this one if it needs a shared line."""
 
 
 class Level(NamedTuple):
     name: Hashable
-    value: str
+    value: str | None
+    """None for the line that is shared. It sorts last."""
 
 
 class InputLines:
@@ -55,12 +58,12 @@ class InputLines:
         numbers, texts = numeric_features(x), text_features(x)
         self._admit(numbers)
         for name in sorted(texts, key=_order):
-            if (first := self._recurs(name, texts[name], self._now)) is not None:
-                self._admit_level(Level(name, texts[name]), first)
+            if wanted := self._note(name, texts[name], self._now):
+                self._admit_level(*wanted)
         return np.array([self._row(numbers, texts)]) if numbers or texts else NO_INPUTS
 
     def rows(self, xs: Iterable[Features], is_far: bool) -> Floats:
-        """Those of coming samples. To a far forecast, a value that is new is UNKNOWN."""
+        """Those of coming samples. To a far forecast, a value without a line is UNKNOWN."""
         rows = [self._row(numeric_features(x), text_features(x), is_far) for x in xs]
         return np.array(rows, np.float64).reshape(len(rows), len(self.places))
 
@@ -74,9 +77,9 @@ class InputLines:
         }
         self._check_room(len(arrivals))
         levels = [
-            (t, Level(name, value), first)
+            (t, *wanted)
             for t, name, value in _in_turn(texts)
-            if (first := self._recurs(name, value, now + t)) is not None
+            if (wanted := self._note(name, value, now + t))
         ]
         for start, stop in pairwise(sorted({0, *arrivals.values(), *(t for t, *_ in levels), n})):
             self._admit([name for name, first in arrivals.items() if first == start])
@@ -88,9 +91,8 @@ class InputLines:
                     rows[:, place] = numbers[line][start:stop]
                 elif isinstance(line, Level) and line.name in texts:
                     own = texts[line.name][start:stop]
-                    rows[:, place] = np.where(
-                        np.equal(own, np.array(None)), np.nan, own == line.value
-                    )
+                    is_on = own == line.value if line.value else self._lack_lines(line.name, own)
+                    rows[:, place] = np.where(np.equal(own, np.array(None)), np.nan, is_on)
             yield slice(start, stop), rows
 
     def columns(self, lines: Floats) -> dict[Hashable, NDArray[Any]]:
@@ -100,9 +102,7 @@ class InputLines:
             if not isinstance(line, Level):
                 columns[line] = own
             elif line.name not in self.places:
-                baseline = np.where(
-                    np.isnan(own), np.array(None), next(iter(self._seen[line.name]))
-                )
+                baseline = np.where(np.isnan(own), np.array(None), self._baseline(line.name))
                 columns.setdefault(line.name, baseline)[own == 1] = line.value
         return columns
 
@@ -117,12 +117,12 @@ class InputLines:
         }
 
     def restore(self, fields: dict[str, Any]) -> None:
-        lines = msgspec.convert(fields["inputs"], list[str | int | tuple[str | int, str]])
+        lines = msgspec.convert(fields["inputs"], list[str | int | tuple[str | int, str | None]])
         seen = msgspec.convert(fields["categories"], list[tuple[str | int, list[tuple[str, int]]]])
         self._seen = {name: dict(values) for name, values in seen}
         self._admit(Level(*own) if isinstance(own, tuple) else own for own in lines)
         levels = (own for own in self.places if isinstance(own, Level))
-        expect(all(self._is_settled(*own) for own in levels), "its categories are inconsistent")
+        expect(all(self._seen.get(own.name) for own in levels), "its categories are inconsistent")
 
     @property
     def _now(self) -> int:
@@ -134,26 +134,35 @@ class InputLines:
         row = [numbers.get(line, math.nan) for line in self.places]
         for line, place in self.places.items() if texts else ():
             if isinstance(line, Level) and (text := texts.get(line.name)):
-                is_new = is_far and not self._is_settled(line.name, text)
-                row[place] = UNKNOWN if is_new else float(text == line.value)
+                (is_other,) = self._lack_lines(line.name, [text])
+                is_on = text == line.value if line.value else is_other
+                row[place] = UNKNOWN if is_far and is_other else float(is_on)
         return row
 
-    def _recurs(self, name: Hashable, value: str, now: int) -> int | None:
-        """Note a value. If this is its second time and it may have a line, give its first."""
+    def _note(self, name: Hashable, value: str, now: int) -> tuple[Level, int] | None:
+        """The line that a value now calls for, if any, and the position at which it first came."""
         if name not in self._seen and len(self._seen) < MAX_NAMED_INPUTS:
             self._seen[name] = {value: SETTLED}
         seen = self._seen.get(name)
         if seen is None or (first := seen.setdefault(value, now)) == SETTLED:
             return None
-        if first != now and list(seen.values()).count(SETTLED) < MAX_VALUES:
+        settled = list(seen.values()).count(SETTLED)
+        if first != now and settled < MAX_VALUES:
             seen[value] = SETTLED
-            return first
-        if len(seen) > 2 * MAX_VALUES:
+            return Level(name, value), first
+        if is_full := len(seen) > 2 * MAX_VALUES:
             del seen[next(own for own, at in seen.items() if at != SETTLED)]
+        if (first != now or is_full) and settled > 1 and _CROWDED not in seen:
+            seen[_CROWDED] = SETTLED
+            return Level(name, None), first
         return None
 
-    def _is_settled(self, name: Hashable, value: str) -> bool:
-        return self._seen.get(name, {}).get(value) == SETTLED
+    def _baseline(self, name: Hashable) -> str:
+        return next(iter(self._seen[name]))
+
+    def _lack_lines(self, name: Hashable, values: Iterable[str]) -> list[bool]:
+        baseline = self._baseline(name)
+        return [value != baseline and (name, value) not in self.places for value in values]
 
     def _check_room(self, more: int) -> None:
         self._arrays.check_room_for(more - sum(isinstance(own, Level) for own in self.places))
@@ -163,19 +172,26 @@ class InputLines:
         if not (new := set(lines).difference(self.places)):
             return
         self._check_room(len(new))
-        kept = list(self.places)
         while not self._arrays.has_room_for(len(new)):
-            place = max(i for i, own in enumerate(kept) if isinstance(own, Level))
-            self._arrays.remove_input(place)
-            del kept[place]
-        self.places = {own: i for i, own in enumerate(sorted([*kept, *new], key=_order))}
+            last = [own for own in self.places if isinstance(own, Level)][-1]
+            self._arrays.remove_input(self.places.pop(last))
+            self._share_last(last.name)
+        self.places = {own: i for i, own in enumerate(sorted([*self.places, *new], key=_order))}
         for place in sorted(self.places[own] for own in new):
             self._arrays.insert_input(place)
 
     def _admit_level(self, level: Level, first: int) -> None:
-        if self._arrays.has_room_for(1):
+        if not self._arrays.has_room_for(1):
+            self._share_last(level.name)
+        elif level not in self.places:
             self._admit([level])
             self._arrays.mark(self.places[level], first)
+
+    def _share_last(self, name: Hashable) -> None:
+        """Make a category's last line the shared one."""
+        last = [own for own in self.places if isinstance(own, Level) and own.name == name][-1:]
+        lines = (Level(name, None) if own in last else own for own in self.places)
+        self.places = {own: i for i, own in enumerate(lines)}
 
 
 def _order(name: Hashable) -> tuple[str, str]:

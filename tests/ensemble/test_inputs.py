@@ -143,6 +143,26 @@ def test_ids_cost_nothing_and_categories_make_way_for_numbers():
     assert set(model.inputs) == set(range(63))
 
 
+@pytest.mark.parametrize("crowd", ["past the limit", "without room", "each once"])
+def test_values_without_a_line_do_not_count_as_the_first(crowd, tmp_path):
+    rng, size = np.random.default_rng(0), 0.125 if crowd == "without room" else 16
+    known = [f"p{i % 32}" for i in range(64)] if crowd == "past the limit" else ["p0", "p1"] * 32
+    later = [f"z{t if crowd == 'each once' else t % 20}" for t in range(N)]
+    products = np.r_[known, np.where(rng.random(N) < 0.5, "p0", later)]
+    y = 10 + 50 * np.char.startswith(products, "z") + normal(len(products))
+    model, looped = MarkovForecaster(max_size=size), MarkovForecaster(max_size=size)
+    made = model.replay(y, {"product": products}).point
+    assert abs(made - y)[-500:].mean() < 4
+    model.save(tmp_path / "model.npz")
+    xs = [{"product": product} for product in ("p0", "p0", "p0", "z-new")]
+    point, bounds = load(tmp_path / "model.npz").forecast_with_quantiles(4, INTERVAL, xs)
+    assert_allclose(point[:3], 10, atol=3)
+    assert np.ptp(bounds[3]) > 30
+    for value, product in zip(y, products, strict=True):
+        looped.learn_one(value, {"product": product})
+    assert looped.forecast(4, xs) == point.tolist()
+
+
 @settings(max_examples=5)
 @given(st.integers(0, 1000), st.lists(st.integers(1, 299), min_size=1, max_size=3))
 def test_the_loop_replay_and_saving_agree_bit_for_bit(tmp_path_factory, seed, cuts):
