@@ -1,7 +1,7 @@
 """kafka-python's network layer and its reading, mended where they hang or waste time.
 
-This, `producer.py` and `records.py` reach past the client's public interface, which is why
-`pyproject.toml` holds it to one minor version.
+This and `producer.py` reach past the client's public interface, which is why `pyproject.toml`
+holds it to one minor version.
 """
 
 from collections.abc import Iterator

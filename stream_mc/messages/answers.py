@@ -1,4 +1,4 @@
-"""The engine's results as an output message for each input message. See `docs/kafka.md`."""
+"""The engine's results as an output message for each input message. See `docs/answers.md`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
