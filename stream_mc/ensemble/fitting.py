@@ -23,6 +23,11 @@ LATELY = 0.01
 """The share of the past whose errors show whether the signal has become harder."""
 SHAPE_PULL, LATELY_PULL = 24.0, 4.0
 """As if by so many errors, the shape is pulled towards Laplace's, and a widening towards none."""
+ALIKE = 4
+"""So many of the samples that were forecast tell as much of the shape as one independent error."""
+FEWEST_BEYOND = 3
+
+_MEDIAN = len(LEVELS) // 2
 
 
 @dataclass
@@ -101,22 +106,45 @@ def _independent(weights: Floats) -> float:
 
 
 def _shape(scaled: Floats, rehearsal: Rehearsal, is_scored: Flags) -> Floats:
-    """Their quantiles at LEVELS. Past the third largest error, a tail falls off exponentially.
+    """Their quantiles at LEVELS, less their median.
 
     A sample counts once, from however many origins it was forecast.
     """
     targets = (rehearsal.queries["origin"] + rehearsal.queries["step"])[is_scored]
     targets -= targets.min()
-    errors, counts, middle = scaled[is_scored], np.bincount(targets), len(LEVELS) // 2
-    order = np.argsort(errors, kind="stable")
+    errors, counts = scaled[is_scored], np.bincount(targets)
+    order, samples = np.argsort(errors, kind="stable"), np.count_nonzero(counts)
     weights = 1 / counts[targets[order]]
-    levels = (weights.cumsum() - weights / 2) / weights.sum()
-    shape = np.asarray(np.interp(LEVELS, levels, errors[order]))
-    seen = max(int(np.count_nonzero(LEVELS[:middle] * np.count_nonzero(counts) >= 3)), 4)
-    for side in (shape[middle:], shape[middle::-1]):
-        back = min(seen, 6)
-        slope = min((side[seen] - side[seen - back]) / back, (side[seen] - side[0]) / seen, key=abs)
-        side[seen:] = side[seen] + slope * np.arange(len(side) - seen)
-    pull = SHAPE_PULL / (SHAPE_PULL + _independent(rehearsal.importance[rehearsal.groups[0]]))
-    pulled: Floats = (1 - pull) * (shape - shape[middle]) + pull * LAPLACE
+    shape = np.interp(LEVELS, (weights.cumsum() - weights / 2) / weights.sum(), errors[order])
+    beyond = samples * np.minimum(LEVELS, 1 - LEVELS)
+    shape = without_chance_skew(_with_tails(shape - shape[_MEDIAN], beyond), beyond)
+    origins = _independent(rehearsal.importance[rehearsal.groups[0]])
+    pull = SHAPE_PULL / (SHAPE_PULL + max(origins, samples / ALIKE))
+    pulled: Floats = (1 - pull) * shape + pull * LAPLACE
     return pulled
+
+
+def _with_tails(shape: Floats, beyond: Floats) -> Floats:
+    """Where fewer than FEWEST_BEYOND errors lie `beyond` a level, a tail falls exponentially."""
+    seen = max(int(np.count_nonzero(beyond[:_MEDIAN] >= FEWEST_BEYOND)), 4)
+    back = min(seen, 6)
+    for side in (shape[_MEDIAN:], shape[_MEDIAN::-1]):
+        slope = min((side[seen] - side[seen - back]) / back, side[seen] / seen, key=abs)
+        side[seen:] = side[seen] + slope * np.arange(len(side) - seen)
+    return shape
+
+
+def without_chance_skew(shape: Floats, beyond: Floats) -> Floats:
+    """Two tails that differ by no more than chance share their errors, as James and Stein would.
+
+    A quantile's standard error is a tail's scale over the root of the errors `beyond` it. The
+    lighter tail gives the scale, so that spikes to one side do not pass for chance.
+    """
+    even = (shape - shape[::-1]) / 2
+    skew = shape - even
+    scales = (abs(even) - abs(skew)) / np.maximum(abs(LAPLACE), 1e-9)
+    variances = np.square(scales) / np.maximum(beyond, FEWEST_BEYOND)
+    kept: Floats = even + skew * np.maximum(1 - variances / (np.square(skew) + 1e-30), 0)
+    kept[_MEDIAN:] = np.maximum.accumulate(kept[_MEDIAN:])
+    kept[_MEDIAN::-1] = np.minimum.accumulate(kept[_MEDIAN::-1])
+    return kept

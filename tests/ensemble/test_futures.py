@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 from stream_mc import MarkovForecaster
+from stream_mc.ensemble.calibrator import LAPLACE, LEVELS
+from stream_mc.ensemble.fitting import without_chance_skew
 from tests.ensemble.test_forecasts import DAY, WEEK, demand, learned, normal, wave
 
 
@@ -50,6 +52,20 @@ def test_chances_that_are_known(draw, horizon, limit, truth, slack):
     models = (learned(draw(np.random.default_rng(seed))) for seed in range(6))
     said = [model.crossing_probability(horizon, above=limit)[-1] for model in models]
     assert np.mean(said) == pytest.approx(truth, abs=slack)
+
+
+def test_two_tails_share_their_errors_unless_they_differ_by_more_than_chance():
+    beyond = 1000 * np.minimum(LEVELS, 1 - LEVELS)
+    lopsided = np.where(LAPLACE > 0, 1.01, 0.99) * LAPLACE
+    assert_allclose(without_chance_skew(lopsided, beyond), LAPLACE)
+    spiky = LAPLACE + 70 * (LEVELS > 0.99)
+    assert_allclose(without_chance_skew(spiky, beyond), spiky, atol=0.05)
+
+
+def test_spikes_upward_give_no_chance_of_a_fall():
+    rng = np.random.default_rng(0)
+    model = learned(rng.normal(size=10_000) + 70 * (rng.random(10_000) < 0.002))
+    assert model.crossing_probability(1000, below=-10)[-1] < 0.01
 
 
 def test_the_next_beat_is_likely_though_its_time_is_unsure(ecg):
