@@ -26,6 +26,8 @@ SHAPE_PULL, LATELY_PULL = 24.0, 4.0
 ALIKE = 4
 """So many of the samples that were forecast tell as much of the shape as one independent error."""
 FEWEST_BEYOND = 3
+BY_CHANCE = 8
+"""An error may lie so many of LEVELS further out than its rank suggests."""
 
 _MEDIAN = len(LEVELS) // 2
 
@@ -125,13 +127,19 @@ def _shape(scaled: Floats, rehearsal: Rehearsal, is_scored: Flags) -> Floats:
 
 
 def _with_tails(shape: Floats, beyond: Floats) -> Floats:
-    """Where fewer than FEWEST_BEYOND errors lie `beyond` a level, a tail falls exponentially."""
+    """Where fewer than FEWEST_BEYOND errors lie `beyond` a level, a tail falls exponentially.
+
+    The longer tail still reaches out to those few, if they are too large to have come from it.
+    In the other, such errors are mostly those of forecasts that echoed a spike.
+    """
     seen = max(int(np.count_nonzero(beyond[:_MEDIAN] >= FEWEST_BEYOND)), 4)
-    back = min(seen, 6)
-    for side in (shape[_MEDIAN:], shape[_MEDIAN::-1]):
-        slope = min((side[seen] - side[seen - back]) / back, side[seen] / seen, key=abs)
-        side[seen:] = side[seen] + slope * np.arange(len(side) - seen)
-    return shape
+    back, tails = min(seen, 6), abs(np.array([shape[_MEDIAN::-1], shape[_MEDIAN:]]))
+    longest = tails.max()
+    for tail in tails:
+        slope = min((tail[seen] - tail[seen - back]) / back, tail[seen] / seen)
+        reach = (tail[seen:] - slope * BY_CHANCE) * (tail[-1] == longest)
+        tail[seen:] = np.maximum(tail[seen] + slope * np.arange(len(reach)), reach)
+    return np.concatenate([-tails[0, :0:-1], tails[1]])
 
 
 def without_chance_skew(shape: Floats, beyond: Floats) -> Floats:

@@ -62,6 +62,12 @@ def test_two_tails_share_their_errors_unless_they_differ_by_more_than_chance():
     assert_allclose(without_chance_skew(spiky, beyond), spiky, atol=0.05)
 
 
+def test_two_spikes_that_were_seen_may_come_again():
+    y = np.random.default_rng(0).normal(size=256)
+    y[[5, 9, 17, 131, 202]] += 70  # the first three come before any forecast that is scored
+    assert 0.3 < learned(y).crossing_probability(60, above=30)[-1] < 0.8
+
+
 def test_spikes_upward_give_no_chance_of_a_fall():
     rng = np.random.default_rng(0)
     model = learned(rng.normal(size=10_000) + 70 * (rng.random(10_000) < 0.002))
