@@ -173,6 +173,13 @@ def test_replay_and_fill_expect_it_too():
     assert told < 0.15 * untold
 
 
+def test_a_replay_is_told_the_coming_rows_of_each_keys_inputs():
+    sites = [WEATHER.assign(load=LOAD, site="a"), (-WEATHER).assign(load=LOAD, site="b")]
+    pd.concat(sites).to_csv("sites.csv")
+    rows = table("replay sites.csv --key site --known-ahead heat --horizon 24 --output -")
+    assert [miss(own[-48:-24], LOAD) < 2 for _, own in rows.groupby("channel")] == [True, True]
+
+
 def test_a_lost_lead_is_filled_from_the_other(ecg):
     y, lost = ecg[:20_000], (np.arange(20_000) > 9000) & (np.arange(20_000) % 1999 < 300)
     frame = pd.DataFrame({"a": np.where(lost, np.nan, y), "b": np.roll(y, 3) + np.gradient(y)})

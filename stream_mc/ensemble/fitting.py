@@ -118,7 +118,7 @@ def _shape(scaled: Floats, rehearsal: Rehearsal, is_scored: Flags) -> Floats:
     order, samples = np.argsort(errors, kind="stable"), np.count_nonzero(counts)
     weights = 1 / counts[targets[order]]
     shape = np.interp(LEVELS, (weights.cumsum() - weights / 2) / weights.sum(), errors[order])
-    beyond = samples * np.minimum(LEVELS, 1 - LEVELS)
+    beyond = np.minimum(LEVELS, 1 - LEVELS) * float(samples)
     shape = without_chance_skew(_with_tails(shape - shape[_MEDIAN], beyond), beyond)
     origins = _independent(rehearsal.importance[rehearsal.groups[0]])
     pull = SHAPE_PULL / (SHAPE_PULL + max(origins, samples / ALIKE))

@@ -1,4 +1,4 @@
-"""A second file or frame, with the inputs that are known ahead."""
+"""The inputs that are known ahead, from a second file or frame, or from the recording itself."""
 
 from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from stream_mc._common.categories import MAX_VALUES
 from stream_mc.config import Config
 from stream_mc.config.recording import RecordingSettings, listed
 from stream_mc.config.stream import TimeSettings
-from stream_mc.recordings import Recording, open_recording
+from stream_mc.recordings import Block, Recording, open_recording
 from stream_mc.stream.plan import Plan
 
 
@@ -28,8 +28,6 @@ class Plans:
         columns = {
             name: x for name, x in block.measured.items() if name.casefold() in wanted
         } or block.measured
-        times = block.trusted_times
-        assert times is not None
         for name in [
             name
             for name, x in columns.items()
@@ -40,14 +38,7 @@ class Plans:
                 f"{name!r} in {source.name} is text with over {MAX_VALUES} values, and is left out."
             )
         self._is_utc = block.offsets is not None and not np.nan_to_num(block.offsets).any()
-        self._plans = {
-            _cells(source, key): Plan.of(
-                times[rows],
-                None if block.offsets is None else block.offsets[rows],
-                {name: x[rows] for name, x in columns.items()},
-            )
-            for key, rows in block.by_key()
-        }
+        self._plans = {_cells(source, key): own for key, own in _by_key(block, columns).items()}
         self.names = list({name: None for own in self._plans.values() for name in own.tracks})
 
     @classmethod
@@ -83,6 +74,25 @@ class Plans:
         return Plan(
             {name: own for name, own in plan.tracks.items() if name.casefold() not in forecast}
         )
+
+
+def own_plans(recording: Recording) -> dict[Any, Plan]:
+    """For each key, those of its columns that are known ahead. It is read to its end."""
+    blocks = [own[0] for own in recording.blocks()]
+    return _by_key(Block.joined(blocks), recording.known_ahead) if blocks else {}
+
+
+def _by_key(block: Block, names: Collection[str]) -> dict[Any, Plan]:
+    times = block.trusted_times
+    assert times is not None
+    return {
+        key: Plan.of(
+            times[rows],
+            None if block.offsets is None else block.offsets[rows],
+            {name: block.measured[name][rows] for name in names},
+        )
+        for key, rows in block.by_key()
+    }
 
 
 def _cells(recording: Recording, key: Any) -> tuple[str, ...]:

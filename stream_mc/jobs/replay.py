@@ -14,7 +14,7 @@ import numpy as np
 
 from stream_mc.config import Config
 from stream_mc.jobs.feed import FORECAST_COLUMNS, Feed, Viewer
-from stream_mc.jobs.streams import StreamMaker, open_files, prefixes
+from stream_mc.jobs.streams import StreamMaker, open_file, open_files, prefixes
 from stream_mc.jobs.totals import Totals
 from stream_mc.recordings import Block
 from stream_mc.recordings.writers import Rows
@@ -48,6 +48,9 @@ class ReplayJob:
         self.recordings = recordings = open_files(paths, config, self.streams, resample)
         self.streams.check(recordings)
         self.is_live = recordings[0].is_live
+        for own in recordings if config.forecast.looks_far else ():
+            again = partial(open_file, own.path, config, self.streams, resample)
+            self.streams.read_ahead(own, again)
         horizon = config.forecast.horizon if config.forecast.looks_far else None
         trials = (Backtest(horizon) for _ in range(BACKTESTED * backtests))
         shown = viewers, trials, keeps_episodes

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from stream_mc.estimators.base import StreamForecaster
 from stream_mc.estimators.classifier import MarkovClassifier
 from stream_mc.estimators.detector import MarkovAnomalyDetector
 from stream_mc.estimators.forecaster import MarkovForecaster
-from stream_mc.jobs.plans import Plans
+from stream_mc.jobs.plans import Plans, own_plans
 from stream_mc.recordings import Channel, FileRecording, Recording, open_recording
 from stream_mc.stream import Stream
 from stream_mc.stream.loading import load_contents, save_streams
@@ -48,13 +48,15 @@ class StreamMaker:
         self._streams: list[Stream] = saved
         self._saved = {ch.name: (s, c) for s in saved for c, ch in enumerate(s.channels)}
         self._used: set[str] = set()
+        self._own_plans: dict[Recording, dict[Any, Plan]] = {}
 
         first = saved[0] if saved else None
         self.labels = first.is_categorical if first else config.predicts_labels
         self._model: Any = first.model if first else config.model
         declared = getattr(self._model, "features" if self.labels else "inputs", None)
         given = [*(self.plans.names if self.plans else ()), *[HOLIDAY] * bool(config.time.holidays)]
-        if given and not isinstance(self._model, MarkovForecaster | ForecasterSettings):
+        self._takes_plans = isinstance(self._model, MarkovForecaster | ForecasterSettings)
+        if given and not self._takes_plans:
             raise ValueError("only the default forecaster takes a plan or holidays")
         self.needs = [str(name) for name in declared or () if name not in given]
         """The inputs that the model declares, and that a recording must have."""
@@ -79,6 +81,12 @@ class StreamMaker:
                 step = self.usual_step(recording, column)
                 if step or not recording.has_times:  # else the rows may yet show one
                     horizon_steps(asked.horizon, step, skips_weekends=recording.has_times)
+
+    def read_ahead(self, recording: Recording, again: Callable[[], Recording]) -> None:
+        """Make a plan of a file's columns that are known ahead. That takes opening it `again`."""
+        is_timed_file = recording.has_times and not recording.is_live
+        if self._takes_plans and recording.known_ahead and is_timed_file:
+            self._own_plans[recording] = own_plans(again())
 
     def step(self, recording: Recording, column: Channel) -> float | None:
         """The step that was set or else, if a period is a duration, the one that a rate states."""
@@ -128,7 +136,9 @@ class StreamMaker:
             stream = Stream.from_config(config, len(columns))
         self._check_inputs(stream, recording)
         stream.known_ahead = recording.known_ahead
-        stream.plan = self.plans.of(recording, key) if self.plans else Plan()
+        own = self._own_plans.get(recording, {}).get(key, Plan())
+        given = self.plans.of(recording, key) if self.plans else Plan()
+        stream.plan = Plan({**own.tracks, **given.tracks})
 
         self._check_rate(stream, recording, columns[0].rate, step, prefix + names[0])
         for channel, name, column in zip(stream.channels, names, columns, strict=True):
@@ -299,14 +309,21 @@ def open_files(
     """Open everything, so that what can be refused is refused before any work."""
     if len({path.absolute() for path in paths}) < len(paths):
         raise ValueError("a file is named twice")
+    recordings = [open_file(path, config, streams, resample) for path in paths]
+    if len(paths) > 1 and any(recording.is_live for recording in recordings):
+        raise ValueError("live input must be the only input")
+    return recordings
+
+
+def open_file(
+    path: Path, config: Config, streams: StreamMaker, resample: str | None
+) -> FileRecording:
+    """With the columns that the models and the plan need."""
     options: dict[str, Any] = {"labels": streams.labels, "needs": streams.needs}
     settings = config.recording
     if plans := streams.plans:
         settings = replace(settings, known_ahead=tuple(plans.others(listed(settings.known_ahead))))
         options["planned"] = plans.names
-    recordings = [open_recording(path, settings, **options) for path in paths]
-    if len(paths) > 1 and any(recording.is_live for recording in recordings):
-        raise ValueError("live input must be the only input")
-    for recording in recordings:
-        recording.set_time(config.time, resample)
-    return recordings
+    recording = open_recording(path, settings, **options)
+    recording.set_time(config.time, resample)
+    return recording
