@@ -341,6 +341,31 @@ def test_a_switch_may_stay_on_for_as_long_as_it_likes():
     assert not MarkovAnomalyDetector().replay({"on": is_on, "off": ~is_on}).alarm.any()
 
 
+@pytest.mark.parametrize("dwell", [50, 200, 500])
+@pytest.mark.parametrize("states", [(0, 1), (0.1, 0.7, 2.3)])
+def test_a_lone_switch_may_switch_at_any_time(dwell, states):
+    turns = np.cumsum(np.random.default_rng(dwell).random(50_000) < 1 / dwell)
+    run = MarkovAnomalyDetector().replay(np.take(states, turns, mode="wrap"))
+    assert run.alarm[10_000:].sum() <= 3
+
+
+@pytest.mark.parametrize(("day", "length"), [(96, 1), (288, 12), (288, 120)])
+@pytest.mark.parametrize("state", [0, 1])
+def test_a_switch_that_misses_its_daily_turn_raises_an_alarm(day, length, state):
+    y = np.resize(np.arange(day) < length, 60 * day).astype(float)
+    y[50 * day : 51 * day] = state
+    run = MarkovAnomalyDetector().replay(y)
+    first = 10 * day + run.alarm[10 * day :].argmax()
+    assert (first, run.evidence[first]) == (50 * day + state * length, "cycle")
+
+
+def test_a_busy_switch_that_changes_its_rhythm_is_new():
+    y = np.resize([0.0, 1, 1, 0, 1, 0, 0, 0, 1], len(T))
+    y[AT:] = np.resize([0.0, 0, 1, 1, 0, 1, 0, 1, 0], len(T) - AT)
+    run = MarkovAnomalyDetector().replay(y)
+    assert run.evidence[run.alarm].tolist() == ["shape"]
+
+
 def test_stops_soon_raise_no_alarm_and_hide_no_later_loss():
     y = 100 + noise()
     for start in range(1500, 7000, 900):

@@ -63,6 +63,8 @@ def margin_of(watch: Record, kind: int, digit: float) -> float:
     if ROAMS[kind]:
         roaming = watch.ranges[LEVEL].width / (2 * watch.ranges[JUMP].width + 1e-300)
         margin *= min(max(roaming, 1.0), MOST_ROAMING)
+    if kind == CYCLE and watch.variety <= FEW_VALUES:  # a switch misses its time by just one step
+        digit /= 2
     youth = YOUTH * (3 if IS_SLOW[kind] else 1) / max(min(age, watch.age) - WARM_UP, 1)
     return max(margin, digit * HAS_UNITS[kind]) * (1 + youth) if youth <= MOST_YOUTH else math.inf
 
@@ -86,6 +88,13 @@ def _has_left_its_range(watch: Record, sample: Record, sensitivity: float) -> bo
 
 
 @inlined
+def _dwells(watch: Record) -> bool:
+    """Whether it is usual to stay at an end of its range for a whole window."""
+    means, samples = watch.ranges[DRIFT], watch.ranges[EXTREME]
+    return bool(min(means.low - samples.low, samples.high - means.high) <= 1e-9 * samples.width)
+
+
+@inlined
 def judge(watch: Record, sensitivity: float, caution: float, sample: Record) -> float:
     """Fill in the excesses, and return the largest. `caution` is over 1 in a machine."""
     excesses, digit = sample.excesses, measures.digit(watch, sample.value)
@@ -96,9 +105,10 @@ def judge(watch: Record, sensitivity: float, caution: float, sample: Record) -> 
     sample.shift = sensitivity * charts.excess(watch.level, sample.tame) if is_charted else 0.0
     excesses[LEVEL] = max(excesses[LEVEL], sample.shift)
     excesses[RELATION] = sensitivity * charts.excess(watch.unrelated, sample.tame - sample.related)
-    largest = 0.0
+    largest, is_switch = 0.0, watch.variety <= FEW_VALUES
+    excesses[SHAPE] *= not (is_switch and _dwells(watch))  # then it may switch at any time
     for kind in range(COUNT):
-        if caution > 1 and watch.variety <= FEW_VALUES and kind != MISSING:  # it is a switch
+        if caution > 1 and is_switch and kind != MISSING:
             excesses[kind] *= kind == EXTREME and watch.variety > 1  # only a third value is news
         largest = max(largest, excesses[kind])
     return largest
