@@ -8,9 +8,10 @@ import numpy as np
 
 from stream_mc._common.arrays import Flags, Floats, Records
 from stream_mc.ensemble import calibrator, combiner
-from stream_mc.ensemble.calibrator import LAPLACE, LARGEST_MISS, LEVELS, OCTAVE
+from stream_mc.ensemble.calibrator import LARGEST_MISS, OCTAVE
 from stream_mc.ensemble.combiner import ACTIVITY
-from stream_mc.ensemble.rehearsal import FEW, OCTAVES, TIERS, Rehearsal
+from stream_mc.ensemble.rehearsal import FEW, OCTAVES, TIERS, Rehearsal, independent
+from stream_mc.ensemble.shape import shape_of
 from stream_mc.ensemble.views import Members
 from stream_mc.ensemble.weighing import best_share
 from stream_mc.kernels.forecaster.layout import NEAR
@@ -21,15 +22,8 @@ OPTIMISM = 0.1
 """Errors that were fitted to are too small, by this share of what they have grown with the step."""
 LATELY = 0.01
 """The share of the past whose errors show whether the signal has become harder."""
-SHAPE_PULL, LATELY_PULL = 24.0, 4.0
-"""As if by so many errors, the shape is pulled towards Laplace's, and a widening towards none."""
-ALIKE = 4
-"""So many of the samples that were forecast tell as much of the shape as one independent error."""
-FEWEST_BEYOND = 3
-BY_CHANCE = 8
-"""An error may lie so many of LEVELS further out than its rank suggests."""
-
-_MEDIAN = len(LEVELS) // 2
+LATELY_PULL = 4.0
+"""As if by so many errors, a widening is pulled towards none."""
 
 
 @dataclass
@@ -50,7 +44,7 @@ def fit(members: Members, rehearsal: Rehearsal) -> Fit:
     for first, stop in pairwise((0, *TIERS[:-1])):
         if not first or len(rehearsal.groups) > first:
             scaled = calibrator.standardised(queries, mixtures, octaves[:stop], misses)
-            octaves["shape"][first:] = _shape(
+            octaves["shape"][first:] = shape_of(
                 scaled, rehearsal, is_scored & (rehearsal.octave < stop)
             )
             lately[first:] = _lately(scaled, rehearsal, stop)
@@ -98,61 +92,5 @@ def _lately(scaled: Floats, rehearsal: Rehearsal, octaves: int) -> float:
     ratio = ((sizes * weights).sum() / weights.sum() + 0.01) / (
         (sizes * usual).sum() / usual.sum() + 0.01
     )
-    count = _independent(weights[: len(rehearsal.groups[0])])
+    count = independent(weights[: len(rehearsal.groups[0])])
     return float(1 + max(ratio - 1.05, 0) * count / (count + LATELY_PULL))
-
-
-def _independent(weights: Floats) -> float:
-    """How many equal weights would be worth as much."""
-    return float(np.square(weights.sum()) / np.square(weights).sum())
-
-
-def _shape(scaled: Floats, rehearsal: Rehearsal, is_scored: Flags) -> Floats:
-    """Their quantiles at LEVELS, less their median.
-
-    A sample counts once, from however many origins it was forecast.
-    """
-    targets = (rehearsal.queries["origin"] + rehearsal.queries["step"])[is_scored]
-    targets -= targets.min()
-    errors, counts = scaled[is_scored], np.bincount(targets)
-    order, samples = np.argsort(errors, kind="stable"), np.count_nonzero(counts)
-    weights = 1 / counts[targets[order]]
-    shape = np.interp(LEVELS, (weights.cumsum() - weights / 2) / weights.sum(), errors[order])
-    beyond = np.minimum(LEVELS, 1 - LEVELS) * float(samples)
-    shape = without_chance_skew(_with_tails(shape - shape[_MEDIAN], beyond), beyond)
-    origins = _independent(rehearsal.importance[rehearsal.groups[0]])
-    pull = SHAPE_PULL / (SHAPE_PULL + max(origins, samples / ALIKE))
-    pulled: Floats = (1 - pull) * shape + pull * LAPLACE
-    return pulled
-
-
-def _with_tails(shape: Floats, beyond: Floats) -> Floats:
-    """Where fewer than FEWEST_BEYOND errors lie `beyond` a level, a tail falls exponentially.
-
-    The longer tail still reaches out to those few, if they are too large to have come from it.
-    In the other, such errors are mostly those of forecasts that echoed a spike.
-    """
-    seen = max(int(np.count_nonzero(beyond[:_MEDIAN] >= FEWEST_BEYOND)), 4)
-    back, tails = min(seen, 6), abs(np.array([shape[_MEDIAN::-1], shape[_MEDIAN:]]))
-    longest = tails.max()
-    for tail in tails:
-        slope = min((tail[seen] - tail[seen - back]) / back, tail[seen] / seen)
-        reach = (tail[seen:] - slope * BY_CHANCE) * (tail[-1] == longest)
-        tail[seen:] = np.maximum(tail[seen] + slope * np.arange(len(reach)), reach)
-    return np.concatenate([-tails[0, :0:-1], tails[1]])
-
-
-def without_chance_skew(shape: Floats, beyond: Floats) -> Floats:
-    """Two tails that differ by no more than chance share their errors, as James and Stein would.
-
-    A quantile's standard error is a tail's scale over the root of the errors `beyond` it. The
-    lighter tail gives the scale, so that spikes to one side do not pass for chance.
-    """
-    even = (shape - shape[::-1]) / 2
-    skew = shape - even
-    scales = (abs(even) - abs(skew)) / np.maximum(abs(LAPLACE), 1e-9)
-    variances = np.square(scales) / np.maximum(beyond, FEWEST_BEYOND)
-    kept: Floats = even + skew * np.maximum(1 - variances / (np.square(skew) + 1e-30), 0)
-    kept[_MEDIAN:] = np.maximum.accumulate(kept[_MEDIAN:])
-    kept[_MEDIAN::-1] = np.minimum.accumulate(kept[_MEDIAN::-1])
-    return kept

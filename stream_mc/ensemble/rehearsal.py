@@ -52,6 +52,11 @@ def scattered(n: int) -> Floats:
     return np.arange(n, dtype=np.float64) * GOLDEN % 1
 
 
+def independent(weights: Floats) -> float:
+    """How many equal weights would be worth as much."""
+    return float(np.square(weights.sum()) / np.square(weights).sum())
+
+
 def origins_in(past: Past, tame: Ints) -> Ints:
     """The places after tame samples, from where the members have enough to go by."""
     cycle = min(past.frame["period"][0] + 1, (tame[-1] - tame[0]) * 0.6)

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 from stream_mc import MarkovForecaster
 from stream_mc.ensemble.calibrator import LAPLACE, LEVELS
-from stream_mc.ensemble.fitting import without_chance_skew
+from stream_mc.ensemble.shape import without_chance_skew
 from tests.ensemble.test_forecasts import DAY, WEEK, demand, learned, normal, wave
 
 
@@ -60,6 +60,14 @@ def test_two_tails_share_their_errors_unless_they_differ_by_more_than_chance():
     assert_allclose(without_chance_skew(lopsided, beyond), LAPLACE)
     spiky = LAPLACE + 70 * (LEVELS > 0.99)
     assert_allclose(without_chance_skew(spiky, beyond), spiky, atol=0.05)
+
+
+def test_the_interval_of_a_load_that_is_mostly_off_reaches_nought():
+    rng = np.random.default_rng(1)
+    turns = np.tile([8, 4], 800) + rng.integers(-2, 3, 1600)
+    y = np.tile([0, 1], 800).repeat(turns) * rng.normal(80, 2, turns.sum()).round()
+    lower, upper = learned(y[:-288]).forecast_quantiles(288, (0.05, 0.95)).T
+    assert np.mean((lower <= y[-288:]) & (y[-288:] <= upper)) > 0.85
 
 
 def test_two_spikes_that_were_seen_may_come_again():
