@@ -23,6 +23,9 @@ LARGEST_MISS = 8.0
 EVIDENCE = 2.5
 """In standard deviations, that a predictor goes with the errors' sizes."""
 ROUNDS = 48
+RECORD_SHARE = 0.25
+"""Of a record's lead over the usual peak. A quantile may pass it by that for each halving of its
+tail."""
 LEVELS_A_HALVING, HALVINGS = 2, 20
 _SIDE = np.interp(
     np.arange(HALVINGS * LEVELS_A_HALVING + 1) / LEVELS_A_HALVING,
@@ -64,11 +67,26 @@ def _within(query: Record, floor: float, value: float) -> float:
     return float(min(max(clip(value, LARGEST), query.floor, floor), query.ceiling))
 
 
+@inlined
+def _near_records(query: Record, peaks: Floats, centre: float, value: float, level: float) -> float:
+    """Where the usual `peaks` are close to the record, a new record will be close to it too.
+
+    A load that switches on errs by its whole range, but that does not take it twice as high.
+    """
+    beyond = -RECORD_SHARE * octaves(2 * min(level, 1 - level))
+    if level > 0.5 and centre <= query.highest:
+        return float(min(value, query.highest + abs(query.highest - peaks[1]) * beyond))
+    if level < 0.5 and centre >= query.lowest:
+        return float(max(value, query.lowest - abs(query.lowest - peaks[0]) * beyond))
+    return value
+
+
 @kernel
 def _spread(
     queries: Records,
     mixtures: Records,
     fitted: Records,
+    peaks: Floats,
     unit: float,
     levels: Floats,
     point: Floats,
@@ -95,9 +113,9 @@ def _spread(
         point[i] = _within(query, mixture.floor, rounded(centre, mixture.last, query.resolution))
         for j in range(len(levels)):
             offset = _quantile(after.shape, levels[j]) * scales[i, int(levels[j] > 0.5)] * unit
-            bounds[i, j] = beside(
-                _within(query, mixture.floor, centre + offset), point[i], levels[j]
-            )
+            bound = _near_records(query, peaks, centre, centre + offset, levels[j])
+            bound = rounded(bound, mixture.last, query.resolution)
+            bounds[i, j] = beside(_within(query, mixture.floor, bound), point[i], levels[j])
 
 
 spread = pinned_on_use(_spread)
@@ -106,7 +124,7 @@ spread = pinned_on_use(_spread)
 def standardised(queries: Records, mixtures: Records, fitted: Records, errors: Floats) -> Floats:
     """Each error over the scale to its side."""
     point, scales = np.empty(len(errors)), np.empty((len(errors), 2))
-    spread(queries, mixtures, fitted, 1.0, LEVELS[:0], point, scales[:0], scales)
+    spread(queries, mixtures, fitted, LEVELS[:0], 1.0, LEVELS[:0], point, scales[:0], scales)
     return errors / np.where(errors > 0, scales[:, 1], scales[:, 0])
 
 

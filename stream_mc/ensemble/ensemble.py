@@ -9,6 +9,7 @@ from stream_mc._common.arrays import Floats, Records
 from stream_mc.ensemble import calibrator
 from stream_mc.ensemble.fitting import fit
 from stream_mc.ensemble.futures import TEMPLATES, ranked
+from stream_mc.ensemble.reading import usual_peaks
 from stream_mc.ensemble.rehearsal import TIERS, asking, octaves_to, origins_in, rehearse, scattered
 from stream_mc.ensemble.views import Members
 
@@ -45,9 +46,8 @@ class Ensemble:
         """Fill in the forecasts for queries whose origins come before the next checkpoint."""
         self.members.catch_up(queries["origin"][-1])
         mixtures, scales = self._mixed(queries), np.empty((len(queries), 2))
-        calibrator.spread(
-            queries, mixtures, self.fit.octaves, self._unit, levels, point, bounds, scales
-        )
+        fitted = self.fit.octaves, self._peaks, self._unit
+        calibrator.spread(queries, mixtures, *fitted, levels, point, bounds, scales)
 
     def templates(self, queries: Records) -> tuple[NDArray[np.uint8], Floats]:
         """Their ranks at the steps of an origin that has been answered, and their spikes or NaN.
@@ -77,6 +77,7 @@ class Ensemble:
         spare = octaves not in TIERS  # its last steps lean on the next octave
         if rehearsal := rehearse(self.past, samples, tame, self._trials, octaves + spare):
             self.fit, self._reach = fit(self.members, rehearsal), 1 << octaves
+            self._peaks = usual_peaks(samples[~np.isnan(samples)])
             self._usable = int(origins_in(self.past, tame)[0]), int(tame[-1]) + 1
         return rehearsal is not None
 

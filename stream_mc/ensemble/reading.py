@@ -12,10 +12,12 @@ from stream_mc.ensemble import past as kernels
 from stream_mc.ensemble.past import BLOCK_SIZES, FRAME, PADDING, Past
 from stream_mc.ensemble.seasons import Seasons
 from stream_mc.kernels import cycles
+from stream_mc.kernels.forecaster.limits import AWAY
 
 RARE = 0.01
 """The usual range leaves out this share of the samples at each end, and at least one. The fences
 stand as far outside it as it is wide."""
+PARTS = 8
 METER_RISES = 16
 """A meter has risen so often for each fall, and every fall took over half of its count."""
 USUAL_PERIODS = 7.0, 12.0, 24.0, 48.0, 52.0, 96.0
@@ -61,6 +63,19 @@ def fences(real: Floats) -> tuple[float, float]:
         if 8 * out <= len(real) and (width := ordered[-1 - out] - ordered[out]):
             return ordered[out] - width, ordered[-1 - out] + width
     return -math.inf, math.inf
+
+
+def usual_peaks(real: Floats) -> Floats:
+    """How low and how high it goes in half of the PARTS of its past, or infinity the other way.
+
+    A part in which it does not swing widely counts as one without a peak, so a signal that drifts
+    has none.
+    """
+    parts = real[len(real) % PARTS :].reshape(PARTS, -1)
+    lows, highs = parts.min(axis=1), parts.max(axis=1)
+    swings = highs - lows > AWAY * (highs.max() - lows.min())
+    peaks: Floats = np.sort(np.where(swings, [-lows, highs], -np.inf))[:, PARTS // 2] * [-1, 1]
+    return peaks
 
 
 def is_meter(real: Floats) -> bool:

@@ -67,7 +67,8 @@ def origins_in(past: Past, tame: Ints) -> Ints:
 def asking(past: Past, origins: Ints, steps: Ints) -> Records:
     queries = np.zeros(len(steps), QUERY)
     queries["origin"], queries["step"] = past.frame["start"][0] + origins, steps
-    queries["floor"], queries["ceiling"] = -np.inf, np.inf
+    queries["floor"] = queries["lowest"] = -np.inf
+    queries["ceiling"] = queries["highest"] = np.inf
     return queries
 
 

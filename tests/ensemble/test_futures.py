@@ -70,6 +70,28 @@ def test_the_interval_of_a_load_that_is_mostly_off_reaches_nought():
     assert np.mean((lower <= y[-288:]) & (y[-288:] <= upper)) > 0.85
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_load_that_switches_at_random_will_not_go_twice_as_high(sign):
+    is_on = np.cumsum(np.random.default_rng(0).random(6000) < 0.02) % 2
+    y, model = sign * (10 + 50 * is_on + normal(6000)), MarkovForecaster()
+    side = "above" if sign > 0 else "below"
+    for part in np.split(y, 4):
+        model.replay(part)
+        assert model.crossing_probability(96, **{side: sign * 75})[-1] < 0.05
+        assert model.crossing_probability(96, **{side: sign * 40})[-1] > 0.5
+
+
+def test_a_walk_at_its_record_may_go_on():
+    y = normal(2000).cumsum()
+    y = y[: y.argmax() + 1] if y.argmax() > 1000 else -y[: y.argmin() + 1]
+    assert learned(y).crossing_probability(100, above=y[-1] + 10)[-1] > 0.2  # 0.29 in truth
+
+
+def test_the_bounds_of_a_count_are_whole():
+    bounds = learned(np.random.default_rng(0).poisson(3, 3000)).forecast_quantiles(24, (0.05, 0.95))
+    assert_array_equal(bounds[1:], bounds[1:].round())
+
+
 def test_two_spikes_that_were_seen_may_come_again():
     y = np.random.default_rng(0).normal(size=256)
     y[[5, 9, 17, 131, 202]] += 70  # the first three come before any forecast that is scored

@@ -137,7 +137,7 @@ def test_quantiles_are_the_shape_times_the_scale_to_each_side():
     octaves["gains"][1, :, 0], octaves["shape"] = (2, 3), LAPLACE
     levels, point, bounds = np.array([0.125, 0.75]), np.zeros(1), np.zeros((1, 2))
     scales = np.zeros((1, 2))
-    calibrator.spread(queries, mixtures, octaves, 10.0, levels, point, bounds, scales)
+    calibrator.spread(queries, mixtures, octaves, np.zeros(2), 10.0, levels, point, bounds, scales)
     assert [*point, *bounds[0]] == pytest.approx([110, 110 - 20 * np.log(4), 110 + 30 * np.log(2)])
 
 

@@ -57,6 +57,8 @@ QUERY = np.dtype(
         ("resolution", "f8"),  # 0 for no rounding
         ("floor", "f8"),
         ("ceiling", "f8"),
+        ("lowest", "f8"),  # the records so far
+        ("highest", "f8"),
     ]
 )
 """One step that the ensemble is asked for."""

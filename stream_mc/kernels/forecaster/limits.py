@@ -75,7 +75,12 @@ def within(limits: Record, value: float) -> float:
 
 
 @inlined
+def records(limits: Record) -> tuple[float, float]:
+    return limits.older.low.value, -limits.older.high.value
+
+
+@inlined
 def in_range(limits: Record, value: float) -> float:
     """The value, kept between the extremes themselves."""
-    kept: float = min(max(value, limits.older.low.value), -limits.older.high.value)
-    return kept
+    lowest, highest = records(limits)
+    return min(max(value, lowest), highest)

@@ -218,6 +218,7 @@ def ask(model: Model, first: int, trust_zero: bool, queries: Records) -> None:
         query.resolution = state.track.resolution if state.score.rounding > 0 else 0.0
         query.floor = limits.floor(state.limits, trust_zero)
         query.ceiling = limits.ceiling(state.limits, trust_zero)
+        query.lowest, query.highest = limits.records(state.limits)
 
 
 @kernel
