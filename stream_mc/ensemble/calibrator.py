@@ -111,10 +111,12 @@ def _spread(
         change = mixture.change + mixture.lead * (before.lead + (after.lead - before.lead) * share)
         centre = mixture.last + change * unit
         point[i] = _within(query, mixture.floor, rounded(centre, mixture.last, query.resolution))
+        # A bound that is rounded to tenths might miss the same reading by its last bit.
+        whole_step = query.resolution * (query.resolution == np.floor(query.resolution))
         for j in range(len(levels)):
             offset = _quantile(after.shape, levels[j]) * scales[i, int(levels[j] > 0.5)] * unit
             bound = _near_records(query, peaks, centre, centre + offset, levels[j])
-            bound = rounded(bound, mixture.last, query.resolution)
+            bound = rounded(bound, mixture.last, whole_step)
             bounds[i, j] = beside(_within(query, mixture.floor, bound), point[i], levels[j])
 
 
