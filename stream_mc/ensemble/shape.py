@@ -8,7 +8,7 @@ from stream_mc.ensemble.rehearsal import Rehearsal, independent
 
 SHAPE_PULL = 24.0
 """As if by so many errors, the shape is pulled towards Laplace's."""
-ALIKE = 4
+ALIKE = 2
 """So many of the samples that were forecast tell as much of the shape as one independent error."""
 CLEAR_BIAS = 3.0
 """In standard errors. The combiner's soft median stays a little above a load that is mostly off."""
