@@ -366,6 +366,17 @@ def test_a_busy_switch_that_changes_its_rhythm_is_new():
     assert run.evidence[run.alarm].tolist() == ["shape"]
 
 
+def test_a_relation_is_not_as_exact_under_load_as_at_rest():
+    rng = np.random.default_rng(0)
+    power = np.round((T % 700 < 10) * rng.normal(2000, 100, len(T)))
+    current = power / (230 + np.convolve(rng.normal(0, 0.2, len(T)), np.ones(100), "same"))
+    run = MarkovAnomalyDetector().replay({"power": power, "current": current})
+    assert "relation" not in run.evidence.tolist()
+    current[AT:] *= 1.2
+    run = MarkovAnomalyDetector().replay({"power": power, "current": current})
+    assert "relation" in run.evidence[AT:].tolist()
+
+
 def test_stops_soon_raise_no_alarm_and_hide_no_later_loss():
     y = 100 + noise()
     for start in range(1500, 7000, 900):

@@ -44,6 +44,8 @@ SHAPE_SPAN = 0.4
 MOST_ROAMING = 4.0
 LEVEL_LIMIT, RELATION_LIMIT = 5.0, 15.0
 """Of the charts, in mean deviations. The level must have left its range as well."""
+NONLINEARITY = 0.03
+"""A relation may miss by this share of a channel's distance from its usual level."""
 
 
 @inlined
@@ -95,6 +97,17 @@ def _dwells(watch: Record) -> bool:
 
 
 @inlined
+def _looseness(watch: Record, sample: Record) -> float:
+    """How many times its chart's tolerance a relation is allowed now.
+
+    That of a machine that mostly rests says little of how exact the relation is when it runs.
+    """
+    level = watch.level
+    away = max(abs(sample.tame - level.baseline), abs(level.mean - level.baseline))
+    return float(max(NONLINEARITY * away / (watch.unrelated.tolerance + 1e-300), 1.0))
+
+
+@inlined
 def judge(watch: Record, sensitivity: float, caution: float, sample: Record) -> float:
     """Fill in the excesses, and return the largest. `caution` is over 1 in a machine."""
     excesses, digit = sample.excesses, measures.digit(watch, sample.value)
@@ -104,7 +117,8 @@ def judge(watch: Record, sensitivity: float, caution: float, sample: Record) -> 
     is_charted = watch.level.is_shifted or _has_left_its_range(watch, sample, sensitivity)
     sample.shift = sensitivity * charts.excess(watch.level, sample.tame) if is_charted else 0.0
     excesses[LEVEL] = max(excesses[LEVEL], sample.shift)
-    excesses[RELATION] = sensitivity * charts.excess(watch.unrelated, sample.tame - sample.related)
+    unrelated = charts.excess(watch.unrelated, sample.tame - sample.related)
+    excesses[RELATION] = sensitivity * unrelated / _looseness(watch, sample)
     largest, is_switch = 0.0, watch.variety <= FEW_VALUES
     excesses[SHAPE] *= not (is_switch and _dwells(watch))  # then it may switch at any time
     for kind in range(COUNT):
@@ -133,7 +147,8 @@ def describe(watch: Record, sample: Record, position: int) -> None:
         seen, middle = sample.value, sample.timely
     elif kind == RELATION:
         seen, middle = sample.tame, sample.related + watch.unrelated.baseline
-        low, high = -watch.unrelated.tolerance, watch.unrelated.tolerance
+        high = watch.unrelated.tolerance * _looseness(watch, sample)
+        low = -high
     elif kind == LEVEL and not (seen < low or seen > high):  # the chart alone shows it
         seen = watch.level.mean + charts.SMOOTHING * (sample.tame - watch.level.mean)
         middle, low, high = watch.level.baseline, -watch.level.tolerance, watch.level.tolerance
