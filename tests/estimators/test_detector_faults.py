@@ -377,6 +377,14 @@ def test_a_relation_is_not_as_exact_under_load_as_at_rest():
     assert "relation" in run.evidence[AT:].tolist()
 
 
+@pytest.mark.parametrize(("surge", "outcome"), [(3, "recovered"), (100, "accepted")])
+def test_a_young_meter_need_not_go_back_to_recover_but_must_not_have_leapt(surge, outcome):
+    power = 100 + noise()[:4000]
+    power[1200:1230] *= surge
+    ends = MarkovAnomalyDetector().replay(power.cumsum()).episodes[1::2]
+    assert [end.outcome for end in ends] == [outcome]
+
+
 def test_stops_soon_raise_no_alarm_and_hide_no_later_loss():
     y = 100 + noise()
     for start in range(1500, 7000, 900):

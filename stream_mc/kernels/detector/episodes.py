@@ -6,7 +6,7 @@ Later evidence starts an episode of its own, so a dead sensor hides no fault in 
 
 from stream_mc._common.arrays import Record, Records
 from stream_mc.kernels.compiler import inlined, kernel
-from stream_mc.kernels.detector import channel, measures
+from stream_mc.kernels.detector import channel, measures, ranges
 from stream_mc.kernels.detector.kinds import EXTREME, IS_RUN, IS_SIGNED, KINK, NOTHING, RANGED
 from stream_mc.kernels.detector.layout import LASTING, RETURN, SHORT_WINDOW, WINDOW
 from stream_mc.kernels.stack import copy
@@ -33,6 +33,7 @@ def _join(detector: Record, watch: Record, found: Record) -> None:
         usual = watch.ranges[kind]
         slack = RETURN * channel.margin_of(watch, kind, measures.digit(watch, 0.0))
         watch.lows_before[kind], watch.highs_before[kind] = usual.low - slack, usual.high + slack
+        watch.highs_before[kind] += LASTING * ranges.steady_rise(usual)
 
 
 @kernel

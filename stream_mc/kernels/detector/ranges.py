@@ -40,6 +40,16 @@ def learn(usual: Record, value: float, span: float) -> None:
 
 
 @inlined
+def steady_rise(usual: Record) -> float:
+    """For each sample, if every block lay above the one before, as a meter's do. Otherwise 0."""
+    rises = usual.block > 0
+    for block in range(usual.block):
+        rises &= usual.lows[block + 1] >= usual.highs[block]
+    samples = usual.block * usual.length + usual.filled
+    return float((usual.highs[usual.block] - usual.lows[0]) / samples) if rises else 0.0
+
+
+@inlined
 def _first_and_third(values: Floats, count: int, sign: float) -> tuple[float, float]:
     """The values that come first and third when `sign * values` is sorted downwards."""
     first = second = third = -math.inf
