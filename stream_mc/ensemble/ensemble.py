@@ -64,7 +64,8 @@ class Ensemble:
         is_spiky = self.members.spiky_from < min(octaves_to(mixtures["ahead"][-1]), TIERS[1])
         paths *= 1 if is_spiky else 0.125  # then they only part errors that are equal
         errors = self._error_paths(1 << octaves_to(len(paths)))
-        blend = paths + errors[np.arange(len(paths)) % len(errors)] / 8
+        share = 0.5 if is_spiky else 1  # their spikes come at other times than the paths'
+        blend = paths + errors[np.arange(len(paths)) % len(errors)] * (share / 8)
         is_spike = (abs(paths) > SPIKE) & is_spiky
         spikes = np.where(is_spike, deviations.astype(float) * self._unit, np.nan)
         return ranked(blend / np.sqrt(1 + np.square(paths).mean(axis=0) / 2)), spikes
@@ -87,8 +88,8 @@ class Ensemble:
         return self._mixed(queries) if furthest > self._reach and self._fit(furthest) else mixtures
 
     def _error_paths(self, horizon: int) -> NDArray[np.int8]:
-        """A column for each template, in eighths of a scale. Half of them mirror the others."""
-        (first, stop), count = self._usable, TEMPLATES // 2
+        """A column for each template, in eighths of a scale."""
+        (first, stop), count = self._usable, TEMPLATES
         steps = np.arange(1, min(horizon, max((stop - first) // 2, 1)) + 1)
         if len(self._errors) != len(steps):
             latest = stop - len(steps)
@@ -101,7 +102,5 @@ class Ensemble:
             misses = values[targets] - values[targets - mixtures["ahead"]] - mixtures["change"]
             errors = calibrator.standardised(queries, mixtures, self.fit.octaves, misses)
             eighths = (8 * errors).clip(-127, 127).round().astype(np.int8).reshape(count, -1)
-            self._errors = np.vstack([eighths, -eighths]).T[
-                :, np.arange(TEMPLATES) * 27 % TEMPLATES
-            ]
+            self._errors = eighths.T[:, np.arange(TEMPLATES) * 27 % TEMPLATES]
         return self._errors

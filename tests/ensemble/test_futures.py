@@ -45,7 +45,7 @@ def test_a_total_spreads_as_the_errors_hang_together(pole, spread):
             0.865,
             0.2,
         ),
-        (lambda rng: rng.poisson(0.3, 6000), 24, 1.5, 0.595, 0.15),
+        (lambda rng: rng.poisson(0.3, 6000), 24, 1.5, 0.595, 0.06),
     ],
 )
 def test_chances_that_are_known(draw, horizon, limit, truth, slack):

@@ -379,7 +379,7 @@ def test_a_relation_is_not_as_exact_under_load_as_at_rest():
 
 @pytest.mark.parametrize(("surge", "outcome"), [(3, "recovered"), (100, "accepted")])
 def test_a_young_meter_need_not_go_back_to_recover_but_must_not_have_leapt(surge, outcome):
-    power = 100 + noise()[:4000]
+    power = (100 + 10 * np.sin(T / 46) + 2 * noise())[:4000]
     power[1200:1230] *= surge
     ends = MarkovAnomalyDetector().replay(power.cumsum()).episodes[1::2]
     assert [end.outcome for end in ends] == [outcome]
