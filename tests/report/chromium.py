@@ -17,6 +17,9 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
     "--remote-debugging-pipe",
+    # On a busy machine, input that comes before a page's first frame would be lost.
+    "--allow-pre-commit-input",
+    "--disable-features=PaintHolding",
 ]
 
 
@@ -84,7 +87,8 @@ class Chromium(Browser):
         self._mouse("Released", *path[-1], button="left", clickCount=1)
 
     def touch(self, *paths):
-        """Move a finger along each path, all at once."""
+        """Move a finger along each path, all at once, when what it aims at has been drawn."""
+        self.evaluate("new Promise((on) => requestAnimationFrame(() => requestAnimationFrame(on)))")
         for i, spots in enumerate(zip(*paths, strict=True)):
             points = [{"x": x, "y": y, "id": finger} for finger, (x, y) in enumerate(spots)]
             kind = "touchMove" if i else "touchStart"
