@@ -89,18 +89,18 @@ class Ensemble:
 
     def _error_paths(self, horizon: int) -> NDArray[np.int8]:
         """A column for each template, in eighths of a scale."""
-        (first, stop), count = self._usable, TEMPLATES
+        first, stop = self._usable
         steps = np.arange(1, min(horizon, max((stop - first) // 2, 1)) + 1)
         if len(self._errors) != len(steps):
             latest = stop - len(steps)
-            span = min(latest - first, max(count * len(steps), 1024))
-            origins = latest - (scattered(count) * span).astype(int)
-            queries = asking(self.past, origins.repeat(len(steps)), np.tile(steps, count))
+            span = min(latest - first, max(TEMPLATES * len(steps), 1024))
+            origins = latest - (scattered(TEMPLATES) * span).astype(int)
+            queries = asking(self.past, origins.repeat(len(steps)), np.tile(steps, TEMPLATES))
             mixtures = self._mixed(queries)
             targets = (origins[:, None] + steps - 1).ravel()
             values = np.diff(self.past.sums[: stop + 1])
             misses = values[targets] - values[targets - mixtures["ahead"]] - mixtures["change"]
             errors = calibrator.standardised(queries, mixtures, self.fit.octaves, misses)
-            eighths = (8 * errors).clip(-127, 127).round().astype(np.int8).reshape(count, -1)
+            eighths = (8 * errors).clip(-127, 127).round().astype(np.int8).reshape(TEMPLATES, -1)
             self._errors = eighths.T[:, np.arange(TEMPLATES) * 27 % TEMPLATES]
         return self._errors
